@@ -1,0 +1,1 @@
+"""Files, frames and partitions. This layer knows columns, not models."""

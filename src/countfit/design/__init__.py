@@ -1,0 +1,1 @@
+"""Formulas, their coding as matrices, and blocks of rows. This layer knows no likelihood."""

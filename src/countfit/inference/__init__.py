@@ -1,0 +1,1 @@
+"""Errors, intervals, tests and predictions from a frozen estimate. This layer formats nothing."""

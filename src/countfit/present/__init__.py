@@ -1,0 +1,1 @@
+"""Text, HTML and plots from tables of values. This layer computes nothing."""

@@ -1,0 +1,52 @@
+"""What the user said about a file, checked once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from countfit.errors import CountfitError, quote, require_choice
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}  # awkward to type in a shell
+
+
+@dataclass(frozen=True)
+class Options:
+    needed: tuple[str, ...]  # must be in the header
+    keep_all: bool
+    sheet: str | int | None
+    encoding: str
+    separator: str | None
+    decimal: str | None
+    thousands: str | None
+    missing: tuple[str, ...]
+
+    @classmethod
+    def checked(
+        cls,
+        columns: Iterable[str] | None = None,
+        expect: Iterable[str] | None = None,
+        sheet: str | int | None = None,
+        encoding: str = "utf-8",
+        separator: str | None = None,
+        decimal: str | None = None,
+        thousands: str | None = None,
+        missing: Iterable[str] | None = None,
+    ) -> "Options":
+        if separator is not None:
+            separator = _SEPARATOR_NAMES.get(separator, separator)
+            if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
+                raise CountfitError(f"separator={quote(separator)} must be one character, such as ';'.")
+        require_choice("decimal", decimal, (None, ".", ","))
+        require_choice("thousands", thousands, (None, ",", ".", " ", "'"))
+        if decimal is not None and decimal == thousands:
+            raise CountfitError(f"`decimal` and `thousands` cannot both be {quote(decimal)}.")
+        decimal = decimal or {",": ".", ".": ","}.get(thousands or "")
+        only = _strings(columns)
+        needed = tuple(dict.fromkeys(only + _strings(expect)))
+        markers = ("NA",) if missing is None else tuple(marker.strip() for marker in _strings(missing))
+        return cls(needed, not only, sheet, encoding, separator, decimal, thousands, markers)
+
+
+def _strings(values: Iterable[str] | None) -> tuple[str, ...]:
+    if values is None:
+        return ()
+    return (str(values),) if isinstance(values, str | int | float) else tuple(map(str, values))

@@ -51,3 +51,14 @@ def require_choice(option: str, value: object, choices: Sequence[object]) -> Non
     if value not in choices:
         allowed = ", ".join(repr(choice) for choice in choices if choice is not None)
         raise CountfitError(f"{option}={quote(value)} is not known. Use one of {allowed}.")
+
+
+class RowError(CountfitError):
+    """An error about particular rows, kept in pieces so that several partitions' findings can merge."""
+
+    def __init__(self, problem: str, positions: Sequence[int], total: int, remedy: str) -> None:
+        super().__init__(problem, positions, total, remedy)
+        self.problem, self.positions, self.total, self.remedy = problem, positions, total, remedy
+
+    def __str__(self) -> str:
+        return f"{self.problem} in {name_rows(self.positions, self.total)}. {self.remedy}"

@@ -1,0 +1,137 @@
+"""A view of some rows of a table in memory. Columns are converted once, when first asked for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.arrays import Array
+from countfit.data.columns import Column, Factor, as_column, as_factor
+from countfit.errors import CountfitError, RowError, quote
+
+
+@dataclass
+class Store:
+    """The user's data, never changed, with the columns converted so far."""
+
+    data: Any
+    names: dict[str, Any]  # a column's name in formulas, and its key in `data`
+    length: int
+    start: int = 0  # how many rows stand in earlier partitions
+    columns: dict[str, Column] = field(default_factory=dict)
+    factors: dict[str, Factor] = field(default_factory=dict)
+    memo: dict[Any, Any] = field(default_factory=dict)  # what one pass worked out and the next needs
+
+    @classmethod
+    def of(cls, data: Any, start: int = 0) -> "Store":
+        if isinstance(data, pd.DataFrame):
+            # A shallow copy keeps later changes to the user's frame out of the fit.
+            return cls(
+                data.copy(deep=False), {str(key): key for key in data.columns.tolist()}, len(data), start
+            )
+        if isinstance(data, Mapping):
+            return cls._of_mapping(data)
+        if type(data).__name__ == "LazyFrame":
+            data = data.collect()
+        keys = getattr(data, "column_names", None) or getattr(data, "columns", None)
+        if keys is None:
+            raise CountfitError(
+                f"The data must be a pandas, polars, Arrow or Dask table, or a dict of arrays, not a "
+                f"{type(data).__name__}. For a file, use countfit.read(path)."
+            )
+        return cls(data, {key: key for key in keys}, len(data), start)
+
+    @classmethod
+    def _of_mapping(cls, data: Mapping[Any, Any]) -> "Store":
+        lengths = {key: len(values) for key, values in data.items() if not np.isscalar(values)}
+        length = max(lengths.values(), default=1)
+        for key, size in lengths.items():
+            if size != length:
+                raise CountfitError(
+                    f"Column {quote(key)} has {size:,} values but another has {length:,}. "
+                    "Give every column the same length."
+                )
+        columns = {key: values if key in lengths else [values] * length for key, values in data.items()}
+        return cls(columns, {str(key): key for key in data}, length)
+
+    @property
+    def index(self) -> pd.Index:
+        if isinstance(self.data, pd.DataFrame):
+            return self.data.index
+        return pd.RangeIndex(self.start, self.start + self.length)
+
+    def column(self, name: str) -> Column:
+        if name not in self.columns:
+            self.columns[name] = as_column(self.data[self.names[name]], name)
+        return self.columns[name]
+
+    def factor(self, name: str) -> Factor:
+        if name not in self.factors:
+            self.factors[name] = as_factor(self.column(name))
+        return self.factors[name]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Rows of a store, with some columns perhaps set to other values."""
+
+    store: Store
+    rows: range | Array
+    overrides: Mapping[str, Column] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, data: Any, start: int = 0) -> "Frame":
+        store = Store.of(data, start)
+        return cls(store, range(store.length))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, name: str) -> Column:
+        if name in self.overrides:
+            return self.overrides[name]
+        return self.store.column(name)[self.selector]
+
+    def factor(self, name: str) -> Factor:
+        if name in self.overrides:
+            return as_factor(self.overrides[name])
+        return self.store.factor(name)[self.selector]
+
+    @property
+    def selector(self) -> slice | Array:
+        rows = self.rows
+        return slice(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+
+    @property
+    def positions(self) -> Array:
+        """Where each row stands in the whole table, from 0."""
+        rows = self.rows
+        local = np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+        return local + self.store.start
+
+    def take(self, rows: slice | Array) -> "Frame":
+        """A slice of the rows, or those at the given integer positions."""
+        own = self.rows
+        chosen = (
+            own.start + own.step * rows
+            if isinstance(own, range) and not isinstance(rows, slice)
+            else own[rows]
+        )
+        return Frame(self.store, chosen, {name: column[rows] for name, column in self.overrides.items()})
+
+    def assign(self, columns: Mapping[str, Column]) -> "Frame":
+        return Frame(self.store, self.rows, {**self.overrides, **columns})
+
+    def fill(self, values: Mapping[str, Any]) -> "Frame":
+        """The same rows, with each named column set to one value."""
+        columns = {name: as_column([value], name) for name, value in values.items()}
+        first = np.zeros(len(self), dtype=np.intp)
+        return self.assign({name: column[first] for name, column in columns.items()})
+
+    def refuse(self, bad: Array, problem: str, remedy: str) -> None:
+        """Raise an error that names the rows where `bad` holds, if there are any."""
+        if bad.any():
+            found = np.sort(self.positions[bad])
+            raise RowError(problem, found[:5].tolist(), len(found), remedy)

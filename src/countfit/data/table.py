@@ -1,0 +1,113 @@
+"""A table as the rest of the package sees it: names, and passes over frames or over blocks of rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.arrays import Array
+from countfit.data.frame import Frame
+from countfit.data.threads import add_all, run_serially, thread_map
+from countfit.errors import CountfitError, quote, suggest
+
+
+class Rows(Protocol):
+    """Blocks of rows, wherever they live. Every pass is "map a function over the blocks, then add"."""
+
+    @property
+    def in_memory(self) -> bool: ...
+
+    def sum(self, function: Callable[[Any], Any]) -> Any:
+        """The total of the function over all blocks, added in a fixed order."""
+
+    def transform(self, function: Callable[[Any], Any]) -> "Rows":
+        """The same rows with each block replaced."""
+
+    def per_row(self, function: Callable[[Any], Mapping[Any, Array]], names: Sequence[Any]) -> Any:
+        """A data frame on the input's index, NaN in the rows that no block holds."""
+
+    def gather(self, choose: Callable[[Any], Any], use: Callable[[list[Any]], Any]) -> Any:
+        """Bring what `choose` takes from each block to one place, and return `use` of it."""
+
+
+class Table(Protocol):
+    names: list[str]
+    notes: list[str]
+    passes: int
+
+    @property
+    def in_memory(self) -> bool: ...
+
+    def select(self, names: Sequence[str]) -> "Table":
+        """The table with only these columns needed."""
+
+    def map(self, function: Callable[[Frame], Any]) -> list[Any]:
+        """The function's result for each partition."""
+
+    def blocks(self, build: Callable[[Frame, int], list[Any]]) -> Rows:
+        """Cut each partition, given with its number, into blocks."""
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Rows in memory: a whole table, or one partition of a larger one. Each block has a `frame`."""
+
+    blocks: list[Any]
+    index: pd.Index | None = None
+    in_memory = True
+
+    def sum(self, function: Callable[[Any], Any]) -> Any:
+        if len(self.blocks) == 1:
+            return run_serially(function, self.blocks[0])
+        return add_all(thread_map(function, self.blocks))
+
+    def transform(self, function: Callable[[Any], Any]) -> "Blocks":
+        return Blocks(list(thread_map(function, self.blocks)), self.index)
+
+    def per_row(self, function: Callable[[Any], Mapping[Any, Array]], names: Sequence[Any]) -> pd.DataFrame:
+        assert self.index is not None
+        complete = sum(len(block.frame) for block in self.blocks) == len(self.index)
+        shape = (len(names), len(self.index))
+        values = np.empty(shape) if complete else np.full(shape, np.nan)
+
+        def write(block: Any) -> None:
+            columns = function(block)
+            for column, name in zip(values, names, strict=True):
+                column[block.frame.selector] = columns[name]
+
+        self.sum(write)
+        return pd.DataFrame(values.T, self.index, list(names), copy=False)
+
+    def gather(self, choose: Callable[[Any], Any], use: Callable[[list[Any]], Any]) -> Any:
+        return use(list(thread_map(choose, self.blocks)))
+
+
+class MemoryTable:
+    in_memory = True
+    passes = 0
+
+    def __init__(self, data: Any) -> None:
+        self.frame = Frame.of(data)
+        self.names = list(self.frame.store.names)
+        notes = data.attrs.get("notes") if isinstance(data, pd.DataFrame) else None
+        self.notes = [str(note) for note in notes] if isinstance(notes, list) else []
+
+    def select(self, names: Sequence[str]) -> "MemoryTable":
+        require_columns(names, self.names)
+        return self
+
+    def map(self, function: Callable[[Frame], Any]) -> list[Any]:
+        with np.errstate(all="ignore"):
+            return [function(self.frame)]
+
+    def blocks(self, build: Callable[[Frame, int], list[Any]]) -> Blocks:
+        return Blocks(self.map(lambda frame: build(frame, 0))[0], self.frame.store.index)
+
+
+def require_columns(wanted: Sequence[str], known: Sequence[str]) -> None:
+    available = set(known)
+    for name in wanted:
+        if name not in available:
+            raise CountfitError(f"The data have no column {quote(name)}. {suggest(name, known)}")

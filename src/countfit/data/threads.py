@@ -1,0 +1,123 @@
+"""Map a function over blocks on a shared thread pool, and add the results in a fixed order."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from countfit.errors import CountfitError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass
+class _Shared:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    pool: ThreadPoolExecutor | None = None
+    holders: int = 0
+    blas_threads: list[int] = field(default_factory=list)
+
+
+_shared = _Shared()
+_this_thread = threading.local()
+_chosen_count: int | None = None
+
+
+def _forget_after_fork() -> None:
+    global _shared
+    _shared = _Shared()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_after_fork)
+
+
+def set_threads(count: int | None) -> None:
+    """Use this many threads. None means COUNTFIT_THREADS if set, else every available core."""
+    global _chosen_count
+    if count is not None and (not isinstance(count, int) or count < 1):
+        raise CountfitError(f"The number of threads must be a whole number from 1 up, not {count!r}.")
+    with _shared.lock:
+        _chosen_count, _shared.pool = count, None
+
+
+def thread_count() -> int:
+    setting = os.environ.get("COUNTFIT_THREADS", "")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return _chosen_count or (int(setting) if setting.isdigit() else 0) or cores or 1
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    import scipy.linalg  # noqa: F401  (SciPy brings a BLAS of its own, which must be loaded to be seen)
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread. The last of any overlapping holders restores the caller's setting."""
+    shared = _shared
+    with shared.lock:
+        if shared.holders == 0:
+            shared.blas_threads = [library.get_num_threads() for library in _blas_libraries()]
+            for library in _blas_libraries():
+                library.set_num_threads(1)
+        shared.holders += 1
+    try:
+        yield
+    finally:
+        with shared.lock:
+            shared.holders -= 1
+            if shared.holders == 0:
+                for library, count in zip(_blas_libraries(), shared.blas_threads, strict=True):
+                    library.set_num_threads(count)
+
+
+def run_serially(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call the function as a worker: it starts no threads of its own."""
+    was_worker = getattr(_this_thread, "is_worker", False)
+    _this_thread.is_worker = True
+    try:
+        # Trial steps overflow by design; the solver judges the sums.
+        with np.errstate(all="ignore"):
+            return function(*arguments)
+    finally:
+        _this_thread.is_worker = was_worker
+
+
+def thread_map(
+    function: Callable[[Item], Result], items: Sequence[Item], threads: bool = True
+) -> Iterator[Result]:
+    """The function's results, in the order of the items."""
+    if len(items) < 2 or not threads or getattr(_this_thread, "is_worker", False):
+        yield from (run_serially(function, item) for item in items)
+        return
+    with _shared.lock:
+        pool = _shared.pool = _shared.pool or ThreadPoolExecutor(thread_count(), "countfit")
+    with one_blas_thread():
+        yield from pool.map(lambda item: run_serially(function, item), items)
+
+
+def add(total: Any, part: Any) -> Any:
+    """Add two results: tuples and dicts entry by entry, lists end to end, the rest with `+`."""
+    if total is None or part is None:
+        return part if total is None else total
+    if isinstance(total, tuple):
+        return tuple(add(left, right) for left, right in zip(total, part, strict=True))
+    if isinstance(total, dict):
+        return {key: add(total.get(key), part.get(key)) for key in total | part}
+    return total + part
+
+
+def add_all(parts: Iterable[Any]) -> Any:
+    with np.errstate(all="ignore"):
+        return reduce(add, parts, None)

@@ -1,0 +1,39 @@
+"""Public data sets to try countfit on. `load(name)` gives one, and `credit(name)` its authors."""
+
+from importlib.resources import files
+
+import pandas as pd
+
+from countfit.errors import CountfitError, quote, suggest
+
+_CREDITS = {
+    "biochemists": "Articles by 915 doctoral students in biochemistry. Long (1990), from the R package pscl.",
+    "epilepsy": "Seizures of 59 patients over four periods. Thall and Vail (1990), from the R package MASS.",
+    "fishing": "Deep-sea fish in 147 trawls. Bailey et al. (2008), in Zuur, Hilbe and Ieno (2013), "
+    "from the R package COUNT.",
+    "hair_eye": "Hair and eye colour of 592 students. Snee (1974), split by sex by Friendly, from R's datasets.",
+    "medpar": "Days in hospital of 1,495 patients. 1991 Medpar records, in Hilbe (2011), from the R package COUNT.",
+    "quine": "Days absent of 146 pupils. S. Quine, in Aitkin (1978), from the R package MASS.",
+    "salamanders": "Salamanders in 23 streams. Price, Muncy, Bonner, Drayer and Barton (2016), "
+    "from the R package glmmTMB.",
+    "ships": "Wave damage to cargo ships, with months of service. McCullagh and Nelder (1983), from the R "
+    "package MASS; the rows with some service.",
+    "takeover_bids": "Takeover bids for 126 firms. Jaggia and Thosar (1993), from the R package Ecdat.",
+    "warpbreaks": "Breaks in yarn during weaving. Tippett (1950), from R's datasets.",
+}
+
+
+def names() -> list[str]:
+    return list(_CREDITS)
+
+
+def credit(name: str) -> str:
+    if name not in _CREDITS:
+        raise CountfitError(f"There is no data set {quote(name)}. {suggest(name, _CREDITS, 'data sets')}")
+    return _CREDITS[name]
+
+
+def load(name: str) -> pd.DataFrame:
+    credit(name)
+    with (files(__name__) / f"{name}.csv").open("rb") as file:
+        return pd.read_csv(file)

@@ -1,0 +1,125 @@
+"""A block of rows, ready for arithmetic."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from countfit.data.arrays import Array, PerRow
+from countfit.data.counts import Counts
+from countfit.data.frame import Frame
+from countfit.design.matrix import Coded, Matrix
+from countfit.design.spec import MEAN
+
+# Stands for an infinite linear predictor: exp(-FAR) is lost in any sum, yet its square is not zero.
+FAR = 200.0
+
+
+@dataclass(frozen=True)
+class Block:
+    frame: Frame
+    y: Counts
+    matrices: Mapping[str, Matrix]
+    offset: Array | None = None
+    weights: Array | None = None
+    frequency: Array | None = None
+    cluster: Coded | None = None
+    effects: tuple[Coded, ...] = ()  # absorbed factors
+    group: Coded | None = None  # of a random intercept; -1 for a group not seen in fitting
+    pins: Mapping[str, Array] = field(default_factory=dict)  # -1 or 1 where a predictor is infinite
+    first: float = 0.0  # how many observations, counting repeats, stand before this block
+
+    def __len__(self) -> int:
+        return len(self.y.values)
+
+    def matrix(self, part: str) -> Matrix:
+        return self.matrices[part] if part in self.matrices else self._ones
+
+    @cached_property
+    def _ones(self) -> Matrix:
+        return Matrix.ones(len(self))
+
+    @cached_property
+    def weight(self) -> Array | None:
+        """What multiplies each row's log-likelihood."""
+        if self.weights is None or self.frequency is None:
+            return self.frequency if self.weights is None else self.weights
+        return self.weights * self.frequency
+
+    def spread(self, values: PerRow) -> Array:
+        return values if getattr(values, "ndim", 0) else np.full(len(self), values)
+
+    def weigh(self, values: PerRow) -> Array:
+        return self.spread(values) if self.weight is None else values * self.weight
+
+    def total(self, values: PerRow) -> float:
+        """The sum as the likelihood takes it, with weights and repeats."""
+        return float(self.spread(values).sum() if self.weight is None else self.spread(values) @ self.weight)
+
+    def tally(self, values: PerRow) -> float:
+        """The sum over observations: with repeats, without weights."""
+        values = self.spread(values)
+        return float(values.sum() if self.frequency is None else values @ self.frequency)
+
+    def combine(self, part: str, coefficients: Array, effects: Array | None = None) -> PerRow:
+        """The part's columns times their coefficients, plus any absorbed effects."""
+        value = self.matrix(part).dot(coefficients)
+        if part == MEAN and effects is not None:
+            start = 0
+            for factor in self.effects:
+                value += factor.gather(effects[start : start + factor.size])
+                start += factor.size
+        return value
+
+    def predictor(self, part: str, coefficients: Array, effects: Array | None = None) -> PerRow:
+        value = self.combine(part, coefficients, effects)
+        if part == MEAN and self.offset is not None:
+            value += self.offset
+        pins = self.pins.get(part)
+        return value if pins is None else np.where(pins, FAR * pins, value)
+
+    def take(self, rows: Array) -> "Block":
+        def some(value: Any) -> Any:
+            return None if value is None else value.take(rows)
+
+        return Block(
+            self.frame.take(rows),
+            Counts(self.y.values.take(rows)),
+            {part: matrix.take(rows) for part, matrix in self.matrices.items()},
+            some(self.offset),
+            some(self.weights),
+            some(self.frequency),
+            some(self.cluster),
+            tuple(map(some, self.effects)),
+            some(self.group),
+            {part: pins.take(rows) for part, pins in self.pins.items()},
+        )
+
+    def with_matrix(self, part: str, matrix: Matrix) -> "Block":
+        return replace(self, matrices={**self.matrices, part: matrix})
+
+    @staticmethod
+    def join(blocks: Sequence["Block"]) -> "Block":
+        """One block from several. If they come from different partitions, its frame has only positions."""
+
+        def joined(values: list[Any]) -> Any:
+            if values[0] is None:
+                return None
+            return Coded.join(values) if isinstance(values[0], Coded) else np.concatenate(values)
+
+        first = blocks[0]
+        store = first.frame.store if first.frame.store is blocks[-1].frame.store else Frame.of({}).store
+        return Block(
+            Frame(store, np.concatenate([block.frame.positions for block in blocks]) - store.start),
+            Counts(np.concatenate([block.y.values for block in blocks])),
+            {part: Matrix.join([block.matrices[part] for block in blocks]) for part in first.matrices},
+            joined([block.offset for block in blocks]),
+            joined([block.weights for block in blocks]),
+            joined([block.frequency for block in blocks]),
+            joined([block.cluster for block in blocks]),
+            tuple(joined([block.effects[k] for block in blocks]) for k in range(len(first.effects))),
+            joined([block.group for block in blocks]),
+            {part: joined([block.pins[part] for block in blocks]) for part in first.pins},
+        )

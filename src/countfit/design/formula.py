@@ -1,0 +1,265 @@
+"""Expand a formula into its terms, by R's rules."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TypeAlias
+
+from countfit.design.syntax import Call, Chain, Constant, Name, Node, parse, title, walk
+from countfit.errors import CountfitError, quote
+
+MAX_TERMS = 5_000
+MAX_PRODUCTS = 1_000_000  # pairs of terms multiplied while expanding one formula
+
+Term: TypeAlias = tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    response: Node | None
+    terms: tuple[Term, ...]  # main effects first
+    intercept: bool
+    offsets: tuple[Node, ...]
+    absorbed: tuple[Node, ...]
+    group: Node | None  # the grouping of a random intercept
+    others: tuple[str, ...]  # the columns that "." could stand for
+
+    @cached_property
+    def variables(self) -> dict[str, Node]:
+        return {title(node): node for term in self.terms for node in term}
+
+    @cached_property
+    def groupings(self) -> tuple[Node, ...]:
+        return self.absorbed + (() if self.group is None else (self.group,))
+
+    @cached_property
+    def fixed_columns(self) -> list[str]:
+        """Those with a role of their own, which "." leaves out."""
+        return columns_in([self.response, *self.groupings, *self.offsets])
+
+    @cached_property
+    def predictor_columns(self) -> list[str]:
+        return columns_in(self.variables.values())
+
+
+def term_name(term: Term) -> str:
+    return ":".join(title(node) for node in term)
+
+
+def columns_in(nodes: Iterable[Node | None]) -> list[str]:
+    found = (part for node in nodes if node is not None for part in walk(node))
+    return list(dict.fromkeys(part.name for part in found if isinstance(part, Name)))
+
+
+def has_dot(text: object) -> bool:
+    return "." in _columns_named(_require_text(text))
+
+
+@lru_cache(maxsize=256)
+def _columns_named(text: str) -> list[str]:
+    return columns_in([parse(text)])
+
+
+def _require_text(text: object) -> str:
+    if not isinstance(text, str):
+        raise CountfitError(f"A formula is text such as 'y ~ x', not a {type(text).__name__}.")
+    return text
+
+
+@lru_cache(maxsize=256)
+def expand(text: str, others: tuple[str, ...] = (), one_sided: bool = False) -> Formula:
+    """`others` are the columns that "." may stand for."""
+    response, right = _sides(text, one_sided)
+    absorbed: tuple[Node, ...] = ()
+    if isinstance(right, Chain) and right.operator == "|":
+        if len(right.rest) > 1:
+            raise CountfitError("The formula has more than one '|'. Write y ~ x | firm + year.")
+        right, absorbed = right.first, _absorbed(right.rest[0][1])
+    special = (n for n in walk(right) if _is_random(n) or (isinstance(n, Call) and n.function == "offset"))
+    taken = columns_in([response, *absorbed, *special])
+    algebra = _Algebra(tuple(name for name in others if name not in taken))
+    masks = sorted(algebra.terms(right, adding=True), key=int.bit_count)
+    offsets = tuple(algebra.offsets.values())
+    if len(algebra.groups) > 1 or (algebra.groups and absorbed):
+        raise CountfitError(
+            "A second grouping beside a random intercept is not supported. Keep one (1 | group) "
+            "and enter the other as a factor, or absorb both: y ~ x | a + b."
+        )
+    if one_sided and (absorbed or algebra.groups or offsets):
+        raise CountfitError(
+            f"Offsets, absorbed effects and random intercepts are not supported in {quote(text)}. "
+            "They belong in the main formula."
+        )
+    terms = tuple(algebra.term(mask) for mask in masks)
+    terms = tuple(term for term in terms if term != (response,))
+    group = algebra.groups[0] if algebra.groups else None
+    return Formula(text, response, terms, algebra.intercept, offsets, absorbed, group, algebra.others)
+
+
+def _sides(text: str, one_sided: bool) -> tuple[Node | None, Node]:
+    tree = parse(text)
+    if one_sided:
+        if isinstance(tree, Chain) and tree.operator == "~":
+            raise CountfitError(f"{quote(text)} must have nothing before '~', as in '~ x'.")
+        return None, tree.arguments[0] if isinstance(tree, Call) and tree.function == "~" else tree
+    if not (isinstance(tree, Chain) and tree.operator == "~" and len(tree.rest) == 1):
+        raise CountfitError(f"The formula {quote(text)} needs a response and one '~', as in 'y ~ x'.")
+    if not columns_in([tree.first]):
+        raise CountfitError(f"The formula {quote(text)} needs a column before '~'.")
+    return tree.first, tree.rest[0][1]
+
+
+def _is_random(node: Node) -> bool:
+    inside = node.arguments[0] if isinstance(node, Call) and node.function == "(" else None
+    return isinstance(inside, Chain) and inside.operator in ("|", "||")
+
+
+def _absorbed(node: Node) -> tuple[Node, ...]:
+    is_sum = isinstance(node, Chain) and all(operator == "+" for operator, _ in node.rest)
+    parts = node.operands if isinstance(node, Chain) and is_sum else [node]
+    return tuple(dict.fromkeys(_grouping(part) for part in parts))
+
+
+def _grouping(node: Node) -> Node:
+    """A column, or a combination of columns written a^b or a:b."""
+    if isinstance(node, Call) and node.function in ("factor", "as.factor", "C") and len(node.arguments) == 1:
+        node = node.arguments[0]
+    for part in walk(node):
+        joins = isinstance(part, Chain) and part.operator in ("^", ":")
+        if not (joins or isinstance(part, Name)):
+            raise CountfitError(
+                f"{quote(node.label)} is not supported as a grouping. Name a column, or a combination "
+                "such as firm^year. For a zero part, use inflation= or hurdle=."
+            )
+    return node
+
+
+class _Algebra:
+    """A term is a bit mask over the variables, and a set of terms an ordered dict of masks."""
+
+    def __init__(self, others: tuple[str, ...]) -> None:
+        self.others = others
+        self.bits: dict[str, int] = {}
+        self.variables: list[Node] = []
+        self.intercept = True
+        self.offsets: dict[str, Node] = {}
+        self.groups: list[Node] = []
+        self.products = 0
+
+    def term(self, mask: int) -> Term:
+        nodes = []
+        while mask:
+            lowest = mask & -mask
+            nodes.append(self.variables[lowest.bit_length() - 1])
+            mask ^= lowest
+        return tuple(nodes)
+
+    def terms(self, node: Node, adding: bool) -> dict[int, None]:
+        if isinstance(node, Chain):
+            return self.chain(node, adding)
+        if isinstance(node, Constant):
+            if node.value not in (0, 1):
+                raise CountfitError(
+                    f"{node.label} is not a term. Put arithmetic inside I(), and a column name in backticks."
+                )
+            self.intercept = bool(node.value) == adding
+            return {}
+        if isinstance(node, Name):
+            return self.variable(map(Name, self.others) if node.name == "." else [node])
+        if _is_random(node):
+            return self.random_intercept(node.arguments[0])
+        if node.function in ("(", "+"):
+            return self.terms(node.arguments[0], adding)
+        if node.function == "-":
+            self.terms(node.arguments[0], not adding)
+            return {}
+        if node.function == "offset":
+            if len(node.arguments) != 1 or node.options:
+                raise CountfitError("offset() takes one argument, as in offset(log(years)).")
+            self.offsets[node.label] = node.arguments[0]
+            return {}
+        return self.variable([node])
+
+    def variable(self, nodes: Iterable[Node]) -> dict[int, None]:
+        found = {}
+        for node in nodes:
+            if node.label not in self.bits:
+                self.limit(len(self.variables))
+                self.bits[node.label] = 1 << len(self.variables)
+                self.variables.append(node)
+            found[self.bits[node.label]] = None
+        return found
+
+    def random_intercept(self, node: Node) -> dict[int, None]:
+        assert isinstance(node, Chain)
+        if node.first != Constant(1.0) or len(node.rest) > 1:
+            raise CountfitError(
+                f"Random slopes, as in ({node.label}), are not supported. Write (1 | group) for a "
+                "random intercept."
+            )
+        self.groups.append(_grouping(node.rest[0][1]))
+        return {}
+
+    def chain(self, node: Chain, adding: bool) -> dict[int, None]:
+        left = self.terms(node.first, adding)
+        for operator, operand in node.rest:
+            if operator == "^":
+                left = self.power(left, operand)
+                continue
+            if operator not in ("+", "-", ":", "*", "/", "%in%"):
+                raise CountfitError(
+                    f"'{operator}' has no meaning between terms. Put the expression inside I(): "
+                    f"{quote(f'I({node.label})')}."
+                )
+            right = self.terms(operand, adding != (operator == "-"))
+            if operator == "+":
+                left.update(right)
+            elif operator == "-":
+                for mask in right:
+                    left.pop(mask, None)
+            elif operator == ":":
+                left = self.product(left, right)
+            elif operator == "*":
+                left = left | right | self.product(left, right)
+            elif operator == "/":
+                left = left | self.product(_union(left), right)
+            else:
+                left = self.product(left, _union(right))
+            self.limit(len(left))
+        return left
+
+    def power(self, base: dict[int, None], exponent: Node) -> dict[int, None]:
+        order = exponent.value if isinstance(exponent, Constant) else None
+        if not (isinstance(order, float) and order >= 1 and order.is_integer()):
+            raise CountfitError(
+                "Between terms, '^' takes a whole number, as in (a + b + c)^2. For a power write I(x^2)."
+            )
+        terms = base
+        for _ in range(int(order) - 1):
+            terms, size = self.product(base, terms), len(terms)
+            if len(terms) == size:
+                break
+        return terms
+
+    def product(self, left: dict[int, None], right: dict[int, None]) -> dict[int, None]:
+        terms: dict[int, None] = {}
+        for mask in left:
+            terms.update(dict.fromkeys(mask | other for other in right))
+            self.products += len(right)
+            self.limit(len(terms))
+        return terms
+
+    def limit(self, count: int) -> None:
+        if count > MAX_TERMS or self.products > MAX_PRODUCTS:
+            raise CountfitError(
+                f"The formula expands to too many terms; the limit is {MAX_TERMS:,}. "
+                "Lower the order of its interactions."
+            )
+
+
+def _union(terms: dict[int, None]) -> dict[int, None]:
+    mask = 0
+    for term in terms:
+        mask |= term
+    return {mask: None}

@@ -1,0 +1,246 @@
+"""One block of a model matrix, and the few products that everything else is written against.
+
+Numeric columns are one column-major array. A factor term is one integer code for each row, times a
+numeric value if it interacts with one, so a factor costs 8 bytes a row however many levels it has.
+Internally, columns live in "slots": the cells of each coded term, then the dense columns. `slots`
+says where each model column lives; a slot that no column names, like a reference level's, counts for
+nothing.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from countfit.data.arrays import Array, PerRow
+
+
+@dataclass(frozen=True)
+class Coded:
+    codes: Array
+    size: int
+    values: Array | None = None
+
+    def weigh(self, weights: Array) -> Array:
+        return weights if self.values is None else weights * self.values
+
+    def gather(self, table: Array) -> Array:
+        """This term times a vector, or times a matrix with the result's rows last."""
+        return self.weigh(table.T.take(self.codes, axis=-1))
+
+    def totals(self, weights: Array) -> Array:
+        return np.bincount(self.codes, self.weigh(weights), self.size)
+
+    def cross(self, weights: Array, other: "Coded") -> Array:
+        cells = np.bincount(
+            self.codes * other.size + other.codes, other.weigh(self.weigh(weights)), self.size * other.size
+        )
+        return cells.reshape(self.size, other.size)
+
+    def cross_dense(self, weighted: Array) -> Array:
+        table = np.empty((weighted.shape[1], self.size))
+        for row, column in zip(table, weighted.T, strict=True):
+            row[:] = self.totals(column)
+        return table.T
+
+    def take(self, rows: Array) -> "Coded":
+        return Coded(self.codes[rows], self.size, None if self.values is None else self.values[rows])
+
+    @staticmethod
+    def join(parts: Sequence["Coded"]) -> "Coded":
+        values = [part.values for part in parts if part.values is not None]
+        codes = np.concatenate([part.codes for part in parts])
+        return Coded(codes, parts[0].size, np.concatenate(values) if values else None)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    dense: Array
+    coded: tuple[Coded, ...] = ()
+    slots: Array | None = None  # None: the dense columns, in order
+    constant: bool = False  # only an intercept, so that its predictor is a single number
+
+    @staticmethod
+    def ones(rows: int) -> "Matrix":
+        return Matrix(np.broadcast_to(1.0, (rows, 1)), constant=True)
+
+    @property
+    def width(self) -> int:
+        return self.dense.shape[1] if self.slots is None else len(self.slots)
+
+    @cached_property
+    def _spans(self) -> list[tuple[Coded, slice]]:
+        ends = np.cumsum([term.size for term in self.coded], dtype=int).tolist()
+        return [(term, slice(end - term.size, end)) for term, end in zip(self.coded, ends, strict=True)]
+
+    @cached_property
+    def _dense_span(self) -> slice:
+        start = sum(term.size for term in self.coded)
+        return slice(start, start + self.dense.shape[1])
+
+    @property
+    def _places(self) -> Array:
+        return np.arange(self.width) if self.slots is None else self.slots
+
+    def _to_slots(self, table: Array) -> Array:
+        if self.slots is None:
+            return table
+        spread = np.zeros((self._dense_span.stop, *table.shape[1:]))
+        spread[self.slots] = table
+        return spread
+
+    def _from_slots(self, table: Array) -> Array:
+        return table if self.slots is None else table.take(self.slots, axis=0)
+
+    def dot(self, coefficients: Array) -> PerRow:
+        """X @ b. For a matrix of coefficients, the result has a row for each of its columns."""
+        if self.constant and coefficients.ndim == 1:
+            return coefficients[0]
+        table = self._to_slots(coefficients)
+        result = table[self._dense_span].T @ self.dense.T
+        for term, span in self._spans:
+            result += term.gather(table[span])
+        return result
+
+    def indicators(self, values: Array) -> PerRow:
+        """For each row, the sum of the values of the factor cells that it is in."""
+        table = self._to_slots(values)
+        return sum(table[span].take(term.codes) for term, span in self._spans if table[span].any())
+
+    def totals(self, weights: Array) -> Array:
+        """X.T @ v"""
+        if self.constant:
+            return weights.sum(keepdims=True)
+        if self.slots is None:
+            return weights @ self.dense
+        return np.concatenate([*(term.totals(weights) for term in self.coded), weights @ self.dense])[
+            self.slots
+        ]
+
+    def cross(self, weights: Array, other: "Matrix") -> Array:
+        """X.T @ diag(w) @ Z"""
+        if other.constant:
+            return self.totals(weights)[:, None]
+        if self.constant:
+            return other.totals(weights)[None, :]
+        same = other is self
+        if same and not self.coded and self.dense.shape[1] > 12 and weights.min(initial=0) >= 0:
+            rooted = self.dense * np.sqrt(weights)[:, None]
+            table = rooted.T @ rooted  # symmetric, which halves the work
+        else:
+            table = self._cross_in_slots(weights, other, same)
+        return other._from_slots(self._from_slots(table).T).T
+
+    def _cross_in_slots(self, weights: Array, other: "Matrix", same: bool) -> Array:
+        weighted = other.dense * weights[:, None]
+        if not (self.coded or other.coded):
+            return self.dense.T @ weighted
+        table = np.zeros((self._dense_span.stop, other._dense_span.stop))
+        own, theirs = self._dense_span, other._dense_span
+        table[own, theirs] = self.dense.T @ weighted
+        for k, (term, span) in enumerate(self._spans):
+            table[span, theirs] = term.cross_dense(weighted)
+            for partner, columns in other._spans[k + 1 if same else 0 :]:
+                table[span, columns] = term.cross(weights, partner)
+        if same:
+            table[:, : own.start] += table[: own.start].T
+            for term, span in self._spans:
+                np.fill_diagonal(table[span, span], term.totals(term.weigh(weights)))
+        elif other.coded:
+            weighted = self.dense * weights[:, None]
+            for partner, columns in other._spans:
+                table[own, columns] = partner.cross_dense(weighted).T
+        return table
+
+    def group_totals(self, weights: Array, groups: Coded) -> Array:
+        """X.T @ v within each group: a row for each group."""
+        tables = [groups.cross(weights, term).T for term in self.coded]
+        tables.append(groups.cross_dense(self.dense * weights[:, None]).T)
+        return self._from_slots(np.concatenate(tables)).T
+
+    def group_cross(self, weights: Array, other: "Matrix", groups: Coded) -> Array:
+        """X.T @ diag(w) @ Z within each group."""
+        table = np.empty((self._dense_span.stop, groups.size, other.width))
+        for term, span in self._spans:
+            cells = Coded(term.codes * groups.size + groups.codes, term.size * groups.size, term.values)
+            table[span] = other.group_totals(weights, cells).reshape(term.size, groups.size, -1)
+        for slot, column in enumerate(self.dense.T, self._dense_span.start):
+            table[slot] = other.group_totals(weights * column, groups)
+        return self._from_slots(table).transpose(1, 0, 2)
+
+    def group_dot(self, coefficients: Array, groups: Coded) -> Array:
+        """X @ b, where each group has its own row of coefficients."""
+        table = self._to_slots(coefficients.T)
+        result = np.einsum("ij,ji->i", self.dense, table[self._dense_span].take(groups.codes, axis=1))
+        for term, span in self._spans:
+            result += term.weigh(table[span].take(term.codes * groups.size + groups.codes))
+        return result
+
+    def quadratic(self, middle: Array, other: "Matrix") -> PerRow:
+        """The diagonal of X @ A @ Z.T."""
+        if other.constant or self.constant:
+            return self.dot(middle[:, 0]) if other.constant else other.dot(middle[0])
+        table = self._to_slots(other._to_slots(middle.T).T)
+        own, theirs = self._dense_span, other._dense_span
+        twice = 2.0 if other is self else 1.0  # then A is symmetric, and half of the pairs suffice
+        mixed = table[own, theirs].T @ self.dense.T
+        for term, span in self._spans:
+            mixed += term.gather(twice * table[span, theirs])
+        result = np.einsum("ji,ij->i", mixed, other.dense)
+        for k, (partner, columns) in enumerate(other._spans):
+            if other is self:
+                result += partner.weigh(partner.gather(table[columns, columns].diagonal()))
+            else:
+                result += np.einsum("ji,ij->i", partner.gather(table[own, columns].T), self.dense)
+            for term, span in self._spans[:k] if other is self else self._spans:
+                cells = (twice * table[span, columns]).take(term.codes * partner.size + partner.codes)
+                result += term.weigh(partner.weigh(cells))
+        return result
+
+    def magnitudes(self) -> Array:
+        """The largest absolute value of each column; a factor term's columns share theirs."""
+        coded = [
+            np.full(t.size, 1.0 if t.values is None else abs(t.values).max(initial=0)) for t in self.coded
+        ]
+        dense = np.maximum(self.dense.max(axis=0, initial=0), -self.dense.min(axis=0, initial=0))
+        return self._from_slots(np.concatenate([*coded, dense]))
+
+    def select(self, columns: Array) -> "Matrix":
+        """Some of the columns. Terms that lose all of theirs no longer cost anything."""
+        if self.constant and len(columns):
+            return self
+        slots = self._places[columns]
+        stored = np.zeros(self._dense_span.stop, dtype=bool)
+        stored[slots] = True
+        coded = []
+        for term, span in self._spans:
+            stored[span] = stored[span].any()
+            if stored[span.start]:
+                coded.append(term)
+        used = np.flatnonzero(stored[self._dense_span])
+        end = used[-1] + 1 if len(used) else 0
+        stored[self._dense_span.start : self._dense_span.start + end] = True
+        return Matrix(self.dense[:, :end], tuple(coded), (np.cumsum(stored) - 1)[slots])
+
+    def with_columns(self, columns: Array, values: Array) -> "Matrix":
+        """The matrix with the given columns replaced by the rows of `values`."""
+        if len(columns) == self.width:
+            return Matrix(values.T)
+        slots = self._places.copy()
+        slots[columns] = self._dense_span.stop + np.arange(len(columns))
+        return Matrix(np.concatenate([self.dense.T, values]).T, self.coded, slots)
+
+    def take(self, rows: Array) -> "Matrix":
+        if self.constant:
+            return Matrix.ones(len(rows))
+        coded = tuple(term.take(rows) for term in self.coded)
+        return Matrix(self.dense.T.take(rows, axis=1).T, coded, self.slots)
+
+    @staticmethod
+    def join(parts: Sequence["Matrix"]) -> "Matrix":
+        if parts[0].constant:
+            return Matrix.ones(sum(len(part.dense) for part in parts))
+        terms: Iterator[Sequence[Coded]] = zip(*(part.coded for part in parts), strict=True)
+        dense = np.concatenate([part.dense.T for part in parts], axis=1).T
+        return replace(parts[0], dense=dense, coded=tuple(Coded.join(term) for term in terms))

@@ -1,0 +1,69 @@
+"""Samples of the rows. They are chosen by position, so they need no seed and ignore partitioning."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import ceil, floor
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.data.table import Blocks
+from countfit.design.block import Block
+from countfit.design.model import Model
+
+GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in step with no period in the data
+ROWS_PER_RARE_COLUMN = 150
+
+
+def _evenly(numbers: Array) -> Array:
+    multiples = numbers * GOLDEN
+    return multiples - np.floor(multiples)
+
+
+class Thinning:
+    """Keeps about `size` rows, weighted to stand for all. Rare levels and rare events are kept more often."""
+
+    def __init__(self, model: Model, size: int) -> None:
+        census = model.census
+        self.chance = size / census.rows
+        self.event_chance = 0.5 * size / max(census.nonzero, 1)
+        self.column_chances = {}
+        for part, design in model.designs.items():
+            wanted = min(ROWS_PER_RARE_COLUMN, size / max(design.width, 1))
+            chances = (wanted / (design.shares() * census.rows))[model.basis(part).columns]
+            if (chances > self.chance).any():
+                self.column_chances[part] = np.where(chances > self.chance, chances, 0.0)
+
+    def __call__(self, block: Block) -> Block:
+        chance = np.full(len(block), self.chance)
+        if self.event_chance > self.chance:
+            chance[block.y.values != 0] = self.event_chance
+        for part, chances in self.column_chances.items():
+            chance += block.matrix(part).indicators(chances)
+        rows = np.flatnonzero(_evenly(block.frame.positions) < chance)
+        thinned = block.take(rows)
+        return replace(thinned, weights=thinned.weigh(1 / np.minimum(chance[rows], 1.0)), frequency=None)
+
+
+def observation_rows(block: Block, stride: float) -> Array:
+    """One in every `stride` observations, with repeated rows written out."""
+    if stride == 1 and block.frequency is None:
+        return np.arange(len(block))
+    ends = np.arange(1.0, len(block) + 1) if block.frequency is None else np.cumsum(block.frequency)
+    strata = np.arange(floor(block.first / stride), ceil((block.first + ends[-1]) / stride))
+    chosen = np.floor((strata + _evenly(strata)) * stride) - block.first
+    return np.searchsorted(ends, chosen[(chosen >= 0) & (chosen < ends[-1])], side="right")
+
+
+def observations(block: Block, stride: float) -> Block:
+    return replace(block.take(observation_rows(block, stride)), frequency=None)
+
+
+def regroup(blocks: Sequence[Block], rows: int) -> Blocks:
+    """Small blocks joined into an even number of blocks of up to about `rows` rows."""
+    total = sum(map(len, blocks))
+    count = 1 if total < 8_000 else 2 * ceil(total / (2 * rows))
+    places = (np.cumsum([len(block) for block in blocks]) - 1).clip(0) * count // max(total, 1)
+    return Blocks(
+        [Block.join([blocks[k] for k in np.flatnonzero(places == place)]) for place in np.unique(places)]
+    )

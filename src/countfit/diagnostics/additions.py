@@ -1,0 +1,202 @@
+"""Would another term help: curvature in a predictor, or a column that the model does not use?
+
+Both are score tests, so nothing is refitted. Each takes the more cautious of the model's variance and
+a robust one, so overdispersion is not mistaken for a missing term, and allows for how many were tried.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.data.columns import Factor, as_factor
+from countfit.design.block import Block
+from countfit.design.evaluate import numbers
+from countfit.design.matrix import Coded
+from countfit.design.sample import observations
+from countfit.design.spec import MEAN
+from countfit.design.syntax import Name
+from countfit.diagnostics.bootstrap import SAMPLE_ROWS
+from countfit.diagnostics.check import LEVEL, Check
+from countfit.engine.absorb import TIGHT, Absorbed, EffectSystem
+from countfit.engine.linear import uphill_solver
+from countfit.errors import CountfitError, listing, plural, quote
+from countfit.inference.estimate import Estimate
+from countfit.inference.fitted import Fitted
+from countfit.inference.margins import smooth_columns
+from countfit.inference.tails import chi_squared, skewed_upper
+
+FEW_LEVELS = 8  # more than this, and a column is tried as a grouping
+MOST_COLUMNS = 300
+
+
+class Trial(NamedTuple):
+    p: float
+    statistic: float
+    column: str
+    role: str  # "curve", "term", "exposure" or "grouping"
+
+
+@dataclass
+class _Tester:
+    fitted: Fitted
+    scale: float
+    block: Block
+
+    def __post_init__(self) -> None:
+        block, found = self.block, self.fitted.derivatives(self.block)
+        self.score, self.weight = block.weigh(found.gradient[0]), block.weigh(abs(found.curvature[0][0]))
+        self.matrix = block.matrix(MEAN)
+        information = self.matrix.cross(self.weight, self.matrix)
+        self.demean: Callable[[Array], Array] = lambda column: column
+        if block.effects:
+            diagonal = np.concatenate([factor.totals(self.weight) for factor in block.effects])
+            self.demean = partial(
+                self._absorb, EffectSystem(Absorbed([block.effects]), diagonal, self.weight)
+            )
+        elif (group := block.group) is not None:
+            variance = self.fitted.parameters[-1] ** 2
+            shrink = variance / (1 + variance * group.totals(self.weight))
+            self.demean = lambda column: column - group.gather(shrink * group.totals(self.weight * column))
+            totals = self.matrix.group_totals(self.weight, group)
+            information -= totals.T @ (shrink[:, None] * totals)
+        self.solve = uphill_solver(information)
+
+    def _absorb(self, system: EffectSystem, column: Array) -> Array:
+        totals = np.concatenate([factor.totals(self.weight * column) for factor in self.block.effects])
+        return column - self.block.combine(MEAN, np.zeros(self.matrix.width), system.solve(totals, TIGHT))
+
+    def terms(self, columns: list[Array]) -> tuple[float, float, float]:
+        """The p-value and statistic for adding the columns, and the first one's coefficient after one step."""
+        sizes = np.sqrt([self.weight @ np.square(column) for column in columns]) + 1e-300
+        fits = [
+            self.matrix.dot(self.solve(self.matrix.totals(self.weight * self.demean(c)))) for c in columns
+        ]
+        left = (np.array(columns) - fits) / sizes[:, None]
+        within = np.array([self.demean(column) for column in left])
+        information = (left * self.weight) @ within.T
+        values, axes = np.linalg.eigh(information)
+        whiten = axes[:, values > 1e-9] / np.sqrt(values[values > 1e-9])
+        if not whiten.size:
+            return np.nan, 0.0, 0.0
+        total, pieces = left @ self.score @ whiten, whiten.T @ within * self.score
+        if self.block.cluster is not None:
+            pieces = np.array([self.block.cluster.totals(piece) for piece in pieces])
+        robust = total @ np.linalg.pinv(pieces @ pieces.T, hermitian=True) @ total
+        statistic = float(min(total @ total / self.scale, robust))
+        return chi_squared(statistic, len(total)), statistic, float((whiten @ total)[0] / sizes[0])
+
+    def grouping(self, groups: Coded) -> tuple[float, float]:
+        """Do rows of one group share their residuals?"""
+        squares = groups.totals(self.score**2)
+        variance = 2 * (squares @ squares - (self.score**4).sum())
+        if not variance > 1e-9 * squares @ squares:
+            return np.nan, 0.0
+        z = (np.square(groups.totals(self.score)).sum() - squares.sum()) / np.sqrt(variance)
+        return skewed_upper(z, 8 * (squares**3).sum() / (2 * squares @ squares) ** 1.5), float(z)
+
+
+def _standard(x: Array) -> Array:
+    known = np.isfinite(x)
+    centred = np.where(known, x - x[known].mean(), 0.0) if known.any() else np.zeros(len(x))
+    return centred / (centred.std() or 1.0)
+
+
+def _column_trials(tester: _Tester, name: str, log_link: bool) -> Iterator[Trial]:
+    column = tester.block.frame[name]
+    if not isinstance(column, Factor):
+        yield Trial(*tester.terms([_standard(column.astype(float))])[:2], name, "term")
+        if (column > 0).all() and np.isfinite(column).all() and log_link:
+            logged = np.log(column.astype(float))
+            p, statistic, slope = tester.terms([logged - logged.mean()])
+            yield Trial(p, statistic, name, "exposure" if 0.6 < slope < 1.4 else "term")
+        if (np.nan_to_num(column, posinf=0.5, neginf=0.5) % 1).any():
+            return
+    levels, codes = np.unique(as_factor(column).codes, return_inverse=True)
+    if 1 + (not isinstance(column, Factor)) < len(levels) <= FEW_LEVELS:
+        yield Trial(*tester.terms([1.0 * (codes == k) for k in range(1, len(levels))])[:2], name, "term")
+    elif FEW_LEVELS < len(levels) <= len(codes) / 2 and tester.block.cluster is None:
+        yield Trial(*tester.grouping(Coded(codes, len(levels))), name, "grouping")
+
+
+@np.errstate(all="ignore")
+def _try_all(
+    fitted: Fitted, scale: float, smooth: list[str], unused: list[str], found: list[tuple[Block, list[Array]]]
+) -> list[Trial]:
+    tester, trials = _Tester(fitted, scale, Block.join([block for block, _ in found])), []
+    for k, name in enumerate(smooth):
+        x = _standard(np.concatenate([columns[k] for _, columns in found]))
+        trials.append(Trial(*tester.terms([x * x, x * x * x])[:2], name, "curve"))
+    for name in unused:
+        try:
+            trials += _column_trials(tester, name, fitted.likelihood.family.link.name == "log")
+        except CountfitError:  # a column of lists or the like cannot be a predictor
+            continue
+    return [trial for trial in trials if not np.isnan(trial.p)]
+
+
+def check_additions(estimate: Estimate, columns: list[str] | None) -> tuple[Check, Check]:
+    """Curvature, and unused columns. `columns` are all those of the data, if they are at hand."""
+    spec, census = estimate.model.spec, estimate.model.census
+    smooth = [name for name in smooth_columns(estimate.model) if name in spec.formula.predictor_columns]
+    unused = [name for name in columns or () if name not in spec.columns][:MOST_COLUMNS]
+    stride = max(
+        estimate.nobs / (max(census.rows, 10 * SAMPLE_ROWS) if spec.formula.groupings else SAMPLE_ROWS), 1.0
+    )
+
+    def choose(block: Block) -> tuple[Block, list[Array]]:
+        some = observations(block, stride)
+        return some, [numbers(Name(name), some.frame, {}) for name in smooth]
+
+    scale = estimate.scale if estimate.family.is_scaled else census.weight / census.count
+    trials = (
+        estimate.rows.gather(choose, partial(_try_all, estimate.fitted, scale, smooth, unused))
+        if smooth or unused
+        else []
+    )
+    curvature = _verdict([trial for trial in trials if trial.role == "curve"], "numeric predictor")
+    if columns is None:
+        return curvature, Check.untested(
+            "Unused columns of a Dask table are not read.", "Check a sample in memory."
+        )
+    return curvature, _verdict([trial for trial in trials if trial.role != "curve"], "unused column")
+
+
+def _advice(trial: Trial) -> tuple[str, str]:
+    name, term = quote(trial.column), Name(trial.column).label
+    return {
+        "curve": (f"the effect of {name} is curved", f"try ns({term}, 3), poly({term}, 2) or a log"),
+        "term": (f"{name} explains some of what is left", f"add {term} to the formula"),
+        "exposure": (f"the counts grow in proportion to {name}", f"use exposure={name}"),
+        "grouping": (f"rows with the same {name} resemble each other", f"use cluster={name} or (1 | {term})"),
+    }[trial.role]
+
+
+def _verdict(trials: list[Trial], noun: str) -> Check:
+    if not trials:
+        return Check.untested(f"There is no {noun} to try.")
+    ranked, found = sorted(trials), dict[str, Trial]()
+    significant = [trial for trial in ranked if trial.p * len(trials) < LEVEL]
+    for trial in significant:
+        if trial.role == "exposure" or trial.column not in found:
+            found[trial.column] = trial
+    tried = len({trial.column for trial in trials})
+    details = {"columns": list(found), "tried": tried}
+    method = f"score tests, allowing for the {len(trials)} tried"
+    check = partial(
+        Check, ranked[0].statistic, min(ranked[0].p * len(trials), 1.0), method=method, details=details
+    )
+    if not found:
+        what = "curvature" if ranked[0].role == "curve" else "missing term, exposure or grouping"
+        return check(f"No {what} shows in {plural(tried, noun)}.")
+    readings, steps = zip(*map(_advice, found.values()), strict=True)
+    caution = (
+        "" if ranked[0].role == "curve" else " Leave out any column that is itself made from the response."
+    )
+    step = "; ".join(steps[:4])
+    return check(
+        f"Of {plural(tried, noun)}, {listing(readings, 4)}.", f"{step[0].upper()}{step[1:]}.{caution}"
+    )

@@ -1,0 +1,46 @@
+"""Does the model's distribution fit the counts as a whole?"""
+
+from functools import partial
+
+import numpy as np
+
+from countfit.design.block import Block
+from countfit.diagnostics.bootstrap import Moment
+from countfit.diagnostics.check import LEVEL, Check
+from countfit.families import Poisson
+from countfit.inference.estimate import Estimate
+from countfit.inference.fitted import Fitted
+from countfit.inference.tails import chi_squared
+
+LEAST_MEAN = 5.0
+MOST_BIAS = 0.1  # of the deviance, in its standard deviations, that the chi-squared test can bear
+
+
+def _mean_sums(fitted: Fitted, block: Block) -> tuple[float, float]:
+    mean = fitted.distribution.mean(fitted.predictors(block))
+    return block.tally(mean <= LEAST_MEAN), block.tally(1 / (6 * np.maximum(mean, LEAST_MEAN)))
+
+
+def check_fit(estimate: Estimate, moment: Moment) -> Check:
+    deviance, df = estimate.deviance, estimate.df_resid
+    is_poisson = estimate.fitted.is_glm and isinstance(estimate.family, Poisson)
+    small_means, bias = estimate.rows.sum(partial(_mean_sums, estimate.fitted))
+    is_valid = (
+        is_poisson
+        and not small_means
+        and bias < MOST_BIAS * np.sqrt(2 * df)
+        and estimate.model.spec.weights is None
+    )
+    classical = chi_squared(deviance, df) if estimate.fitted.is_glm else np.nan
+    details = {"deviance": deviance, "df": df, "classical_p": classical, "classical_is_valid": bool(is_valid)}
+    if is_valid:
+        statistic, p, method = deviance, classical, "deviance against chi-squared"
+    else:
+        statistic, p = moment.z, moment.upper if is_poisson else moment.two_sided
+        method = f"{'log-likelihood' if np.isnan(deviance) else 'deviance'} against a parametric bootstrap"
+    check = partial(Check, statistic, p, method=method, details=details)
+    if p >= LEVEL:
+        return check("The counts lie as near their fitted means as the model expects.")
+    distance = "further from" if is_valid or moment.z > 0 else "nearer to"
+    step = "The other checks point to the cause; compare_families() shows other distributions."
+    return check(f"The counts lie {distance} their fitted means than the model expects.", step)

@@ -1,0 +1,91 @@
+"""Which rows does the model find surprising, and which ones steer it?"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.design.block import Block
+from countfit.diagnostics.check import LEVEL, Check
+from countfit.diagnostics.residuals import Residuals
+from countfit.engine.search import ascend
+from countfit.errors import name_rows
+from countfit.inference.estimate import Estimate
+from countfit.inference.fitted import Fitted
+
+INFLUENTIAL = 0.5  # Cook's distance
+CANDIDATES, MOST_NAMED = 200, 10
+
+
+def _largest(values: Array, count: int) -> Array:
+    return np.argpartition(-values, count)[:count] if len(values) > count else np.arange(len(values))
+
+
+def _candidates(residuals: Residuals, whole: bool, block: Block) -> list[Array]:
+    """The block's most extreme rows: position, response, fitted mean, two-sided tail and Cook's distance."""
+    size = np.nan_to_num(abs(residuals.pearson(block)))
+    distance = np.zeros(len(block))
+    if residuals.fitted.intercepts is None:
+        distance = np.nan_to_num(residuals.influence(block)["cooks_distance"])
+    rows = np.union1d(_largest(size, CANDIDATES), _largest(distance, MOST_NAMED))
+    some, distribution = block.take(rows), residuals.distribution
+    y, eta = some.y.values, residuals.fitted.predictors(some)
+    mean = distribution.mean(eta)
+    if not distribution.family.is_count and some.weights is not None:  # there, weights are precisions
+        y = mean + (y - mean) * np.sqrt(some.weights)
+    upper = np.where(y > distribution.support.lowest, distribution.above(y - whole, eta), 1.0)
+    lower = distribution.cdf(y, eta) if distribution.family.has_likelihood else 1.0
+    tail = np.fmin(2 * np.fmin(upper, lower), 1.0)
+    return [np.column_stack([some.frame.positions, some.y.values, mean, tail, distance[rows]])]
+
+
+def _dispersion_without(estimate: Estimate, positions: Array) -> float:
+    def without(block: Block) -> Block:
+        kept = ~np.isin(block.frame.positions, positions)
+        return (
+            block
+            if kept.all()
+            else replace(block, weights=kept * (1.0 if block.weights is None else block.weights))
+        )
+
+    def pearson(fitted: Fitted, block: Block) -> tuple[float, float]:
+        return block.total(fitted.pearson(block) ** 2), block.tally(np.isin(block.frame.positions, positions))
+
+    problem = replace(estimate.problem, rows=estimate.rows.transform(without))
+    with np.errstate(all="ignore"):
+        precision = problem.precision._replace(gain=1e-6)
+        guess = None if problem.layout.effect_count else estimate.information
+        top = ascend(problem, estimate.fitted.parameters, precision, guess).climb.parameters
+    total, removed = problem.rows.sum(partial(pearson, replace(estimate.fitted, parameters=top)))
+    return total / (estimate.df_resid - removed) if estimate.df_resid > removed else np.nan
+
+
+def check_outliers(estimate: Estimate) -> Check:
+    whole = estimate.model.census.whole and estimate.asked.support.lowest >= 0
+    found = np.concatenate(estimate.rows.sum(partial(_candidates, Residuals.of(estimate), whole)))
+    adjusted = np.minimum(found[:, 3] * estimate.nobs, 1.0)
+    order = np.lexsort((found[:, 0], -found[:, 4], adjusted))
+    found, adjusted = found[order], adjusted[order]
+    flagged = (adjusted < LEVEL) | (found[:, 4] > INFLUENTIAL)
+    named = found[flagged][:MOST_NAMED]
+    positions, p = named[:, 0].astype(int), float(adjusted[0])
+    details = {"rows": (positions + 1).tolist(), "cooks_distance": named[:, 4].tolist()}
+    method = (
+        "each row's tail probability, times the number of rows; the statistic is the largest Cook's distance"
+    )
+    check = partial(Check, float(found[:, 4].max()), p, method=method, details=details)
+    if not len(named):
+        return check("No row is a surprise under the model, and none steers it.")
+    facts = [
+        f"row {position + 1:.0f} has {y:,.6g} where {mean:,.3g} is expected"
+        + (f", with Cook's distance {distance:.2f}" if distance >= 0.005 else "")
+        for position, y, mean, _, distance in named[:5]
+    ]
+    kind = "Outlying or influential" if p < LEVEL else "No row is a surprise, but some steer the fit"
+    reading = f"{kind}: {name_rows(positions.tolist(), max(len(named), min(flagged.sum(), CANDIDATES)))}."
+    reading += f" In detail, {'; '.join(facts)}."
+    details["dispersion_without"] = without = _dispersion_without(estimate, positions)
+    which = "it" if len(named) == 1 else f"the {len(named)} most extreme"
+    reading += f" Without {which}, Pearson's ratio goes from {estimate.dispersion:.3g} to {without:.3g}."
+    return check(reading, "Check those rows for errors. Remove a row only for a reason that you can state.")

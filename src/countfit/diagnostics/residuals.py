@@ -1,0 +1,132 @@
+"""Residuals and influence, for each row of a block."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from countfit.data.arrays import Array
+from countfit.design.block import Block
+from countfit.design.sample import observation_rows
+from countfit.errors import CountfitError, require_choice
+from countfit.families import Likelihood
+from countfit.inference.estimate import Estimate
+from countfit.inference.fitted import Fitted
+
+KINDS = ("response", "pearson", "deviance", "standardized", "quantile")
+MOST_SORTED = 2_000_000
+
+
+@dataclass(frozen=True)
+class Residuals:
+    fitted: Fitted
+    distribution: Likelihood
+    inverse: Array
+    scale: float
+    coefficient_count: int
+    seed: int = 0
+
+    @staticmethod
+    def of(estimate: Estimate, seed: int = 0) -> "Residuals":
+        inverse, count = estimate.information.inverse, estimate.coefficient_count
+        return Residuals(estimate.fitted, estimate.distribution, inverse, estimate.scale, count, seed)
+
+    def require(self, kind: str) -> None:
+        require_choice("kind", kind, KINDS)
+        if kind == "quantile" and not self.distribution.family.has_likelihood:
+            raise CountfitError(
+                "Quantile residuals need a distribution, and a quasi family has only a mean and a variance. "
+                "Use kind='pearson', or fit family='negbin1', which has the same variance."
+            )
+        if kind == "deviance" and not self.fitted.is_glm:
+            raise CountfitError("This model has no deviance. Use kind='quantile' or 'pearson'.")
+        if kind == "standardized":
+            self.require_leverage()
+
+    def require_leverage(self) -> None:
+        if self.fitted.intercepts is not None:
+            raise CountfitError(
+                "With a random intercept, rows share their group's effect and have no leverage of their own. "
+                "Use quantile residuals, and random_intercepts() for unusual groups."
+            )
+
+    def values(self, kind: str, block: Block) -> dict[str, Array]:
+        return {kind: getattr(self, kind)(block)}
+
+    def response(self, block: Block) -> Array:
+        return block.y.values - self.distribution.mean(self.fitted.predictors(block))
+
+    def pearson(self, block: Block) -> Array:
+        return self.fitted.pearson(block) * _root_weights(block)
+
+    def deviance(self, block: Block) -> Array:
+        family, eta = self.fitted.likelihood.family, self.fitted.predictors(block)
+        size = np.sqrt(np.maximum(family.deviance(block.y, eta), 0.0))
+        return np.copysign(size, block.y.values - family.mean(eta)) * _root_weights(block)
+
+    def standardized(self, block: Block) -> Array:
+        """Deviance residuals, or Pearson's where there is no deviance, over their standard deviation."""
+        residual = self.deviance(block) if self.fitted.is_glm else self.pearson(block)
+        return residual / np.sqrt(self.scale * _rest(self.leverage(block)))
+
+    def quantile(self, block: Block) -> Array:
+        """Dunn and Smyth's: standard normal if the model is right."""
+        y, eta = block.y.values, self.fitted.predictors(block)
+        if not self.distribution.family.is_count:
+            return self.pearson(block) / np.sqrt(self.scale)
+        own = self.distribution.pmf(y, eta)
+        upper = self.distribution.above(y, eta) + own * _uniform(block.frame.positions, self.seed)
+        return -ndtri(np.clip(upper, 1e-300, 1 - 1e-16))
+
+    def leverage(self, block: Block) -> Array:
+        return self.fitted.leverage(block, self.inverse, self.fitted.derivatives(block))
+
+    def influence(self, block: Block) -> dict[str, Array]:
+        """Cook's distance is the size of the one-step change in all coefficients when a row is left out."""
+        found = self.fitted.derivatives(block)
+        leverage = self.fitted.leverage(block, self.inverse, found)
+        if len(found.gradient) == 1:
+            shift = found.gradient[0] ** 2 * leverage / np.maximum(found.curvature[0][0], 1e-300)
+            shift = shift * _root_weights(block) ** 2
+        else:
+            shift = (
+                self.fitted.variance_of(block, found.gradient, self.inverse, 1.0) * _root_weights(block) ** 4
+            )
+        distance = shift / (self.scale * max(self.coefficient_count, 1) * _rest(leverage) ** 2)
+        return {"leverage": leverage, "cooks_distance": distance}
+
+
+def _root_weights(block: Block) -> Array | float:
+    return 1.0 if block.weights is None else np.sqrt(block.weights)
+
+
+def _rest(leverage: Array) -> Array:
+    """1 - leverage; NaN for a row that is fitted exactly, as in R."""
+    return np.where(leverage > 1 - 1e-10, np.nan, 1 - leverage)
+
+
+def _uniform(positions: Array, seed: int) -> Array:
+    """A uniform number for each row from its position alone (SplitMix64), whatever the blocks."""
+    state = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.random.SeedSequence(
+        seed
+    ).generate_state(1, np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
+    return ((state >> np.uint64(11)) + 0.5) / 2.0**53
+
+
+def residual_quantiles(estimate: Estimate) -> Array:
+    """The five numbers that R's summary shows. Beyond `MOST_SORTED` rows the middle three are a sample's."""
+    residuals = Residuals.of(estimate)
+    read = residuals.deviance if estimate.fitted.is_glm else residuals.pearson
+    stride = max(estimate.nobs / MOST_SORTED, 1.0)
+
+    def choose(block: Block) -> tuple[Array, Array]:
+        values = read(block)
+        return values[observation_rows(block, stride)], np.array([values.min(), values.max()])
+
+    def summarise(found: list[tuple[Array, Array]]) -> Array:
+        some, ends = (np.concatenate(arrays) for arrays in zip(*found, strict=True))
+        return np.r_[ends.min(), np.quantile(some, [0.25, 0.5, 0.75]), ends.max()]
+
+    return estimate.rows.gather(choose, summarise)

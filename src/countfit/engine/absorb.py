@@ -1,0 +1,245 @@
+"""Absorbed effects: parameters like any other, whose part of the information is never made dense.
+
+With X the regressors and F the effects' dummies, the information is [[A, B'], [B, C]] for A = X'WX,
+B = F'WX and C = F'WF. Newton's step needs only solutions of C. In C, the factor with most levels is
+diagonal and is eliminated exactly. What remains is solved by conjugate gradients or, when the levels
+are too weakly connected for that, by a sparse factorisation.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.data.threads import thread_map
+from countfit.design.block import Block
+from countfit.design.matrix import Coded
+from countfit.engine.layout import Layout
+from countfit.engine.linear import Information, Solver, uphill_solver
+
+ROUGH, TIGHT = 1e-2, 1e-9  # relative residuals: for a step, and for the errors
+MOST_ITERATIONS = (40, 400)  # of conjugate gradients: on the rows, then on the reduced matrix
+MOST_REDUCED_ENTRIES = 2e8
+RIDGE = 1e-10
+EXACT_VARIANCE_CELLS = 1_000_000
+
+
+def border_sums(layout: Layout, block: Block, weights: Sequence[Array]) -> tuple[Array, Array, list[Array]]:
+    """One block's share of B and of C's diagonal, and its rows' weights, which give the rest of C."""
+    pairs = list(zip(layout.spans, weights, strict=True))
+    border = [[block.matrix(part).group_totals(w, factor) for part, w in pairs] for factor in block.effects]
+    diagonal = np.concatenate([factor.totals(weights[0]) for factor in block.effects])
+    return np.block(border), diagonal, [weights[0]]
+
+
+class Absorbed:
+    """Which levels each row has, and what one solution teaches the next."""
+
+    def __init__(self, blocks: list[tuple[Coded, ...]]) -> None:
+        sizes = [factor.size for factor in blocks[0]]
+        ends, largest = np.cumsum(sizes), int(np.argmax(sizes))
+        self.main = np.arange(ends[largest] - sizes[largest], ends[largest])
+        self.rest = np.delete(np.arange(ends[-1]), self.main)
+        codes = [np.concatenate([b[k].codes for b in blocks], dtype=np.int32) for k in range(len(sizes))]
+        self.main_codes = codes.pop(largest)
+        self.rest_sizes = sizes[:largest] + sizes[largest + 1 :]
+        starts = np.cumsum([0, *self.rest_sizes]).tolist()
+        self.rest_codes = [own + start if start else own for own, start in zip(codes, starts, strict=False)]
+        self.difficulty = 0  # how many methods of solution have proved too slow
+        self.last_fit: Array | None = None
+
+    def redundant(self) -> int:
+        """How many effects the others determine. Beyond two factors and a moderate size, a lower bound."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        ones = np.ones(len(self.main_codes))
+        if len(self.rest_codes) > 1 and len(self.rest) <= 2_000:
+            diagonal = np.zeros(len(self.main) + len(self.rest))
+            diagonal[self.main] = np.bincount(self.main_codes)
+            diagonal[self.rest] = np.bincount(np.concatenate(self.rest_codes))
+            reduced = EffectSystem(self, diagonal, ones).reduced.toarray()
+            return int((np.linalg.eigvalsh(reduced) < 1e-10).sum())
+
+        def pieces(first: Array, second: Array) -> int:
+            first, second = first - first.min(), second - second.min()
+            second = second + first.max() + 1
+            graph = coo_array((ones, (first, second)), shape=(second.max() + 1,) * 2)
+            return connected_components(graph, directed=False)[0]
+
+        codes = [self.main_codes, *self.rest_codes]
+        return sum(max(pieces(earlier, own) for earlier in codes[:k]) for k, own in enumerate(codes) if k)
+
+
+class EffectSystem:
+    """Solves C x = b. It works with C scaled to a unit diagonal."""
+
+    def __init__(self, absorbed: Absorbed, diagonal: Array, weights: Array) -> None:
+        from scipy.sparse import coo_array
+
+        self.absorbed, self.diagonal = absorbed, diagonal
+        self.inverse = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 1e-60)
+        self.main_inverse, self.scale = self.inverse[absorbed.main], np.sqrt(self.inverse[absorbed.rest])
+        rest, shape = absorbed.rest_codes, (len(absorbed.main), len(absorbed.rest))
+        self.links = [coo_array((weights, (absorbed.main_codes, codes)), shape=shape) for codes in rest]
+        self.back = [link.T for link in self.links]
+        pairs = [(a, b) for j, a in enumerate(rest) for k, b in enumerate(rest) if j != k]
+        self.among = [coo_array((weights, pair), shape=shape[1:] * 2) for pair in pairs]
+
+    def _times(self, x: Array) -> Array:
+        effects = self.scale * x
+        main = self.main_inverse * sum(link @ effects for link in self.links)
+        return x + self.scale * (sum(m @ effects for m in self.among) - sum(m @ main for m in self.back))
+
+    @cached_property
+    def link(self) -> Any:
+        return sum(link.tocsr() for link in self.links)
+
+    @cached_property
+    def reduced(self) -> Any:
+        """What is left of C when the main factor is eliminated, as a sparse matrix."""
+        from scipy.sparse import diags_array, eye_array
+
+        among = sum(m.tocsr() for m in self.among) - self.link.T @ (
+            diags_array(self.main_inverse) @ self.link
+        )
+        return (
+            eye_array(len(self.scale)) + diags_array(self.scale) @ among @ diags_array(self.scale)
+        ).tocsr()
+
+    @cached_property
+    def _factor(self) -> Any:
+        from scipy.sparse import eye_array
+        from scipy.sparse.linalg import splu
+
+        ridged = (self.reduced + RIDGE * eye_array(len(self.scale))).tocsc()
+        return splu(ridged, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+    def _solve_reduced(self, target: Array, start: Array | None, tolerance: float) -> Array:
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        floor = 1e-13 * np.sqrt(self.diagonal.sum())  # below it lies rounding, which has no solution
+        while (difficulty := self.absorbed.difficulty) < len(MOST_ITERATIONS):
+            shape, most = (len(target),) * 2, MOST_ITERATIONS[difficulty]
+            operator = self.reduced if difficulty else LinearOperator(shape, self._times, dtype=float)
+            start, failed = cg(operator, target, start, rtol=tolerance, atol=floor, maxiter=most)
+            if not failed or not np.isfinite(target.sum()):
+                return start
+            if difficulty or np.square(np.diff(self.link.indptr), dtype=float).sum() < MOST_REDUCED_ENTRIES:
+                self.absorbed.difficulty = difficulty + 1
+        # This polynomial in the ridged inverse cancels the ridge, and the directions that C ignores.
+        solve, reduced = self._factor.solve, self.reduced
+        first = solve(target)
+        return solve(reduced @ (3 * first - 2 * solve(reduced @ first)))
+
+    def solve(self, target: Array, tolerance: float, start: Array | None = None) -> Array:
+        main, rest = self.absorbed.main, self.absorbed.rest
+        solution = np.empty(len(target))
+        solution[main] = alone = self.main_inverse * target[main]
+        if len(rest):
+            left = self.scale * (target[rest] - sum(back @ alone for back in self.back))
+            guess = None if start is None else start[rest] * self.scale * self.diagonal[rest]
+            solution[rest] = effects = self.scale * self._solve_reduced(left, guess, tolerance)
+            solution[main] -= self.main_inverse * sum(link @ effects for link in self.links)
+        return solution
+
+    def variance(self) -> "EffectVariance":
+        main, rest = self.absorbed.main, self.absorbed.rest
+        if not 0 < len(main) * len(rest) <= EXACT_VARIANCE_CELLS:
+            return EffectVariance(self.inverse, main, rest)
+        values, vectors = np.linalg.eigh(self.reduced.toarray())
+        root = self.scale[:, None] * vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
+        loadings = np.empty((len(self.diagonal), root.shape[1]))
+        loadings[rest], loadings[main] = root, -self.main_inverse[:, None] * (self.link @ root)
+        return EffectVariance(self.inverse, main, rest, loadings)
+
+
+@dataclass(frozen=True)
+class EffectVariance:
+    """The inverse of C: the main factor's diagonal, plus loadings @ loadings.T.
+
+    Without loadings, the factors are treated as if they were balanced against each other.
+    """
+
+    inverse: Array
+    main: Array
+    rest: Array
+    loadings: Array | None = None
+
+    def of_rows(self, factors: Sequence[Coded]) -> Array:
+        starts = np.cumsum([0, *(factor.size for factor in factors)])
+        levels = [factor.codes + start for factor, start in zip(factors, starts, strict=False)]
+        if self.loadings is None:
+            overlap = (len(levels) - 1) / self._total_weight
+            return sum(self.inverse.take(own) for own in levels) - overlap
+        main = levels[int(np.searchsorted(starts, self.main[0]))]
+        shared = sum(self.loadings[own] for own in levels)
+        return self.inverse.take(main) + np.einsum("ij,ij->i", shared, shared)
+
+    def of_sum(self, weights: Array) -> float:
+        """The variance of weights @ effects."""
+        variance = weights[self.main] ** 2 @ self.inverse[self.main]
+        if self.loadings is not None:
+            return float(variance + np.square(weights @ self.loadings).sum())
+        total, rest = weights[self.main].sum(), weights[self.rest]
+        return float(
+            variance + max(rest**2 @ self.inverse[self.rest] - total * rest.sum() / self._total_weight, 0)
+        )
+
+    @cached_property
+    def _total_weight(self) -> float:
+        inverse = self.inverse[self.main]
+        return float((1 / inverse[inverse > 0]).sum())
+
+
+class AbsorbedInformation(Information):
+    def __init__(
+        self, absorbed: Absorbed, cross: Array, border: Array, diagonal: Array, weights: list[Array]
+    ):
+        super().__init__(cross)
+        self.border = border
+        self.system = EffectSystem(absorbed, diagonal, np.concatenate(weights))
+
+    def _fit(self, tolerance: float) -> Array:
+        """The inverse of C times B: each regressor's fit on the effects."""
+        absorbed, fit = self.system.absorbed, np.empty(self.border.shape, order="F")
+        starts = absorbed.last_fit
+
+        def solve(column: int) -> None:
+            start = starts[:, column] if starts is not None and column < starts.shape[1] else None
+            fit[:, column] = self.system.solve(self.border[:, column], tolerance, start)
+
+        list(thread_map(solve, range(fit.shape[1]), len(absorbed.main_codes) > 50_000))
+        absorbed.last_fit = fit
+        return fit
+
+    @cached_property
+    def fit(self) -> Array:
+        return self._fit(TIGHT)
+
+    def _reduce(self, fit: Array) -> Array:
+        explained = self.border.T @ fit
+        return self._matrix - 0.5 * (explained + explained.T)
+
+    @cached_property
+    def matrix(self) -> Array:
+        return self._reduce(self.fit)
+
+    def absorbed_share(self, coefficients: Array) -> Array:
+        return -self.fit @ coefficients
+
+    def solver(self, free: Array | None = None) -> Solver:
+        width, fit = len(self._matrix), self._fit(ROUGH**2)
+        # A rough fit will not do for a regressor that the effects nearly explain.
+        if (np.linalg.eigvalsh(self._reduce(fit) - ROUGH * self._matrix) < 0).any():
+            fit = self.fit
+        solve = uphill_solver(self._reduce(fit))
+
+        def step(gradient: Array) -> Array:
+            slopes = solve(gradient[:width] - gradient[width:] @ fit)
+            return np.concatenate([slopes, self.system.solve(gradient[width:], ROUGH) - fit @ slopes])
+
+        return step

@@ -1,0 +1,83 @@
+"""Information matrices, and solving with them."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
+
+from countfit.data.arrays import Array
+
+Solver: TypeAlias = Callable[[Array], Array]
+
+FLATTEST = 1e-14  # relative curvature, below which a direction is treated as having this much
+
+
+def unit_diagonal(matrix: Array) -> tuple[Array, Array]:
+    """The matrix scaled to ones on its diagonal, and the scales."""
+    scale = np.sqrt(abs(matrix.diagonal()))
+    scale[scale == 0] = 1.0
+    return matrix / scale / scale[:, None], scale
+
+
+def inverse_root(matrix: Array) -> Array | None:
+    """The lower-triangular R with R.T @ R the inverse, if the matrix is positive definite."""
+    if not len(matrix):
+        return matrix
+    factor, failed = dpotrf(matrix, lower=True)
+    return None if failed else dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+
+def uphill_solver(matrix: Array) -> Solver:
+    """Solves with the matrix or, where it is not positive definite, with its eigenvalues made positive."""
+    if not len(matrix):
+        return lambda gradient: gradient
+    factor, failed = dpotrf(matrix, lower=True)
+    if not failed:
+        return lambda gradient: dpotrs(factor, gradient, lower=True)[0]
+    scaled, scale = unit_diagonal(matrix)
+    values, vectors = np.linalg.eigh(scaled)
+    vectors /= scale[:, None]
+    inverse = vectors / np.maximum(abs(values), FLATTEST) @ vectors.T
+    return lambda gradient: inverse @ gradient
+
+
+class Information:
+    """Minus the Hessian of the log-likelihood."""
+
+    def __init__(self, matrix: Array) -> None:
+        self._matrix = matrix
+
+    @property
+    def matrix(self) -> Array:
+        """For the coefficients, after allowing for any absorbed effects."""
+        return self._matrix
+
+    @property
+    def diagonal(self) -> Array:
+        """Before allowing for absorbed effects."""
+        return self._matrix.diagonal()
+
+    def absorbed_share(self, coefficients: Array) -> Array | None:
+        """The absorbed effects that best cancel the columns times these coefficients."""
+        return None
+
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self._matrix.sum()))
+
+    def solver(self, free: Array | None = None) -> Solver:
+        """From gradient to Newton step, which stays in the span of `free` if that is given."""
+        if free is None:
+            return uphill_solver(self._matrix)
+        solve = uphill_solver(free.T @ self._matrix @ free)
+        return lambda gradient: free @ solve(gradient @ free)
+
+    @cached_property
+    def inverse(self) -> Array:
+        return uphill_solver(self.matrix)(np.eye(len(self.matrix)))
+
+    @property
+    def inflation(self) -> float:
+        """The largest factor by which the other coefficients inflate one's variance."""
+        return float((self.inverse.diagonal() * abs(self.diagonal)).max(initial=1.0))

@@ -1,0 +1,141 @@
+"""The one solver: Newton's method with a line search, stopping on the size of the step.
+
+Where the information is costly, an earlier one is kept and corrected by quasi-Newton updates for as
+long as that converges quickly. The last pass is always exact, and the errors reuse it.
+"""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.engine.linear import Information, Solver
+
+MOST_ITERATIONS = 300
+MOST_HALVINGS = 45
+FIRST_REACH = 4.0  # the most that one coefficient may move a linear predictor in the first step
+DRIFT_STEP = 1e-3  # steps this long that gain nothing mean a maximum at infinity
+SLOW = 0.1  # a kept information is renewed if the gain falls by less than this in an iteration
+
+
+class Point(NamedTuple):
+    parameters: Array
+    value: float
+    gradient: Array
+    information: Information | None = None
+
+
+class Stop(Enum):
+    CONVERGED = auto()
+    DRIFTING = auto()  # the likelihood has levelled off, but the parameters keep moving
+    FAILED = auto()
+
+
+class Climb(NamedTuple):
+    point: Point  # the last one evaluated
+    step: Array  # Newton's step from there
+    stop: Stop
+    iterations: int
+
+    @property
+    def parameters(self) -> Array:
+        return self.point.parameters + self.step if self.stop is Stop.CONVERGED else self.point.parameters
+
+    @property
+    def value(self) -> float:
+        rest = 0.5 * (self.point.gradient @ self.step) if self.stop is Stop.CONVERGED else 0.0
+        return self.point.value + rest
+
+
+class Precision(NamedTuple):
+    scales: Array  # how far a unit of each parameter moves a linear predictor
+    unit: float  # the log-likelihood's natural unit
+    step: float = 1e-8
+    drift: float = 1e-7  # a gain in units that counts as nothing
+    gain: float = 1e-22  # a gain in units that counts as converged, whatever the step
+
+
+def maximize(
+    evaluate: Callable[[Array, int], Point],
+    start: Array,
+    precision: Precision,
+    *,
+    guess: Information | None = None,
+    thrifty: bool = False,
+    exact_end: bool = True,
+    free: Array | None = None,
+) -> Climb:
+    """`evaluate(parameters, order)` gives the information too if `order` is 2.
+
+    With `thrifty`, informations are reused, beginning with `guess`.
+    """
+    point = evaluate(start, 1 if thrifty and guess else 2)
+    if not _is_finite(point):
+        return Climb(point, np.zeros_like(start), Stop.FAILED, 0)
+    information = point.information or guess
+    assert information is not None
+    solve, history = information.solver(free), list[tuple[Array, Array]]()
+    reach, last_gain, level = FIRST_REACH, np.inf, 0
+    for iteration in range(1, MOST_ITERATIONS + 1):
+        step = _corrected(solve, history, point.gradient)
+        gain = float(point.gradient @ step) / precision.unit
+        size = float(abs(step * precision.scales).max(initial=0))
+        is_exact = point.information is not None
+        arrived = size <= precision.step or gain <= precision.gain
+        if arrived and (is_exact or not exact_end):
+            return Climb(point, step, Stop.CONVERGED, iteration)
+        level = level + 1 if gain < min(precision.drift, last_gain) and size > DRIFT_STEP else 0
+        if level > 1 and is_exact:
+            return Climb(point, step, Stop.DRIFTING, iteration)
+        rate = gain / last_gain
+        renew = (
+            not thrifty or rate > SLOW or (exact_end and size * rate**0.5 < precision.step and iteration > 1)
+        )
+        length = min(1.0, reach / max(size, 1e-300))
+        found = _line_search(evaluate, point, step * length, 2 if renew else 1, precision.unit)
+        if found is None and is_exact:
+            return Climb(point, step, Stop.CONVERGED if gain < 1e-14 else Stop.FAILED, iteration)
+        trial, share = found or (evaluate(point.parameters, 2), 1.0)
+        reach = max(reach, 2 * size * length) if share == 1 else max(size * length * share, FIRST_REACH / 4)
+        if trial.information is not None:
+            solve, history = trial.information.solver(free), []
+        else:
+            moved, bent = trial.parameters - point.parameters, point.gradient - trial.gradient
+            history += [(moved, bent)] if moved @ bent > 0 else []
+        point, last_gain = trial, max(gain, 1e-300)
+    return Climb(point, step, Stop.FAILED, MOST_ITERATIONS)
+
+
+def _is_finite(point: Point) -> bool:
+    finite = bool(np.isfinite(point.value + point.gradient.sum()))
+    return finite and (point.information is None or point.information.is_finite())
+
+
+def _line_search(
+    evaluate: Callable[[Array, int], Point], point: Point, step: Array, order: int, unit: float
+) -> tuple[Point, float] | None:
+    """The first acceptable point along the step, and the share of the step taken."""
+    slope = point.gradient @ step
+    for halvings in range(MOST_HALVINGS):
+        share = 0.5**halvings
+        trial = evaluate(point.parameters + share * step, order)
+        if not _is_finite(trial):
+            continue
+        rise = trial.value - point.value
+        # Near the top, rounding or quadrature hides the rise, and the slope is the better witness.
+        hidden = abs(rise) <= 1e-6 * unit + 1e-9 * abs(point.value) and trial.gradient @ step >= -0.8 * slope
+        if rise >= 1e-4 * share * slope or hidden:
+            return trial, share
+    return None
+
+
+def _corrected(solve: Solver, history: list[tuple[Array, Array]], gradient: Array) -> Array:
+    """Newton's step with the kept information, updated by the BFGS formula for each step since."""
+    if not history:
+        return solve(gradient)
+    moved, bent = history[-1]
+    along = (moved @ gradient) / (moved @ bent)
+    step = _corrected(solve, history[:-1], gradient - along * bent)
+    return step + (along - (bent @ step) / (moved @ bent)) * moved

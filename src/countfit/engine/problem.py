@@ -1,0 +1,133 @@
+"""A likelihood over rows: one sweep gives its value, gradient and information."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from countfit.data.arrays import Array, PerRow
+from countfit.data.table import Rows
+from countfit.design.basis import Step
+from countfit.design.block import Block
+from countfit.design.model import Model
+from countfit.design.spec import MEAN
+from countfit.engine.absorb import Absorbed, AbsorbedInformation, border_sums
+from countfit.engine.layout import Layout
+from countfit.engine.linear import Information
+from countfit.engine.newton import Point, Precision
+from countfit.engine.quadrature import sweep_groups
+from countfit.families.base import Derivatives, Likelihood
+
+
+@dataclass(frozen=True)
+class Problem:
+    likelihood: Likelihood
+    model: Model
+    rows: Rows
+    has_group: bool = False  # whether the model's random intercept is in play
+    barrier: float = 0.0  # how strongly zero counts hold their predictor above zero
+    # Facts about the rows' columns, shared by all problems on them.
+    shared: dict[Any, Any] = field(default_factory=dict, compare=False)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.likelihood.parts, self.model, self.has_group)
+
+    def using(self, likelihood: Likelihood) -> "Problem":
+        return Problem(likelihood, self.model, self.rows, self.has_group, self.barrier, self.shared)
+
+    def after(self, step: Step) -> "Problem":
+        shared = {key: value for key, value in self.shared.items() if key != step.part}
+        return replace(
+            self, model=self.model.after(step), rows=self.rows.transform(step.on_block), shared=shared
+        )
+
+    def evaluate(self, parameters: Array, order: int) -> Point:
+        sweep = sweep_groups if self.has_group else partial(_sweep, barrier=self.barrier)
+        value, gradient, cross = self.rows.sum(
+            partial(sweep, self.likelihood, self.layout, parameters, order)
+        )
+        return Point(parameters, value, gradient, None if cross is None else self.information(cross))
+
+    def information(self, cross: Any) -> Information:
+        """From the sum over blocks of `cross_products`."""
+        if not isinstance(cross, tuple):
+            return Information(cross)
+        if Absorbed not in self.shared:
+            self.shared[Absorbed] = Absorbed(self.rows.sum(lambda block: [block.effects]))
+        return AbsorbedInformation(self.shared[Absorbed], *cross)
+
+    def gram(self, part: str, weights: Callable[[Block], PerRow]) -> Information:
+        """X.T @ diag(w) @ X for one part."""
+        layout = Layout.of([part], self.model, False)
+        return self.information(self.rows.sum(lambda b: cross_products(layout, b, [[b.spread(weights(b))]])))
+
+    def magnitudes(self, part: str) -> Array:
+        """The largest absolute value of each of the part's working columns."""
+        if part not in self.model.designs:
+            return np.ones(self.model.basis(part).width)
+        if part not in self.shared:
+            self.shared[part] = np.max(self.rows.sum(lambda block: [block.matrix(part).magnitudes()]), axis=0)
+        return self.shared[part]
+
+    @cached_property
+    def typical_predictor(self) -> float:
+        """1 on the log and logit scales; on others, the predictor of a typical response."""
+        census, link = self.model.census, self.likelihood.family.link
+        return 1.0 if link.power is None else float(link.forward((census.signature / census.weight) ** 0.5))
+
+    @cached_property
+    def response_unit(self) -> float:
+        """1 for counts. Other responses have no natural unit, so it is a typical one."""
+        census = self.model.census
+        if self.likelihood.support.lowest < 0:
+            return census.signature / census.weight
+        return 1.0 if census.whole else census.response / census.weight * census.rows / census.nonzero
+
+    @cached_property
+    def precision(self) -> Precision:
+        layout, census = self.layout, self.model.census
+        scales = np.ones(layout.size)
+        for part, span in layout.spans.items():
+            scales[span] = self.magnitudes(part) / (self.typical_predictor if part == MEAN else 1.0)
+        return Precision(scales, self.response_unit * census.weight / census.count)
+
+
+def cross_products(layout: Layout, block: Block, weights: Sequence[Sequence[Array]]) -> Any:
+    """One block's share of an information matrix, from the lower triangle of its rows' weights."""
+    cross = layout.cross(block, lambda j, k: weights[j][k])
+    if not (layout.effect_count and MEAN in layout.spans):
+        return cross
+    return cross, *border_sums(layout, block, [row[0] for row in weights])
+
+
+def _sweep(
+    likelihood: Likelihood, layout: Layout, parameters: Array, order: int, block: Block, barrier: float
+) -> tuple[float, Array | None, Any]:
+    eta = layout.predictors(block, parameters)
+    found = likelihood.derivatives(block.y, eta, order)
+    if barrier:
+        found = _with_barrier(found, barrier * (block.y.values == 0), eta[0])
+    value = block.total(found.value)
+    if not order:
+        return value, None, None
+    scores = [block.weigh(rows) for rows in found.gradient]
+    gradient = layout.totals(block, scores)
+    if block.effects:
+        gradient = np.concatenate([gradient, *(factor.totals(scores[0]) for factor in block.effects)])
+    if order == 1:
+        return value, gradient, None
+    weights = [[block.weigh(rows) for rows in line] for line in found.curvature]
+    return value, gradient, cross_products(layout, block, weights)
+
+
+def _with_barrier(found: Derivatives, strength: Array, eta: Array) -> Derivatives:
+    """Adds strength * log(eta). Positive counts need no such term: their own likelihood has one."""
+    gradient, curvature = list(found.gradient), [list(line) for line in found.curvature]
+    if gradient:
+        gradient[0] = gradient[0] + strength / eta
+    if curvature:
+        curvature[0][0] = curvature[0][0] + strength / eta**2
+    return Derivatives(found.value + strength * np.log(eta), gradient, curvature)

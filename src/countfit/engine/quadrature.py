@@ -1,0 +1,125 @@
+"""A random intercept, integrated out by adaptive Gauss-Hermite quadrature.
+
+The mean's predictor gains sd * z with z standard normal, which makes sd = 0 an ordinary point. The
+gradient is the posterior mean of the rows' scores, and the information the posterior mean of their
+information less the posterior variance of the scores (Louis, 1982). A block holds whole groups, in order.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from countfit.data.arrays import Array, PerRow
+from countfit.design.block import Block
+from countfit.design.matrix import Coded
+from countfit.engine.layout import Layout
+from countfit.families.base import Derivatives, Likelihood
+
+
+@cache
+def normal_nodes(count: int) -> tuple[Array, Array]:
+    """Nodes and weights that average a function of a standard normal."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()
+
+
+@dataclass
+class Groups:
+    """One block's groups at given parameters."""
+
+    likelihood: Likelihood
+    layout: Layout
+    parameters: Array
+    block: Block
+
+    def __post_init__(self) -> None:
+        assert self.block.group is not None
+        codes = self.block.group.codes
+        self.first = int(codes[0])
+        self.local = Coded(codes - self.first, int(codes[-1]) - self.first + 1)
+        self.starts = np.searchsorted(self.local.codes, np.arange(self.local.size))
+        self.eta = self.layout.predictors(self.block, self.parameters)
+        self.sd = self.parameters[self.layout.width]
+
+    def sums(self, values: PerRow) -> Array:
+        return np.add.reduceat(self.block.weigh(values), self.starts)
+
+    def at(self, z: Array, order: int) -> Derivatives:
+        eta = [self.eta[0] + self.sd * self.local.gather(z), *self.eta[1:]]
+        return self.likelihood.derivatives(self.block.y, eta, order)
+
+    @cached_property
+    def modes(self) -> tuple[Array, Array]:
+        """Each group's posterior mode of z, and the deviation that the curvature there implies."""
+        z, limit = np.zeros(self.local.size), np.full(self.local.size, 1.5 / max(abs(self.sd), 1e-8))
+        last = np.zeros_like(z)
+        for _ in range(100):
+            found = self.at(z, 2)
+            bend = np.maximum(1 + self.sd**2 * self.sums(found.curvature[0][0]), 0.5)
+            step = (self.sd * self.sums(found.gradient[0]) - z) / bend
+            limit = np.where(step * last < 0, np.minimum(limit, 0.5 * abs(last)), limit)  # no cycling
+            last = np.clip(step, -limit, limit)
+            z = z + last
+            if not (abs(step) * np.sqrt(bend)).max() > 1e-3:
+                break
+        return z, bend**-0.5
+
+    @cached_property
+    def nodes(self) -> tuple[Array, Array]:
+        """Each group's nodes and their log weights, a row for each node."""
+        mode, deviation = self.modes
+        # Groups that say little have skewed posteriors, which take more nodes.
+        blur = abs(self.sd) * deviation.max()
+        count = 9 if blur < 0.2 else 15 if blur < 0.5 else 25 if blur < 1 else 45 if blur < 2 else 90
+        standard, weights = (values[:, None] for values in normal_nodes(count))
+        z = mode + deviation * standard
+        return z, np.log(weights * deviation) + 0.5 * (standard**2 - z**2)
+
+    def posterior(self, found: list[Derivatives]) -> tuple[Array, Array]:
+        """Each group's log-likelihood, and each node's posterior probability."""
+        logged = self.nodes[1] + np.array([self.sums(node.value) for node in found])
+        top = logged.max(axis=0)
+        weights = np.exp(logged - top)
+        total = weights.sum(axis=0)
+        return top + np.log(total), weights / total
+
+    def scores(self, found: list[Derivatives]) -> Array:
+        """Each group's gradient with its intercept fixed at each node: nodes by groups by parameters."""
+        block, z = self.block, self.nodes[0]
+        scores = np.empty((*z.shape, self.layout.size))
+        for k, (part, span) in enumerate(self.layout.spans.items()):
+            matrix = block.matrix(part)
+            for node, derivatives in enumerate(found):
+                scores[node, :, span] = matrix.group_totals(block.weigh(derivatives.gradient[k]), self.local)
+        scores[:, :, -1] = z * np.array([self.sums(node.gradient[0]) for node in found])
+        return scores
+
+
+def sweep_groups(
+    likelihood: Likelihood, layout: Layout, parameters: Array, order: int, block: Block
+) -> tuple[float, Array | None, Array | None]:
+    groups = Groups(likelihood, layout, parameters, block)
+    if not np.isfinite(groups.modes[0].sum()):
+        return -np.inf, np.zeros(layout.size), np.eye(layout.size) if order > 1 else None
+    z = groups.nodes[0]
+    found = [groups.at(node, order) for node in z]
+    values, posterior = groups.posterior(found)
+    if not order:
+        return values.sum(), None, None
+    scores = groups.scores(found)
+    means = np.einsum("kg,kgp->gp", posterior, scores)
+    if order == 1:
+        return values.sum(), means.sum(axis=0), None
+
+    def average(j: int, k: int, weights: Array = posterior) -> Array:
+        pairs = zip(weights, found, strict=True)
+        return block.weigh(sum(groups.local.gather(weight) * node.between(j, k) for weight, node in pairs))
+
+    information = np.empty((layout.size, layout.size))
+    information[:-1, :-1] = layout.cross(block, average)
+    edge = layout.totals(block, [average(j, 0, posterior * z) for j in range(len(layout.spans))])
+    information[-1, :-1] = information[:-1, -1] = edge
+    information[-1, -1] = average(0, 0, posterior * z**2).sum()
+    spread = ((scores - means) * np.sqrt(posterior)[:, :, None]).reshape(-1, layout.size)
+    return values.sum(), means.sum(axis=0), information - spread.T @ spread

@@ -1,0 +1,162 @@
+"""Where to start climbing."""
+
+from functools import partial
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.design.block import Block
+from countfit.design.spec import DISPERSION, MEAN, ZERO
+from countfit.engine.layout import Layout
+from countfit.engine.problem import Problem
+from countfit.errors import CountfitError
+from countfit.families.base import DispersedFamily, Likelihood
+
+STEEP_COLUMNS = 4  # how many of the zero part's columns get starts of their own
+RANDOM_STARTS = 6
+
+
+def constant(problem: Problem, part: str) -> Array:
+    """The part's coefficients whose predictor is nearest to 1 in every row."""
+    design, basis = problem.model.designs.get(part), problem.model.basis(part)
+    if basis.width and basis.columns[0] == 0 and (design is None or design.has_intercept):
+        return 1.0 * (basis.columns == 0)
+    totals = problem.rows.sum(lambda block: block.matrix(part).totals(np.ones(len(block))))
+    return problem.gram(part, lambda _: 1.0).solver()(totals)
+
+
+def first_start(problem: Problem) -> Array:
+    """The same rate in every row, and zero for the other parts."""
+    layout, census, link = problem.layout, problem.model.census, problem.likelihood.family.link
+    start = np.zeros(layout.size)
+    if layout.effect_count:
+        return _start_effects(problem, start)
+    mean = census.response / census.exposure
+    if problem.likelihood.support.binary:
+        mean = 0.5
+    level = link.forward(mean)
+    if problem.model.spec.offsets and link.power is None:
+        level = link.forward(census.response / census.weight)
+        level -= problem.rows.sum(lambda block: block.total(block.offset)) / census.weight
+    start[layout.spans[MEAN]] = level * constant(problem, MEAN)
+    if problem.likelihood.family.needs_positive_predictor and not np.isfinite(
+        problem.evaluate(start, 0).value
+    ):
+        start[layout.spans[MEAN]] = _feasible(problem)
+    return start
+
+
+def _start_effects(problem: Problem, start: Array) -> Array:
+    """Each factor in turn, in closed form: the log of observed over fitted totals."""
+    layout, first = problem.layout, problem.layout.width
+
+    def totals(k: int, block: Block) -> tuple[Array, Array]:
+        fitted = np.exp(block.predictor(MEAN, start[layout.spans[MEAN]], layout.effects(start)))
+        return block.effects[k].totals(block.weigh(block.y.values)), block.effects[k].totals(
+            block.weigh(fitted)
+        )
+
+    for k, levels in enumerate(problem.model.absorbed):
+        observed, fitted = problem.rows.sum(partial(totals, k))
+        start[first : first + len(levels)] = np.log(np.maximum(observed, 1e-300) / np.maximum(fitted, 1e-300))
+        first += len(levels)
+    return start
+
+
+def _feasible(problem: Problem) -> Array:
+    """Coefficients with a positive predictor in every row. Rows join the programme as they violate it."""
+    from scipy.optimize import linprog
+
+    width, typical = problem.model.basis(MEAN).width, problem.typical_predictor
+    coefficients, lines = np.zeros(width), np.empty((0, width + 1))
+
+    def worst(block: Block) -> list[Array]:
+        eta = block.predictor(MEAN, coefficients)
+        rows = np.argsort(eta)[:50]
+        some = block.take(rows[eta[rows] <= 0])
+        offset = np.zeros(len(some)) if some.offset is None else some.offset
+        return [np.column_stack([some.matrix(MEAN).dot(np.eye(width)).T, offset])]
+
+    while len(violated := np.concatenate(problem.rows.sum(worst))):
+        lines = np.concatenate([lines, violated])
+        limits = np.column_stack([-lines[:, :-1], np.ones(len(lines))])
+        bounds = [(None, None)] * width + [(None, typical)]
+        best = linprog(np.r_[np.zeros(width), -1.0], limits, lines[:, -1], bounds=bounds)
+        if not best.success or best.x[-1] <= 1e-9 * typical:
+            raise CountfitError(
+                f"With the {problem.likelihood.family.link.name} link, no coefficients give every row a "
+                "positive mean. Add an intercept, or use the log link."
+            )
+        coefficients = best.x[:-1]
+    return coefficients
+
+
+def dispersion_starts(problem: Problem, poisson: Array, value: float) -> list[Array]:
+    """From the Poisson fit, given in this problem's layout: each peak of a scan over the dispersion."""
+    family, layout, census = problem.likelihood.family, problem.layout, problem.model.census
+    assert isinstance(family, DispersedFamily)
+    mean = census.signature / census.response  # large counts weigh most in the dispersion
+    if np.isfinite(family.poisson_at):
+        return [poisson]
+    ladder = 0.03 * 4.0 ** np.arange(np.log(1e4 * mean) / np.log(4))
+    levels = family.predictor_for(np.concatenate([[1e-6, 1e-3], ladder]), mean)
+    starts = np.tile(poisson, (len(levels), 1))
+    starts[:, layout.spans[DISPERSION]] = levels[:, None] * constant(problem, DISPERSION)
+    if problem.has_group:
+        values = np.array([problem.evaluate(start, 0).value for start in starts])
+    else:
+        values = problem.rows.sum(partial(_scan, problem.likelihood, layout, poisson, levels))
+    around = np.concatenate([[value], values, [-np.inf]])
+    return list(starts[(values > around[:-2]) & (values >= around[2:])])
+
+
+def _scan(likelihood: Likelihood, layout: Layout, parameters: Array, levels: Array, block: Block) -> Array:
+    eta, totals = layout.predictors(block, parameters), []
+    batch = max(40_000 // len(block), 1)
+    for first in range(0, len(levels), batch):
+        eta[1] = levels[first : first + batch, None]
+        values = likelihood.derivatives(block.y, eta, 0).value
+        totals.append(values.sum(axis=1) if block.weight is None else values @ block.weight)
+    return np.concatenate(totals)
+
+
+def with_dispersion(problem: Problem, parameters: Array, excess: float) -> Array:
+    """The parameters with one dispersion for all rows: a variance of mean + excess * mean^2 at a typical mean."""
+    family, census = problem.likelihood.family, problem.model.census
+    assert isinstance(family, DispersedFamily)
+    mean, start = census.response / census.weight, parameters.copy()
+    level = family.predictor_for(np.array(excess * mean), mean)
+    start[problem.layout.spans[DISPERSION]] = level * constant(problem, DISPERSION)
+    return start
+
+
+def mixture_starts(problem: Problem, counts: Array) -> list[Array]:
+    """From the fit without inflation: flat inflation, and inflation that rises steeply in many directions."""
+    span, one = problem.layout.spans[ZERO], constant(problem, ZERO)
+    zeros = [-0.5 * one, -3.0 * one]
+    sloped = np.flatnonzero(one == 0) if one.any() else np.arange(len(one))
+    if len(sloped):
+        spread = np.sqrt(problem.gram(ZERO, lambda _: 1.0).diagonal / problem.rows.sum(len))
+        per_spread = (
+            np.eye(len(one))[sloped]
+            / np.maximum(spread[sloped], 0.3 * problem.magnitudes(ZERO)[sloped])[:, None]
+        )
+        slopes = [sign * line for line in per_spread[:STEEP_COLUMNS] for sign in (1, -1)]
+        if len(sloped) > 1:
+            mixes = np.random.default_rng(0).normal(size=(RANDOM_STARTS, len(sloped)))
+            slopes += list(mixes / np.linalg.norm(mixes, axis=1, keepdims=True) @ per_spread)
+        zeros += [-4.0 * one + 2.5 * slope for slope in slopes]
+        zeros += [-12.0 * one + 6.0 * slope for slope in slopes[: 2 * STEEP_COLUMNS]]
+    starts = np.tile(counts, (len(zeros), 1))
+    starts[:, span] = zeros
+    return list(starts)
+
+
+def pulled_back(problem: Problem, parameters: Array) -> Array:
+    """Parameters that had drifted towards a limit, returned to where other rows can overrule them."""
+    start, scales = parameters.copy(), problem.precision.scales
+    for part, span in problem.layout.spans.items():
+        reach = abs(start[span] * scales[span]).max(initial=0)
+        if part != MEAN and reach > 5:
+            start[span] *= 5 / reach
+    return start

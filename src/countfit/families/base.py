@@ -1,0 +1,212 @@
+"""What every likelihood offers: one row's distribution, given its one to three linear predictors."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+
+from countfit.data.arrays import Array, PerRow
+from countfit.data.counts import Counts
+from countfit.design.spec import DISPERSION, MEAN, Support
+from countfit.errors import CountfitError
+from countfit.families.links import LOG, Link
+from countfit.families.quantile import search_quantile
+
+Predictors: TypeAlias = Sequence[PerRow]  # one for each of the likelihood's `parts`, the mean's first
+
+
+class Derivatives(NamedTuple):
+    """Each row's log-likelihood, its gradient in the predictors, and minus its second derivatives."""
+
+    value: PerRow
+    gradient: Sequence[PerRow] = ()
+    curvature: Sequence[Sequence[PerRow]] = ()  # the lower triangle, row by row
+
+    def between(self, first: int, second: int) -> PerRow:
+        return self.curvature[max(first, second)][min(first, second)]
+
+
+class Likelihood(ABC):
+    @property
+    @abstractmethod
+    def parts(self) -> tuple[str, ...]: ...
+
+    @property
+    @abstractmethod
+    def family(self) -> "Family":
+        """The count family inside any wrapper."""
+
+    @property
+    @abstractmethod
+    def support(self) -> Support: ...
+
+    @abstractmethod
+    def with_family(self, family: "Family") -> "Likelihood": ...
+
+    @abstractmethod
+    def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
+        """Up to the given order: 0, 1 or 2."""
+
+    @abstractmethod
+    def mean(self, eta: Predictors) -> PerRow: ...
+
+    @abstractmethod
+    def mean_gradient(self, eta: Predictors) -> list[PerRow]: ...
+
+    @abstractmethod
+    def variance(self, eta: Predictors) -> PerRow: ...
+
+    def informs(self, part: str, y: Array) -> PerRow:
+        """Which rows say anything about the part."""
+        return True
+
+    def above(self, count: PerRow, eta: Predictors) -> PerRow:
+        """P(Y > count), for whole counts from 0 up."""
+        raise NotImplementedError
+
+    def pmf(self, count: PerRow, eta: Predictors) -> PerRow:
+        return np.exp(self.derivatives(Counts(count), eta, 0).value)
+
+    def cdf(self, count: PerRow, eta: Predictors) -> PerRow:
+        return np.where(np.less(count, 0), 0.0, 1 - self.above(np.maximum(np.floor(count), 0), eta))
+
+    def quantile(self, probability: PerRow, eta: Predictors) -> Array:
+        """The least count whose cumulative probability reaches `probability`."""
+        return search_quantile(self, probability, eta)
+
+    def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
+        return self.quantile(rng.random(np.broadcast(*eta).shape), eta)
+
+
+@dataclass(frozen=True)
+class Family(Likelihood):
+    """A distribution for the response. As a fit's `family`, it also holds the estimated parameter."""
+
+    link: Link = field(default=LOG, kw_only=True)
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    variance_formula: ClassVar[str]
+    links: ClassVar[tuple[str, ...]] = ("log",)  # the first is the default
+    is_count: ClassVar[bool] = True  # it gives each count a probability
+    has_likelihood: ClassVar[bool] = True
+    is_scaled: ClassVar[bool] = False  # its variance is multiplied by Pearson's dispersion
+    is_glm: ClassVar[bool] = True  # with its parameter held fixed, it is a generalized linear model
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return (MEAN,)
+
+    @property
+    def family(self) -> "Family":
+        return self
+
+    @property
+    def support(self) -> Support:
+        return Support()
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The values to show with the family's name."""
+        return {}
+
+    @property
+    def needs_positive_predictor(self) -> bool:
+        return self.link.power is not None and self.support.lowest == 0
+
+    def with_family(self, family: "Family") -> Likelihood:
+        return family
+
+    def mean(self, eta: Predictors) -> PerRow:
+        return self.link.inverse(eta[0])
+
+    def mean_gradient(self, eta: Predictors) -> list[PerRow]:
+        return [self.link.slope(eta[0]), *([0.0] * (len(self.parts) - 1))]
+
+    def working_weight(self, eta: Predictors) -> PerRow:
+        """The expected information about the mean's predictor."""
+        slope = self.link.slope(eta[0])
+        return slope * (slope / np.maximum(self.variance(eta), 1e-300))
+
+    def deviance(self, y: Counts, eta: Predictors) -> PerRow:
+        """Each row's share of the deviance, for generalized linear models."""
+        raise NotImplementedError
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether the observed information is also the expected one."""
+        return False
+
+    def loglik(self, maximum: float, count: int, log_weights: Callable[[], float]) -> float:
+        """The log-likelihood to report, from the maximum that the solver found."""
+        return maximum if self.has_likelihood else np.nan
+
+    def scaled(self, dispersion: float) -> "Family":
+        """The distribution that a scaled family has at this dispersion, if it has one."""
+        return self
+
+    def normalising_gap(self, eta: Predictors) -> float:
+        """The most by which any row's probabilities fail to sum to one."""
+        return 0.0
+
+    def _through_link(self, eta: PerRow, found: Derivatives) -> Derivatives:
+        """Carry derivatives in the log of the mean over to the link's predictor."""
+        if self.link.power is None:
+            return found
+        value = np.where(eta > 0, found.value, -np.inf)
+        if not found.gradient:
+            return Derivatives(value)
+        slope = self.link.power / eta
+        gradient = [found.gradient[0] * slope, *found.gradient[1:]]
+        curvature = [[row[0] * slope, *row[1:]] for row in found.curvature]
+        if curvature:
+            curvature[0][0] = curvature[0][0] * slope + gradient[0] / eta
+        return Derivatives(value, gradient, curvature)
+
+    def __str__(self) -> str:
+        values = "".join(f", {name} = {value:.4g}" for name, value in self.parameters.items())
+        return f"{self.title}, variance {self.variance_formula}{values}"
+
+
+@dataclass(frozen=True)
+class DispersedFamily(Family):
+    """A family with a dispersion parameter, whose log is a second linear predictor unless it is given."""
+
+    standard_error: float | None = field(default=None, kw_only=True)
+
+    parameter: ClassVar[str]  # the name of the field that holds it
+    exponent: ClassVar[int] = 1  # the parameter is exp(exponent * predictor)
+    poisson_at: ClassVar[float]  # the predictor's value at which the family is the Poisson
+    is_glm: ClassVar[bool] = False
+
+    @property
+    def given(self) -> float | None:
+        return getattr(self, self.parameter)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return (MEAN, DISPERSION) if self.given is None else (MEAN,)
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return {} if self.given is None else {self.parameter: self.given}
+
+    def value(self, eta: Predictors) -> PerRow:
+        """The dispersion parameter."""
+        return np.exp(self.exponent * eta[1]) if self.given is None else self.given
+
+    @abstractmethod
+    def predictor_for(self, excess: Array, mean: float) -> Array:
+        """The dispersion predictor at which a count of this mean has variance mean * (1 + excess)."""
+
+    def _own_parts(self, found: Derivatives) -> Derivatives:
+        kept = len(self.parts)
+        return Derivatives(found.value, found.gradient[:kept], found.curvature[:kept])
+
+    def __post_init__(self) -> None:
+        if self.given is not None and not (
+            isinstance(self.given, int | float | np.number) and self.given >= 0
+        ):
+            raise CountfitError(f"{self.parameter} must be a positive number, not {self.given!r}.")

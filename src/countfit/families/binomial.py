@@ -1,0 +1,58 @@
+"""The binomial family for a response of 0 or 1. It is also the zero part of a hurdle."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import expit
+
+from countfit.data.arrays import Array, PerRow
+from countfit.data.counts import Counts
+from countfit.design.spec import Support
+from countfit.families.base import Derivatives, Family, Predictors
+from countfit.families.links import LOGIT, Link
+from countfit.families.special import log_sigmoid
+
+
+def bernoulli_derivatives(success: PerRow, logit: PerRow, order: int) -> Derivatives:
+    sign = 2.0 * success - 1
+    value = log_sigmoid(sign * logit)
+    if not order:
+        return Derivatives(value)
+    other = -np.expm1(value)  # the probability of the outcome that did not happen
+    return Derivatives(value, [sign * other], [[other * np.exp(value)]] if order > 1 else [])
+
+
+@dataclass(frozen=True)
+class Binomial(Family):
+    link: Link = field(default=LOGIT, kw_only=True)
+
+    name = "binomial"
+    title = "Binomial"
+    variance_formula = "mu * (1 - mu)"
+    links = ("logit",)
+
+    @property
+    def support(self) -> Support:
+        return Support(binary=True)
+
+    @property
+    def is_canonical(self) -> bool:
+        return True
+
+    def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
+        return bernoulli_derivatives(y.values, eta[0], order)
+
+    def variance(self, eta: Predictors) -> PerRow:
+        return expit(eta[0]) * expit(-eta[0])
+
+    def deviance(self, y: Counts, eta: Predictors) -> PerRow:
+        return -2 * self.derivatives(y, eta, 0).value
+
+    def pmf(self, count: PerRow, eta: Predictors) -> PerRow:
+        return super().pmf(np.minimum(count, 1), eta) * np.less(count, 2)
+
+    def above(self, count: PerRow, eta: Predictors) -> PerRow:
+        return self.mean(eta) * np.less(count, 1)
+
+    def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
+        return 1.0 * (rng.random(np.shape(eta[0])) < self.mean(eta))

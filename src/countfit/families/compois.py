@@ -1,0 +1,133 @@
+"""The Conway-Maxwell-Poisson, P(y) proportional to rate^y / (y!)^nu, by its exact mean (Huang, 2017).
+
+It is an exponential family in y and L = log(y!). For each row Newton's method finds the rate that
+gives the mean; all derivatives are then moments of y and of what a line in y leaves of L.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from countfit.data.arrays import Array, PerRow
+from countfit.data.counts import Counts
+from countfit.families.base import Derivatives, DispersedFamily, Predictors
+from countfit.families.special import half_poisson_deviance, poisson_peak
+from countfit.families.window import TooWide, flatten, quantile_from, tail_from, windows
+
+LEAST_MEAN = 1e-100
+NU_RANGE = (1e-30, 1e3)
+
+
+def _log_factorial(counts: Array, mean: Array) -> Array:
+    """log(y!) less a line in y. The rate absorbs the line, and without it huge counts cancel."""
+    if counts.max(initial=0) < 1e4:
+        table = gammaln(np.arange(counts.max(initial=0) + 1) + 1)
+        return table.take(counts.astype(np.intp)) - counts * np.log(mean) + mean
+    return half_poisson_deviance(counts, mean) - poisson_peak(counts)
+
+
+def _solve(mean: Array, nu: Array, thin: bool) -> Iterator[tuple[Array, Array, Array, Array, Array, Array]]:
+    """Rows, counts, probabilities, log factorials, and the tilt and constant of the log-probabilities."""
+    ratio = np.minimum(1 / np.minimum(nu, 1.0), 1 + mean)  # the geometric, at nu = 0, is the widest
+    for rows, counts in windows(mean, ratio, tail=np.where(nu < 0.5, 1.0, 0.4) * ratio, thin=thin):
+        centre, power = mean[rows, None], nu[rows, None]
+        factorial = _log_factorial(counts, centre)
+        gaps, shape = counts - centre, -power * factorial
+        # Near the mean, successive probabilities are in a ratio that is known at both extremes.
+        tilt = np.log(centre / (centre + 1)) + power * np.log((centre + 1) / centre)
+        tilt = np.where(centre > 1, tilt * np.maximum(0.5, 1 / (1 + power * centre)), tilt)
+        for _ in range(200):
+            logged = tilt * gaps + shape
+            top = logged.max(axis=1, keepdims=True)
+            weights = np.exp(logged - top)
+            total = weights.sum(axis=1, keepdims=True)
+            first = weights * gaps
+            miss = first.sum(axis=1, keepdims=True) / total
+            variance = np.einsum("ij,ij->i", first, gaps)[:, None] / total - miss**2
+            if not (abs(miss) > 1e-12 * np.minimum(centre, np.sqrt(centre))).any():
+                break
+            # Newton's step for the log of the mean, which is nearly straight in the tilt.
+            step = np.log1p(miss / centre) * (centre + miss) / np.maximum(variance, 1e-300)
+            tilt = tilt - np.clip(step, -1 - power, 1 + power)
+        yield rows, counts, weights / total, factorial, tilt[:, 0], (top + np.log(total))[:, 0]
+
+
+def _tables(mean: Array, nu: Array) -> Iterator[tuple[Array, Array, Array]]:
+    return (found[:3] for found in _solve(mean, nu, thin=False))
+
+
+def _moments(mean: Array, nu: Array, order: int) -> Array:
+    """With d = y - mean and e what a line leaves of L: tilt, constant, E d², E L, slope, E d³, d²e, de², e²."""
+    found = np.empty((9, len(mean)))
+    for rows, counts, probabilities, factorial, tilt, constant in _solve(mean, nu, thin=True):
+
+        def expect(left: Array, right: Array) -> Array:
+            return np.einsum("ij,ij->i", left, right)
+
+        gaps = counts - mean[rows, None]
+        first = probabilities * gaps
+        variance, centre = expect(first, gaps), expect(probabilities, factorial)
+        left = factorial - centre[:, None]
+        slope = expect(first, left) / variance
+        found[:5, rows] = tilt, constant, variance, centre, slope
+        if order > 1:
+            left -= slope[:, None] * gaps
+            second, squared = first * gaps, left * left
+            found[5:7, rows] = expect(second, gaps), expect(second, left)
+            found[7:, rows] = expect(first, squared), expect(probabilities, squared)
+    return found
+
+
+@dataclass(frozen=True)
+class ComPois(DispersedFamily):
+    nu: float | None = None
+
+    name = "compois"
+    title = "Conway-Maxwell-Poisson"
+    variance_formula = "about mu/nu"
+    parameter = "nu"
+    exponent = -1
+    poisson_at = 0.0
+
+    @property
+    def nu_se(self) -> float | None:
+        return self.standard_error
+
+    def predictor_for(self, excess: Array, mean: float) -> Array:
+        return np.log1p(excess)
+
+    def _mean_and_nu(self, eta: Predictors) -> tuple[PerRow, PerRow]:
+        return np.maximum(self.mean(eta), LEAST_MEAN), np.clip(self.value(eta), *NU_RANGE)
+
+    def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
+        mean, nu = self._mean_and_nu(eta)
+        shape, flat = flatten(mean, nu)
+        try:
+            moments = _moments(*flat, order).reshape(9, *shape)
+        except TooWide:  # a trial step has gone too far
+            moments = np.full((9, *shape), np.nan)
+        tilt, constant, variance, centre, slope, cubed, dde, dee, ee = moments
+        gap, factorial = y.values - mean, _log_factorial(y.values, mean)
+        value = tilt * gap - nu * factorial - constant
+        if not order:
+            return Derivatives(value)
+        reach = mean / variance
+        gradient = [reach * gap, nu * (factorial - centre - slope * gap)]
+        if order == 1:
+            return self._own_parts(Derivatives(value, gradient))
+        in_mean = reach * mean - gradient[0] * (1 - reach * cubed / variance)
+        in_nu = gradient[1] + nu**2 * (ee + gap * dee / variance)
+        curvature = [[in_mean], [gradient[0] * nu * dde / variance, in_nu]]
+        return self._own_parts(Derivatives(value, gradient, curvature))
+
+    def variance(self, eta: Predictors) -> PerRow:
+        shape, flat = flatten(*self._mean_and_nu(eta))
+        return _moments(*flat, 1)[2].reshape(shape)
+
+    def above(self, count: PerRow, eta: Predictors) -> PerRow:
+        return tail_from(_tables, count, *self._mean_and_nu(eta))
+
+    def quantile(self, probability: PerRow, eta: Predictors) -> Array:
+        return quantile_from(_tables, probability, *self._mean_and_nu(eta))

@@ -1,0 +1,32 @@
+"""Links: how a linear predictor gives the mean."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from countfit.data.arrays import PerRow
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    forward: Callable[[PerRow], PerRow]
+    inverse: Callable[[PerRow], PerRow]
+    slope: Callable[[PerRow], PerRow]  # of the mean in the predictor
+    power: float | None = None  # where the mean is the predictor to this power
+    ratio: str | None = None  # what exp(coefficient) is, if it is anything
+
+    def __reduce__(self) -> tuple[Callable[[str], "Link"], tuple[str]]:
+        return link_named, (self.name,)
+
+
+LOG = Link("log", np.log, np.exp, np.exp, ratio="rate ratio")
+LOGIT = Link("logit", logit, expit, lambda eta: expit(eta) * expit(-eta), ratio="odds ratio")
+IDENTITY = Link("identity", np.positive, np.positive, np.ones_like, power=1.0)
+SQRT = Link("sqrt", np.sqrt, np.square, lambda eta: 2 * eta, power=2.0)
+
+
+def link_named(name: str) -> Link:
+    return {link.name: link for link in (LOG, LOGIT, IDENTITY, SQRT)}[name]

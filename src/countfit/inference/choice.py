@@ -1,0 +1,68 @@
+"""The default family: Poisson if the data allow it, else what their dispersion calls for."""
+
+from dataclasses import dataclass
+
+from countfit.design.spec import DISPERSION
+from countfit.engine.problem import Problem
+from countfit.families import Family, NegBin, QuasiPoisson, Wrapper
+from countfit.inference.estimate import Coefficients, Estimate
+from countfit.inference.freeze import estimate
+from countfit.inference.overdispersion import boundary_test, score_tests
+
+# Missed overdispersion makes intervals too narrow; missed underdispersion only makes them too wide.
+OVER_LEVEL, UNDER_LEVEL = 0.05, 0.01
+
+
+@dataclass(frozen=True)
+class Choice:
+    estimate: Estimate
+    robust: bool  # whether the errors should be, unless the user says otherwise
+    reason: str
+    poisson: Coefficients | None = None  # the fit that was set aside
+
+
+def format_p(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+
+
+def choose(problem: Problem) -> Choice:
+    """`problem` has Poisson counts."""
+    link, model = problem.likelihood.family.link, problem.model
+
+    def fit(family: Family) -> Estimate:
+        return estimate(problem.using(problem.likelihood.with_family(family)))
+
+    if not model.census.whole:
+        reason = "The response has fractional values, which only quasi-Poisson can take."
+        return Choice(fit(QuasiPoisson(link=link)), True, reason)
+    if model.absorbed:
+        reason = "With absorbed effects, Poisson estimates stay consistent whatever the dispersion."
+        return Choice(estimate(problem), True, reason)
+    if DISPERSION in model.designs:
+        return Choice(
+            fit(NegBin(link=link)), True, "A dispersion formula needs a family that has a dispersion."
+        )
+    poisson = estimate(problem)
+    if isinstance(problem.likelihood, Wrapper) or problem.has_group:
+        negbin = fit(NegBin(link=link))
+        statistic, p = boundary_test(poisson, poisson.maximum, negbin.maximum)
+        test = f"likelihood ratio {statistic:.3g}, {format_p(p)}"
+        if p >= OVER_LEVEL:
+            return Choice(poisson, False, f"Within this model the counts show no overdispersion ({test}).")
+        reason = f"Within this model the counts are still overdispersed ({test})."
+        return Choice(negbin, not problem.has_group, reason, poisson.coefficients)
+    tests = score_tests(poisson, exact=False)
+    if tests is None:
+        return Choice(poisson, False, "The model fits every row exactly, so the dispersion cannot be tested.")
+    scores = f"score tests z = {tests.z[0]:.1f} and {tests.z[1]:.1f}"
+    if min(tests.over) < OVER_LEVEL:
+        reason = f"The counts vary more than Poisson counts do ({scores}, {format_p(min(tests.over))})."
+        negbin = fit(NegBin(link=link))
+        if negbin.maximum > poisson.maximum and negbin.family.parameters["alpha"] > 0:
+            return Choice(negbin, True, reason, poisson.coefficients)
+        reason += " The excess does not grow with the mean as a negative binomial's does."
+        return Choice(fit(QuasiPoisson(link=link)), True, reason)
+    if min(tests.under) < UNDER_LEVEL:
+        reason = f"The counts vary less than Poisson counts do ({scores}, {format_p(min(tests.under))})."
+        return Choice(fit(QuasiPoisson(link=link)), True, reason)
+    return Choice(poisson, False, f"The counts vary as Poisson counts do ({scores}).")

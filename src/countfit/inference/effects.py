@@ -1,0 +1,145 @@
+"""What each coefficient compares and under what conditions, so that a sentence about it can be true."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from countfit.design.block import Block
+from countfit.design.coding import CodedTerm, Design
+from countfit.design.evaluate import numbers
+from countfit.design.formula import columns_in
+from countfit.design.sample import observations
+from countfit.design.syntax import Call, Name
+from countfit.inference.estimate import Estimate
+from countfit.inference.margins import Margins, factor_columns
+
+LOG_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
+
+
+@dataclass(frozen=True)
+class Change:
+    """`kind` is "level" (from `start` to `end`), "step" or "deviation" (of size `end`), "doubling" or "range"."""
+
+    kind: str
+    variable: str
+    end: str | float = ""
+    start: str | float = ""
+
+
+@dataclass(frozen=True)
+class Effect:
+    part: str | None  # None: the overall expected response, averaged over the rows
+    changes: tuple[Change, ...]  # none for a baseline, several for an interaction
+    conditions: tuple[tuple[str, str], ...]
+    estimate: float  # on the predictor's scale, or for part None the log of a ratio
+    lower: float
+    upper: float
+
+
+def effects(estimate: Estimate, table: pd.DataFrame, margins: Margins) -> list[Effect]:
+    found, start, curved = [], 0, dict[str, None]()
+    values = table[["estimate", "lower", "upper"]].to_numpy()
+    for part, design in estimate.model.designs.items():
+        entangled = _entangled(design)
+        for term in design.terms:
+            if entangled.keys() & set(term.variables):
+                continue
+            for column, cell in zip(term.columns, design.cells(term), strict=True):
+                if not np.isnan(values[start + column, 0]):
+                    found.append(_effect(part, design, term, cell, *values[start + column]))
+        curved |= dict.fromkeys(name for names in entangled.values() for name in names)
+        start += design.width
+    factors = factor_columns(estimate.model)
+    return found + [
+        e for name in curved if name not in factors for e in _across_range(estimate, margins, name)
+    ]
+
+
+def _entangled(design: Design) -> dict[str, list[str]]:
+    """Variables whose coefficients cannot be read one by one, such as x beside I(x^2), with their columns."""
+    sources = {name: columns_in([node]) for name, node in design.formula.variables.items()}
+    uses = Counter(column for columns in sources.values() for column in columns)
+    return {
+        name: columns
+        for name, columns in sources.items()
+        if any(uses[column] > 1 for column in columns)
+        or (name not in design.levels and len(design.means[name]) > 1)
+    }
+
+
+def _effect(
+    part: str,
+    design: Design,
+    term: CodedTerm,
+    cell: tuple[int, ...],
+    value: float,
+    lower: float,
+    upper: float,
+) -> Effect:
+    changes, conditions, factor = [], {}, 1.0
+    for name, skip, place in zip(term.variables, term.skipped, cell, strict=True):
+        if name not in design.levels:
+            change, step = _numeric_change(design, name)
+            changes.append(change)
+            factor *= step
+        elif skip:
+            changes.append(
+                Change("level", name, design.levels[name].names[place], design.levels[name].names[0])
+            )
+        else:
+            conditions[name] = design.levels[name].names[place]
+    compared = {name for name in term.variables if name not in conditions}
+    for other in design.terms:
+        if compared <= set(other.variables):
+            for name in other.variables:
+                if name not in term.variables:
+                    conditions[name] = design.levels[name].names[0] if name in design.levels else "0"
+    size = max(abs(value), abs(upper - lower) / 4)
+    if len(changes) == 1 and changes[0].kind == "step" and 0 < size < np.inf and not 0.005 < size < 5:
+        factor = 10.0 ** np.floor(
+            np.log10((0.3 if size < 1 else 3) / size)
+        )  # a step that shows in three digits
+        changes[0] = replace(changes[0], end=factor)
+    return Effect(
+        part, tuple(changes), tuple(conditions.items()), value * factor, lower * factor, upper * factor
+    )
+
+
+def _numeric_change(design: Design, name: str) -> tuple[Change, float]:
+    node = design.formula.variables[name]
+    if (
+        isinstance(node, Call)
+        and len(node.arguments) == 1
+        and not node.options
+        and isinstance(node.arguments[0], Name)
+    ):
+        if node.function in LOG_BASES:
+            return Change("doubling", node.arguments[0].name), np.log(2) / np.log(LOG_BASES[node.function])
+        if node.function == "scale":
+            return Change("deviation", node.arguments[0].name, design.states[node.label]["scale"]), 1.0
+    return Change("step", name, 1.0), 1.0
+
+
+def _across_range(estimate: Estimate, margins: Margins, name: str) -> list[Effect]:
+    """A curve has no single ratio, so compare its quartiles."""
+    stride = max(estimate.nobs / 10_000, 1.0)
+
+    def values(block: Block) -> np.ndarray:
+        return numbers(Name(name), observations(block, stride).frame, {})
+
+    quartiles = estimate.rows.gather(
+        values, lambda found: np.quantile(np.concatenate(found), [0.25, 0.5, 0.75])
+    )
+    digits = 2 - int(np.floor(np.log10(np.ptp(quartiles) or 1.0)))
+    points = sorted({round(float(value), digits) for value in quartiles})
+    found = []
+    for low, high in pairwise(points):
+        ratio = margins.contrast({name: high}, {name: low}).loc["ratio", ["estimate", "lower", "upper"]]
+        if (ratio > 0).all():
+            found.append(
+                Effect(None, (Change("range", name, high, low),), (), *np.log(ratio.to_numpy(float)))
+            )
+    return found

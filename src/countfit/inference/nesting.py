@@ -1,0 +1,106 @@
+"""Whether two fits can be compared by their likelihoods, and whether one is a special case of the other."""
+
+from functools import partial
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.design.block import Block
+from countfit.design.model import Model
+from countfit.design.spec import DISPERSION, MEAN, ZERO
+from countfit.engine.layout import Layout
+from countfit.engine.search import has_poisson_limit
+from countfit.errors import CountfitError
+from countfit.families import DispersedFamily, Poisson, Wrapper
+from countfit.inference.estimate import Estimate
+
+
+def same_rows(first: Estimate, second: Estimate) -> bool:
+    one, other = first.model.census, second.model.census
+    totals = [(census.count, census.weight, census.response, census.signature) for census in (one, other)]
+    if not np.allclose(*totals, rtol=1e-11, atol=0):
+        return False
+    dropped = [sum(census.dropped.values()) for census in (one, other)]
+    if not dropped[0] or dropped[0] != dropped[1] or first.working is None or second.working is None:
+        return True
+    # As many rows were dropped from each, with the same totals. They may still be different rows.
+    return (
+        len({each.rows.sum(lambda block: int(block.frame.positions.sum())) for each in (first, second)}) == 1
+    )
+
+
+def boundary_count(small: Estimate, large: Estimate) -> int:
+    """How many of the larger model's parameters the smaller puts at the edge of their range."""
+    inner, outer, edges = small.asked.family, large.asked.family, 0
+    if inner != outer:
+        is_free = isinstance(outer, DispersedFamily) and outer.given is None
+        if not (is_free and inner.link == outer.link and type(inner) in (Poisson, type(outer))):
+            raise _not_nested(
+                f"{inner.name} ({inner.link.name} link) is not a special case of {outer.name} ({outer.link.name} link)"
+            )
+        edges += type(inner) is Poisson and has_poisson_limit(outer)
+    wrappers = [type(each.asked) if isinstance(each.asked, Wrapper) else None for each in (small, large)]
+    if wrappers[0] != wrappers[1]:
+        if wrappers[0] or not (isinstance(large.asked, Wrapper) and large.asked.is_mixture):
+            raise _not_nested("they treat zeros differently")
+        if large.model.designs[ZERO].terms:
+            raise CountfitError(
+                "With no inflation, the zero part's slopes mean nothing, so the likelihood ratio has no known "
+                "distribution. Test inflation='~ 1', or compare by AIC."
+            )
+        edges += 1
+    groups = [each.model.spec.formula.group for each in (small, large)]
+    if groups[0] is not None and groups[0] != groups[1]:
+        raise _not_nested("only the smaller has that random intercept")
+    for part in (MEAN, ZERO, DISPERSION):
+        if part in small.model.designs and not _is_spanned(small.model, large, part):
+            raise _not_nested("the larger lacks some of the smaller's terms, or has another offset")
+    return edges + (groups[0] != groups[1])
+
+
+def _not_nested(reason: str) -> CountfitError:
+    return CountfitError(f"The models are not nested: {reason}. Compare them by AIC with countfit.compare.")
+
+
+def _is_spanned(small: Model, large: Estimate, part: str) -> bool:
+    """Whether the larger model's columns can give an arbitrary predictor of the smaller."""
+    inner, outer = small.spec.formulas[part], large.model.spec.formulas.get(part)
+    if outer is None:
+        return not inner.terms
+    same_offset = part != MEAN or (small.spec.exposures, small.spec.offsets) == (
+        large.model.spec.exposures,
+        large.model.spec.offsets,
+    )
+    terms = [{frozenset(term) for term in formula.terms} for formula in (inner, outer)]
+    if (
+        same_offset
+        and terms[0] <= terms[1]
+        and set(inner.absorbed) <= set(outer.absorbed)
+        and inner.intercept <= outer.intercept
+    ):
+        return True
+    problem = large.base
+    layout = Layout.of([part], problem.model, False)
+    own = Layout.of([part], small, False)
+    mix = np.random.default_rng(0).uniform(0.5, 1.5, own.size)
+
+    def left_over(coefficients: Array, block: Block) -> tuple[float, Array]:
+        encoded = small.encode(block.frame)
+        sizes = np.maximum(1.0, abs(small.basis(part).hidden))
+        target = encoded.combine(part, mix[: own.width] / sizes, own.effects(mix))
+        target = target + (encoded.offset if part == MEAN and encoded.offset is not None else 0.0)
+        left = block.spread(
+            target - block.predictor(part, coefficients[: layout.width], layout.effects(coefficients))
+        )
+        return left @ left, np.concatenate(
+            [layout.totals(block, [left]), *(f.totals(left) for f in block.effects)]
+        )
+
+    try:
+        solve, coefficients, squares = problem.gram(part, lambda _: 1.0).solver(), np.zeros(layout.size), []
+        for _ in range(5):
+            left, pull = problem.rows.sum(partial(left_over, coefficients))
+            coefficients, squares = coefficients + solve(pull), [*squares, left]
+    except (KeyError, CountfitError):  # the larger model's data lack the smaller's columns or levels
+        return False
+    return bool(min(squares) <= 1e-14 * squares[0])

@@ -1,0 +1,194 @@
+"""What a user should be told about an estimate, in plain words."""
+
+from functools import partial
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.design.block import Block
+from countfit.design.coding import Design
+from countfit.design.spec import DISPERSION, MEAN
+from countfit.errors import listing, plural
+from countfit.families import DispersedFamily, Poisson, Wrapper
+from countfit.inference.choice import format_p
+from countfit.inference.estimate import Coefficients, Estimate
+from countfit.inference.overdispersion import against_negbin, score_tests
+
+SMALL_GROUPS = 20  # rows for each absorbed effect, below which the negative binomial is biased
+CONTRADICTED = 0.01
+
+
+def estimate_notes(estimate: Estimate) -> list[str]:
+    notes = [*_aliased(estimate), *_separated(estimate), *_boundaries(estimate)]
+    if estimate.model.absorbed and isinstance(estimate.family, DispersedFamily):
+        per_effect = estimate.nobs / estimate.fitted.layout.effect_count
+        if per_effect < SMALL_GROUPS:
+            notes.append(
+                f"With {per_effect:.1f} rows for each absorbed effect, the negative binomial is biased: theta "
+                "comes out too large, and the coefficients can shift. Poisson with clustered errors has no such bias."
+            )
+    if not estimate.family.is_glm:
+        fitted = estimate.fitted
+        gap = max(
+            estimate.rows.sum(lambda b: [fitted.likelihood.family.normalising_gap(fitted.predictors(b))])
+        )
+        if gap > 1e-3:
+            notes.append(
+                f"At this underdispersion the probabilities miss a sum of one by up to {gap:.1%}. Quantiles "
+                "and draws are normalised; the likelihood is not. Consider family='compois'."
+            )
+    return notes
+
+
+def _aliased(estimate: Estimate) -> list[str]:
+    coefficients = estimate.coefficients
+    names = [name for name, aliased in zip(coefficients.names, coefficients.aliased, strict=True) if aliased]
+    if not names:
+        return []
+    source = "the absorbed effects or earlier columns" if estimate.model.absorbed else "earlier columns"
+    return [
+        f"Aliased, so left out with no estimate: {listing(names, 20)}. In the rows used, "
+        f"{'it is' if len(names) == 1 else 'each is'} constant, empty or a combination of {source}."
+    ]
+
+
+def _pinned_counts(design: Design, part: str, block: Block) -> dict[tuple[str | None, int], Array]:
+    """Observations at each limit, in all and for each level of each factor."""
+    pins = block.pins[part]
+    repeats = np.ones(len(block)) if block.frequency is None else block.frequency
+    counts = {(None, sign): np.array([repeats @ (pins == sign)]) for sign in (-1, 1)}
+    for name in filter(design.levels.__contains__, design.formula.variables):
+        codes, size = design.values(name, block.frame), len(design.levels[name])
+        counts |= {(name, sign): np.bincount(codes, repeats * (pins == sign), size) for sign in (-1, 1)}
+    return counts
+
+
+def _limit_phrase(estimate: Estimate, part: str, sign: int) -> str:
+    asked, family = estimate.asked, estimate.family
+    if part == MEAN:
+        shifted = isinstance(asked, Wrapper) and not asked.is_mixture
+        return "only events" if sign > 0 else "no count above 1" if shifted else "no events"
+    if part == DISPERSION:
+        assert isinstance(family, DispersedFamily)
+        if np.sign(family.poisson_at) == sign:
+            return "no overdispersion"
+        return f"a {family.parameter} of {'infinity' if sign * family.exponent > 0 else 'zero'}"
+    assert isinstance(asked, Wrapper)
+    return f"a probability of {asked.event} of exactly {'one' if sign > 0 else 'zero'}"
+
+
+def _separated(estimate: Estimate) -> list[str]:
+    notes, coefficients = [], estimate.coefficients
+    for part in {step.part: None for step in estimate.model.steps if hasattr(step, "direction")}:
+        if part not in estimate.model.designs:
+            continue
+        design, facts = estimate.model.designs[part], []
+        counts = estimate.rows.sum(partial(_pinned_counts, design, part))
+        own = [
+            (n, v)
+            for n, p, v, a in zip(*coefficients[:3], coefficients.aliased, strict=True)
+            if p == part and not a
+        ]
+        for sign in (-1, 1):
+            phrase, total = _limit_phrase(estimate, part, sign), counts[None, sign][0]
+            levels = [
+                (
+                    f"{name} level {levels.names[k]} has {phrase} in {plural(levels.counts[k], 'row')}",
+                    levels.counts[k],
+                )
+                for name, levels in design.levels.items()
+                if (name, sign) in counts and total < estimate.nobs
+                for k in np.flatnonzero(counts[name, sign] == levels.counts)
+            ]
+            facts += [fact for fact, _ in levels]
+            if total == estimate.nobs:
+                facts.append(f"every row has {phrase}")
+            elif total > sum(rows for _, rows in levels):
+                facts.append(
+                    f"a combination of the predictors singles out {plural(total, 'row')} with {phrase}"
+                )
+        infinite = [f"{name} is {value:+}" for name, value in own if np.isinf(value)]
+        lost = [name for name, value in own if np.isnan(value)]
+        note = f"Separation: {listing(facts, 10)}."
+        note += f" So {listing(infinite, 10)}." if infinite else ""
+        note += f" Nothing determines {listing(lost, 10)}." if lost else ""
+        notes.append(note + " The other estimates and the predictions are the right limits.")
+    return notes
+
+
+def _boundaries(estimate: Estimate) -> list[str]:
+    notes, family, fitted = [], estimate.family, estimate.fitted
+    if isinstance(family, DispersedFamily) and DISPERSION in estimate.asked.parts:
+        if not isinstance(fitted.likelihood.family, DispersedFamily):
+            notes.append(
+                f"{family.parameter} is {'infinite' if family.given else 'zero'}: these counts are not "
+                "overdispersed; this is the Poisson fit."
+            )
+        elif family.given in (0, np.inf):
+            notes.append(
+                f"{family.parameter} is {family.given:g}, the end of its range. Another family may fit better."
+            )
+    if fitted.edge is not None:
+        notes.append(
+            "The maximum is on the boundary: some rows have a fitted mean of exactly zero. Errors are "
+            "approximate there, and take those rows to share half an event."
+        )
+    if fitted.layout.has_group and not fitted.parameters[-1]:
+        notes.append(
+            "The groups' standard deviation is zero: they differ no more than chance would make them."
+        )
+    if estimate.ridge is not None:
+        coefficients = estimate.coefficients
+        moves = abs(np.nan_to_num(coefficients.transform) @ estimate.ridge[: coefficients.transform.shape[1]])
+        names = [name for name, move in zip(coefficients.names, moves, strict=True) if move > 1e-3]
+        if isinstance(family, DispersedFamily) and DISPERSION in fitted.layout.spans:
+            names += [family.parameter] * bool(
+                abs(estimate.ridge[fitted.layout.spans[DISPERSION]]).max(initial=0) > 1e-3
+            )
+        notes.append(
+            f"No finite maximum: the likelihood levels off as {listing(names, 10)} run off together, so "
+            "their values mean nothing. The other estimates and the predicted responses are at their limits."
+        )
+    return notes
+
+
+def contradiction_notes(estimate: Estimate, is_robust: bool) -> list[str]:
+    """For a family that the user named: say so if the data disagree with it."""
+    if type(estimate.asked.family) is not Poisson or (is_robust and estimate.model.absorbed):
+        return []
+    if not estimate.fitted.is_glm:
+        statistic, p = against_negbin(estimate)
+        direction, test = "overdispersed", f"likelihood ratio {statistic:.3g}, {format_p(p)}"
+    elif tests := score_tests(estimate, exact=False):
+        p, direction = tests.p, "overdispersed" if tests.is_over else "underdispersed"
+        test = f"Pearson's ratio {estimate.dispersion:.3g}; score tests, {format_p(p)}"
+    else:
+        return []
+    if p >= CONTRADICTED:
+        return []
+    note = f"The data contradict the Poisson: the counts are {direction} ({test})."
+    if is_robust:
+        return [
+            note + " The robust errors allow for that; probabilities and intervals for new counts do not."
+        ]
+    size = "small" if direction == "overdispersed" else "large"
+    return [note + f" The errors and p-values are too {size}; family='auto' allows for that."]
+
+
+def movement_notes(estimate: Estimate, poisson: Coefficients, errors: Array) -> list[str]:
+    """Say where the chosen family moves an estimate by over a tenth of its size and half its error."""
+    coefficients = estimate.coefficients
+    with np.errstate(invalid="ignore"):
+        gap = abs(coefficients.values - poisson.values)
+        moved = (gap > 0.5 * errors) & (gap > 0.1 * np.maximum(abs(poisson.values), abs(coefficients.values)))
+    changes = [
+        f"{coefficients.names[k]} from {poisson.values[k]:.3g} to {coefficients.values[k]:.3g}"
+        for k in np.flatnonzero(moved)
+        if coefficients.names[k] != "Intercept"
+    ]
+    if not changes:
+        return []
+    return [
+        f"The choice of family matters: against the Poisson fit, it moves the coefficient of {listing(changes)}. "
+        "The Poisson gives large counts more weight."
+    ]

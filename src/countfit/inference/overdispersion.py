@@ -1,0 +1,98 @@
+"""Tests of the Poisson's variance.
+
+The two score tests weigh e = (y - mu)^2 - y + h mu by 1 (Dean's test, against a quadratic variance)
+and by 1/mu (against a linear one). Under the Poisson, e has variance 2 mu^2 and third cumulant
+8 mu^3 + 4 mu^2, and the p-values allow for that skew.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.design.block import Block
+from countfit.engine.search import poisson_version
+from countfit.engine.solve import solve
+from countfit.families import NegBin
+from countfit.inference.estimate import Estimate
+from countfit.inference.fitted import Fitted
+from countfit.inference.tails import on_boundary, skewed_upper
+
+LEAST_MEAN = 0.02  # the linear test weighs no row more than one of this mean, or single rows would rule it
+
+
+@dataclass(frozen=True)
+class ScoreTests:
+    z: tuple[float, float]  # quadratic, linear
+    over: tuple[float, float]  # one-sided p-values
+    under: tuple[float, float]
+    correlation: float
+
+    @property
+    def is_over(self) -> bool:
+        return min(self.over) <= min(self.under) or min(self.over) < 0.01
+
+    @property
+    def statistic(self) -> float:
+        return max(self.z) if self.is_over else min(self.z)
+
+    @property
+    def p(self) -> float:
+        """Both tests and both directions at one level. The more alike the tests, the less they count twice."""
+        tests = 1 + np.sqrt(max(1 - self.correlation**2, 0.0))
+        return float(min(2 * tests * min(*self.over, *self.under), 1.0))
+
+
+def score_tests(estimate: Estimate, exact: bool = True) -> ScoreTests | None:
+    """For a Poisson fit; None if it has no residual degrees of freedom.
+
+    Unless `exact`, large tables take the small leverage term from every 16th row.
+    """
+    if estimate.df_resid < 1:
+        return None
+    stride = 1 if exact or estimate.nobs < 50_000 else 16
+    sums = estimate.rows.sum(partial(_score_sums, estimate.fitted, estimate.information.inverse, stride))
+    (totals, variances, thirds), shared = sums[:3], sums[3, 0]
+    z, skews = totals / np.sqrt(variances), thirds / variances**1.5
+    over = [skewed_upper(*pair) for pair in zip(z, skews, strict=True)]
+    under = [skewed_upper(*pair) for pair in zip(-z, -skews, strict=True)]
+    correlation = shared / np.sqrt(variances[0] * variances[1])
+    return ScoreTests(
+        (float(z[0]), float(z[1])), (over[0], over[1]), (under[0], under[1]), float(correlation)
+    )
+
+
+def _score_sums(fitted: Fitted, inverse: Array, stride: int, block: Block) -> Array:
+    y, mean = block.y.values, fitted.likelihood.mean(fitted.predictors(block))
+    rows = np.flatnonzero(block.frame.positions % stride == 0) if stride > 1 else slice(None)
+    some = block if isinstance(rows, slice) else block.take(rows)
+    excess = (y - mean) ** 2 - y
+    excess[rows] += stride * mean[rows] * fitted.leverage(some, inverse, fitted.derivatives(some))
+    weights = np.ones((2, len(block))) if block.weights is None else np.tile(block.weights, (2, 1))
+    weights[1] /= np.maximum(mean, LEAST_MEAN)
+    repeated = weights if block.frequency is None else weights * block.frequency
+    squared, variance = repeated * weights, 2 * mean**2
+    thirds = (squared * weights) @ (variance * (4 * mean + 2))
+    return np.array([repeated @ excess, squared @ variance, thirds, (repeated * weights[::-1]) @ variance])
+
+
+def boundary_test(estimate: Estimate, smaller: float, larger: float) -> tuple[float, float]:
+    """The likelihood ratio of two maxima, and its halved p-value. The scale of any weights is taken out."""
+    census = estimate.model.census
+    statistic = max(2 * (larger - smaller) * census.count / census.weight, 0.0)
+    return statistic, on_boundary(statistic)
+
+
+def against_negbin(estimate: Estimate) -> tuple[float, float]:
+    """A fit with Poisson counts against the same model with negative binomial ones."""
+    negbin = estimate.asked.with_family(NegBin(link=estimate.family.link))
+    return boundary_test(estimate, estimate.maximum, solve(estimate.base.using(negbin)).value)
+
+
+def against_poisson(estimate: Estimate) -> tuple[float, float]:
+    return boundary_test(estimate, solve(poisson_version(estimate.base)).value, estimate.maximum)
+
+
+def against_no_grouping(estimate: Estimate) -> tuple[float, float]:
+    return boundary_test(estimate, solve(replace(estimate.base, has_group=False)).value, estimate.maximum)

@@ -1,0 +1,172 @@
+"""Profile-likelihood limits: where the rise in deviance reaches its critical value."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.data.table import Blocks
+from countfit.design.basis import Step
+from countfit.design.block import Block
+from countfit.engine.linear import Information
+from countfit.engine.newton import Point, Stop, maximize
+from countfit.engine.problem import Problem
+from countfit.inference.estimate import Estimate
+
+MOST_CELLS = 200_000  # observations times coefficients, for profiles by default
+MOST_COEFFICIENTS = 60
+FARTHEST = 60.0  # on the predictor's scale; a profile that is still flat there has no limit
+
+
+def is_affordable(estimate: Estimate) -> bool:
+    width = len(estimate.coefficients.names)
+    return width <= MOST_COEFFICIENTS and estimate.nobs * width <= MOST_CELLS and not estimate.model.absorbed
+
+
+@dataclass
+class _Profile:
+    """The likelihood maximised over everything but `contrast @ parameters`."""
+
+    problem: Problem
+    top: Point
+    information: Information
+    contrast: Array
+    scale: float
+    is_regular: bool  # a finite maximum, near which its information is a good guide
+    moves_others: bool = True
+
+    def __post_init__(self) -> None:
+        spread = self.information.inverse @ self.contrast
+        self.error = float(np.sqrt(self.contrast @ spread * self.scale))
+        self.tangent = spread / (self.contrast @ spread)
+        effects = self.information.absorbed_share(self.tangent)
+        self.tangent = self.tangent if effects is None else np.concatenate([self.tangent, effects])
+        self.precision = self.problem.precision._replace(gain=1e-9, drift=1e-6, unit=self.scale)
+        self.reach = float(abs(self.tangent * self.precision.scales).max())
+        pivot = np.argmax(abs(self.contrast * self.tangent[: len(self.contrast)]))
+        free = np.eye(len(self.contrast))
+        free[pivot] = -self.contrast / self.contrast[pivot]
+        self.free = np.delete(free, pivot, axis=1)
+
+    def at(self, start: Array) -> tuple[Array, float, float] | None:
+        """The parameters, the fall in log-likelihood and its slope; None where there is no such fit."""
+        if not self.moves_others:
+            point = self.problem.evaluate(start, 1)
+            return start, self.top.value - point.value, -float(point.gradient @ self.tangent)
+        guess = self.information if self.is_regular else None
+        climb = maximize(
+            self.problem.evaluate,
+            start,
+            self.precision,
+            guess=guess,
+            thrifty=self.is_regular,
+            exact_end=False,
+            free=self.free,
+        )
+        if climb.stop is Stop.FAILED:
+            return None
+        return climb.parameters, self.top.value - climb.value, -float(climb.point.gradient @ self.tangent)
+
+    def limit(self, side: int, target: float) -> float:
+        """Newton's method on the signed root of the deviance, kept inside a bracket."""
+        inside, outside, parameters, here = 0.0, np.inf, self.top.parameters, 0.0
+        distance = min(target * self.error, 4 / self.reach)
+        for _ in range(80):
+            found = self.at(parameters + side * (distance - here) * self.tangent)
+            following = np.nan
+            if found is None or not np.isfinite(found[1]):
+                outside = distance
+            else:
+                root = np.sqrt(max(2 * found[1] / self.scale, 0.0))
+                if root < 2 * target:
+                    parameters, here = found[0], distance
+                if side * found[2] > 0 and root > 1e-3:
+                    following = distance + (target - root) * root * self.scale / (side * found[2])
+                    if abs(root - target) < 2e-4:
+                        return float(
+                            self.contrast @ self.top.parameters[: len(self.contrast)] + side * following
+                        )
+                inside, outside = (distance, outside) if root < target else (inside, distance)
+            if np.isinf(outside):
+                if inside * self.reach > FARTHEST and (self.is_regular or inside * self.reach > 1e6):
+                    return side * np.inf
+                distance = following if distance < following < 2 * distance else 2 * distance
+            elif outside - inside < 1e-9 * outside:
+                return np.nan
+            else:
+                distance = following if inside < following < outside else (inside + outside) / 2
+        return np.nan
+
+
+def _in_one_place(
+    problem: Problem, choose: Callable[[Block], Block], use: Callable[[Problem], Array]
+) -> Array:
+    """Profiles take many passes over few rows, so the rows are brought together first."""
+    if problem.rows.in_memory and choose is _whole:
+        return use(problem)
+    bare = replace(problem, rows=Blocks([]))
+    return problem.rows.gather(
+        choose, lambda blocks: use(replace(bare, rows=Blocks([b for b in blocks if len(b)])))
+    )
+
+
+def _whole(block: Block) -> Block:
+    return block
+
+
+def profile_limits(estimate: Estimate, contrasts: Array, target: float, scale: float) -> Array:
+    """A lower and an upper limit for each contrast; NaN where the profile cannot be followed."""
+    parameters, information = estimate.fitted.parameters, estimate.information
+    barrier = 1e-11 * estimate.family.needs_positive_predictor
+
+    def use(problem: Problem) -> Array:
+        top = problem.evaluate(parameters, 1)
+        profiles = (_Profile(problem, top, information, contrast, scale, True) for contrast in contrasts)
+        return np.array([[profile.limit(side, target) for side in (-1, 1)] for profile in profiles]).reshape(
+            -1, 2
+        )
+
+    problem = replace(estimate.problem, barrier=barrier)
+    if problem.rows.in_memory or is_affordable(estimate):
+        return _in_one_place(problem, _whole, use)
+    return use(problem)
+
+
+def one_sided_limits(estimate: Estimate, target: float, scale: float) -> Array:
+    """The finite end for each infinite coefficient. In large problems the other coefficients stay put."""
+    coefficients, solution = estimate.coefficients, estimate.solution
+    limits = np.full(len(coefficients.names), np.nan)
+    if estimate.problem and (solution is None or solution.before_pins is None):
+        return limits
+    assert solution is not None and solution.before_pins is not None
+    drifted, parameters = solution.before_pins
+    information, small = drifted.evaluate(parameters, 2).information, is_affordable(estimate)
+    assert information is not None
+    contrasts, start = {}, 0
+    for part, design in estimate.model.designs.items():
+        for column in np.flatnonzero(np.isinf(coefficients.values[start : start + design.width])):
+            if part in drifted.layout.spans:
+                contrast = contrasts[start + column] = np.zeros(len(information.matrix))
+                contrast[drifted.layout.spans[part]] = drifted.model.basis(part).transform[column]
+        start += design.width
+
+    def use(problem: Problem) -> Array:
+        top = problem.evaluate(parameters, 1)
+        for place, contrast in contrasts.items():
+            profile = _Profile(problem, top, information, contrast, scale, False, moves_others=small)
+            limits[place] = profile.limit(-int(np.sign(coefficients.values[place])), target)
+        return limits
+
+    later = solution.problem.model.steps[len(drifted.model.steps) :]
+    drifted.precision  # noqa: B018  (measured on all the rows, before only some are taken)
+    whole = small or drifted.has_group
+    return _in_one_place(drifted, _whole if whole else partial(_pinned_rows, later), use)
+
+
+def _pinned_rows(steps: tuple[Step, ...], block: Block) -> Block:
+    pinned = block
+    for step in steps:
+        pinned = step.on_block(pinned)
+    return block.take(np.flatnonzero(np.any([*pinned.pins.values()], axis=0)))

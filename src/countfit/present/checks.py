@@ -1,0 +1,80 @@
+"""The checks of a model, as a mapping that prints as a report."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from countfit.diagnostics.check import NOTHING_TO_DO, Check
+from countfit.errors import suggest
+from countfit.present.document import Content, Document, Heading, Lines, Shown, number, p_equals
+
+
+class Checks(Shown, Mapping[str, Check]):
+    """Checks by name: "dispersion", "zeros", "fit", "outliers", "curvature" and "omitted"."""
+
+    def __init__(self, checks: Mapping[str, Check]) -> None:
+        self._checks = checks
+
+    def __getitem__(self, name: str) -> Check:
+        if name not in self._checks:
+            raise KeyError(f"There is no check {name!r}. {suggest(name, self._checks, 'checks')}")
+        return self._checks[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._checks)
+
+    def __len__(self) -> int:
+        return len(self._checks)
+
+    def table(self) -> pd.DataFrame:
+        fields = ("statistic", "p", "fired", "reading", "next_step", "method")
+        rows = [[getattr(check, field) for field in fields] for check in self.values()]
+        return pd.DataFrame(rows, pd.Index(list(self), name="check"), list(fields))
+
+    def document(self) -> Document:
+        contents: list[Content] = []
+        for name, check in self.items():
+            verdict = "not tested" if math.isnan(check.p) else "PROBLEM" if check.fired else "ok"
+            figures = (
+                ""
+                if math.isnan(check.p)
+                else f" (statistic {number(check.statistic, 3)}, {p_equals(check.p)})"
+            )
+            lines = [check.reading, *[f"Next: {check.next_step}"] * (check.next_step != NOTHING_TO_DO)]
+            lines += [f"Test: {check.method}."] * bool(check.method) + beside(check.details)
+            contents += [Heading(f"{name}: {verdict}{figures}"), Lines(lines, bullets=True)]
+        return Document(contents)
+
+
+def beside(details: Mapping[str, Any]) -> list[str]:
+    """The classical figures, each marked with how far it can be trusted."""
+    lines = []
+    if "raw_mean" in details:
+        mean, variance, ratio = (number(details[f"raw_{key}"], 3) for key in ("mean", "variance", "ratio"))
+        lines.append(
+            f"Descriptive only, as it ignores the predictors: mean {mean}, variance {variance}, ratio {ratio}."
+        )
+        figures = [f"Pearson's ratio {number(details['pearson_ratio'], 3)}"]
+        if "pearson_p" in details:
+            figures[0] += f" (chi-squared {p_equals(details['pearson_p'])}; unreliable for rare events)"
+        if not math.isnan(details["deviance_ratio"]):
+            figures.append(f"deviance over df {number(details['deviance_ratio'], 3)}")
+        for kind in ("linear", "quadratic"):
+            if f"cameron_trivedi_{kind}_z" in details:
+                z, p = (details[f"cameron_trivedi_{kind}_{key}"] for key in "zp")
+                figures.append(f"Cameron-Trivedi {kind} z = {number(z, 3)} ({p_equals(p)})")
+        if "lr_p" in details:
+            test = f"{number(details['lr_statistic'], 3)} (halved {p_equals(details['lr_p'])})"
+            figures.append(f"likelihood ratio of Poisson against negative binomial {test}")
+        lines.append(f"Beside it: {'; '.join(figures)}.")
+    if not math.isnan(details.get("classical_p", math.nan)):
+        figure = f"Deviance {number(details['deviance'])} on {details['df']:,} df"
+        caveat = "which is not valid here: it needs Poisson means above 5 and a modest number of rows"
+        lines.append(
+            f"{figure}."
+            if details["classical_is_valid"]
+            else f"{figure} gives {p_equals(details['classical_p'])} by chi-squared, {caveat}."
+        )
+    return lines

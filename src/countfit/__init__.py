@@ -9,13 +9,23 @@ from typing import TYPE_CHECKING, Any
 from countfit.errors import ConvergenceError, CountfitError
 
 if TYPE_CHECKING:
-    from countfit import datasets, families
-    from countfit.comparison import compare, compare_families, lr_test
-    from countfit.data.files import read
-    from countfit.data.threads import set_threads
-    from countfit.families import NegBin
-    from countfit.fitting import fit
-    from countfit.result import Fit
+    from countfit import datasets as datasets
+    from countfit import families as families
+    from countfit.comparison import compare as compare
+    from countfit.comparison import compare_families as compare_families
+    from countfit.comparison import lr_test as lr_test
+    from countfit.data.files import read as read
+    from countfit.data.threads import set_threads as set_threads
+    from countfit.distributions import NegativeBinomial as NegativeBinomial
+    from countfit.distributions import Poisson as Poisson
+    from countfit.distributions import plot_distributions as plot_distributions
+    from countfit.families import NegBin as NegBin
+    from countfit.fitting import fit as fit
+    from countfit.plotting import plot as plot
+    from countfit.result import Fit as Fit
+    from countfit.simulation import power as power
+    from countfit.simulation import simulate as simulate
+    from countfit.storage import load as load
 
 __version__ = "0.1.0"
 
@@ -23,28 +33,22 @@ _MODULES = ("datasets", "families")
 _HOMES = {
     "Fit": "result",
     "NegBin": "families",
+    "NegativeBinomial": "distributions",
+    "Poisson": "distributions",
     "compare": "comparison",
     "compare_families": "comparison",
     "fit": "fitting",
+    "load": "storage",
     "lr_test": "comparison",
+    "plot": "plotting",
+    "plot_distributions": "distributions",
+    "power": "simulation",
     "read": "data.files",
     "set_threads": "data.threads",
+    "simulate": "simulation",
 }
 
-__all__ = [
-    "ConvergenceError",
-    "CountfitError",
-    "Fit",
-    "NegBin",
-    "compare",
-    "compare_families",
-    "datasets",
-    "families",
-    "fit",
-    "lr_test",
-    "read",
-    "set_threads",
-]
+__all__ = ["ConvergenceError", "CountfitError", *_MODULES, *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +28,9 @@ from countfit.inference.term_tests import anova
 from countfit.present import printout, sentences
 from countfit.present.checks import Checks
 from countfit.present.document import Document, Lines, Shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Fit(Shown):
@@ -153,7 +158,12 @@ class Fit(Shown):
     def notes(self) -> list[str]:
         """What was dropped, aliased, separated, chosen or doubtful."""
         estimate, poisson = self._estimate, self._choice.poisson
-        found = [*self._data_notes, self.choice_note, *notes.estimate_notes(estimate), *self._errors.notes]
+        found = [
+            *self._data_notes,
+            self.choice_note,
+            *notes.estimate_notes(estimate, bool(self.reason)),
+            *self._errors.notes,
+        ]
         if poisson is not None:
             found += notes.movement_notes(estimate, poisson, self.se.to_numpy())
         if not self.reason:
@@ -343,3 +353,23 @@ class Fit(Shown):
         columns = self._source.names if self._source and self._source.in_memory else None
         compute = partial(run_checks, self._estimate, self._errors.is_robust, columns, require_seed(seed))
         return Checks(self._remember(("check", seed), compute))
+
+    # These three import on first use, since matplotlib and jinja2 take half a second to load.
+
+    def plot(self, kind: str = "diagnostics", *, ax: Any = None, **options: Any) -> "Figure":
+        """Draw one of the plots that `countfit.plotting.KINDS` names, and return its figure."""
+        from countfit.plotting import plot
+
+        return plot(self, kind=kind, ax=ax, **options)
+
+    def report(self, path: str | PathLike[str], **options: Any) -> Path:
+        """Write one self-contained HTML file."""
+        from countfit.reporting import write_report
+
+        return write_report(self, path, **options)
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write the model, without the data, as JSON. `countfit.load` reads it."""
+        from countfit.storage import save
+
+        return save(self, path)

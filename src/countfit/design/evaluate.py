@@ -176,7 +176,7 @@ def _call(node: Call, frame: Frame, states: States) -> Any:
         return _numeric(_evaluate(argument, frame, states), argument, frame)
 
     name = node.function.removeprefix("np.")
-    if name not in KNOWN or not node.arguments and not node.options:
+    if name not in KNOWN or (not node.arguments and not node.options):
         hint = suggest(name, filter(lambda known: known[0].isalpha(), KNOWN), "functions")
         raise CountfitError(f"{quote(node.label)} is not a function that formulas can use. {hint}")
     if name in NUMERIC_FUNCTIONS:

@@ -76,7 +76,15 @@ def check_outliers(estimate: Estimate) -> Check:
     )
     check = partial(Check, float(found[:, 4].max()), p, method=method, details=details)
     if not len(named):
-        return check("No row is a surprise under the model, and none steers it.")
+        reading, (position, *_, distance) = (
+            "No row is a surprise under the model.",
+            found[found[:, 4].argmax()],
+        )
+        if distance:
+            reading += (
+                f" The most influential is {name_rows([position])}, with Cook's distance {distance:.2f}."
+            )
+        return check(reading)
     facts = [
         f"row {position + 1:.0f} has {y:,.6g} where {mean:,.3g} is expected"
         + (f", with Cook's distance {distance:.2f}" if distance >= 0.005 else "")

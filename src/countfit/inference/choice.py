@@ -58,10 +58,12 @@ def choose(problem: Problem) -> Choice:
     if min(tests.over) < OVER_LEVEL:
         reason = f"The counts vary more than Poisson counts do ({scores}, {format_p(min(tests.over))})."
         negbin = fit(NegBin(link=link))
-        if negbin.maximum > poisson.maximum and negbin.family.parameters["alpha"] > 0:
-            return Choice(negbin, True, reason, poisson.coefficients)
-        reason += " The excess does not grow with the mean as a negative binomial's does."
-        return Choice(fit(QuasiPoisson(link=link)), True, reason)
+        if not negbin.family.parameters["alpha"]:
+            reason += (
+                " The excess does not grow with the mean, so theta is infinite: the estimates are the "
+                "Poisson's, and the robust errors allow for the excess."
+            )
+        return Choice(negbin, True, reason, poisson.coefficients)
     if min(tests.under) < UNDER_LEVEL:
         reason = f"The counts vary less than Poisson counts do ({scores}, {format_p(min(tests.under))})."
         return Choice(fit(QuasiPoisson(link=link)), True, reason)

@@ -18,8 +18,8 @@ SMALL_GROUPS = 20  # rows for each absorbed effect, below which the negative bin
 CONTRADICTED = 0.01
 
 
-def estimate_notes(estimate: Estimate) -> list[str]:
-    notes = [*_aliased(estimate), *_separated(estimate), *_boundaries(estimate)]
+def estimate_notes(estimate: Estimate, is_chosen: bool) -> list[str]:
+    notes = [*_aliased(estimate), *_separated(estimate), *_boundaries(estimate, is_chosen)]
     if estimate.model.absorbed and isinstance(estimate.family, DispersedFamily):
         per_effect = estimate.nobs / estimate.fitted.layout.effect_count
         if per_effect < SMALL_GROUPS:
@@ -116,15 +116,16 @@ def _separated(estimate: Estimate) -> list[str]:
     return notes
 
 
-def _boundaries(estimate: Estimate) -> list[str]:
+def _boundaries(estimate: Estimate, is_chosen: bool) -> list[str]:
     notes, family, fitted = [], estimate.family, estimate.fitted
     if isinstance(family, DispersedFamily) and DISPERSION in estimate.asked.parts:
-        if not isinstance(fitted.likelihood.family, DispersedFamily):
+        is_poisson = not isinstance(fitted.likelihood.family, DispersedFamily)
+        if is_poisson and not (is_chosen and fitted.is_glm):  # then the reason for the choice says it
             notes.append(
                 f"{family.parameter} is {'infinite' if family.given else 'zero'}: these counts are not "
                 "overdispersed; this is the Poisson fit."
             )
-        elif family.given in (0, np.inf):
+        elif not is_poisson and family.given in (0, np.inf):
             notes.append(
                 f"{family.parameter} is {family.given:g}, the end of its range. Another family may fit better."
             )
@@ -184,7 +185,7 @@ def movement_notes(estimate: Estimate, poisson: Coefficients, errors: Array) -> 
     changes = [
         f"{coefficients.names[k]} from {poisson.values[k]:.3g} to {coefficients.values[k]:.3g}"
         for k in np.flatnonzero(moved)
-        if coefficients.names[k] != "Intercept"
+        if coefficients.names[k] != "Intercept" and coefficients.parts[k] == MEAN
     ]
     if not changes:
         return []

@@ -72,6 +72,8 @@ def coefficient_table(estimate: Estimate, errors: Errors, level: float, interval
         columns["lower"][infinite] = np.where(values < 0, values, ends)[infinite]
         columns["upper"][infinite] = np.where(values > 0, values, ends)[infinite]
         method += "; likelihood limits for infinite estimates"
+    elif infinite.any():
+        method += "; limits for infinite estimates need the data, which a saved model does not hold"
     return labelled(columns, coefficients.names, "term", f"{percent(level)} {name}", method)
 
 

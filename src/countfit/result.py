@@ -147,6 +147,18 @@ class Fit(Shown):
         return {levels.name: len(levels) for levels in self._estimate.model.absorbed}
 
     @property
+    def prediction_columns(self) -> list[str]:
+        """The columns that new data must hold."""
+        return list(self._estimate.model.spec.prediction_columns)
+
+    @property
+    def text_columns(self) -> list[str]:
+        """The factors and groupings whose levels are text, even if some of them look like numbers."""
+        model = self._estimate.model
+        factors = [*(f for d in model.designs.values() for f in d.levels.values()), *model.groupings.values()]
+        return list(dict.fromkeys(f.name for f in factors if f.values.dtype.kind in "OU"))
+
+    @property
     def choice_note(self) -> str:
         return (
             f"Chose {self._estimate.family.name} with {self._errors.method}. {self.reason}"

@@ -1,0 +1,84 @@
+"""The true values that a simulation is given: the family's parameter and the coefficients."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from math import inf, isfinite
+from numbers import Real
+from typing import Any
+
+import pandas as pd
+
+from countfit.errors import CountfitError, listing, plural, quote, suggest
+from countfit.families import FAMILIES, DispersedFamily, Family, Gaussian, NegBin
+
+
+def stated_family(family: str | Family, parameters: Mapping[str, Any], has_dispersion_part: bool) -> Family:
+    """The family with its parameter set, unless a dispersion formula gives that."""
+    if not isinstance(family, Family):
+        if not isinstance(family, str) or family not in FAMILIES:
+            known = [name for name, each in FAMILIES.items() if each.has_likelihood]
+            raise CountfitError(
+                f"family={quote(family)} cannot be simulated. {suggest(family, known, 'families')}"
+            )
+        family = FAMILIES[family]()
+    if not family.has_likelihood:
+        raise CountfitError(
+            "A quasi family has no distribution to draw from. For the same variance use family='genpois' "
+            "with phi= the dispersion, or family='negbin1' with alpha= the dispersion minus 1."
+        )
+    own = _parameter_names(family)
+    for name, value in parameters.items():
+        if name not in own:
+            takes = " or ".join(f"{each}=" for each in own) or "no parameter"
+            raise CountfitError(f"{name}= is not an option here: family={family.name!r} takes {takes}.")
+        if len(parameters) > 1 and set(parameters) <= set(own):
+            raise CountfitError("Give theta= or alpha=, not both: alpha is 1/theta.")
+        # An alpha of 0 and an infinite theta are the Poisson.
+        is_limit = isinstance(value, Real) and (name, value) in (("alpha", 0), ("theta", inf))
+        if not (is_limit or (isinstance(value, Real) and 0 < float(value) < inf)):
+            raise CountfitError(f"{name} must be a positive number, not {value!r}.")
+        setting: dict[str, Any] = {own[0]: value if name == own[0] else 1 / value if value else inf}
+        family = replace(family, **setting)
+    if isinstance(family, DispersedFamily) and (family.given is not None) == has_dispersion_part:
+        if has_dispersion_part:
+            raise CountfitError(f"dispersion= models {own[0]}, so leave out its fixed value.")
+        raise CountfitError(
+            f"family={family.name!r} needs its parameter, as in {own[0]}=2. "
+            f"The variance is {family.variance_formula}."
+        )
+    return family
+
+
+def _parameter_names(family: Family) -> list[str]:
+    if isinstance(family, NegBin):
+        return ["theta", "alpha"]
+    if isinstance(family, DispersedFamily):
+        return [family.parameter]
+    return ["sigma"] if isinstance(family, Gaussian) else []
+
+
+def stated_coefficients(given: Any, terms: Sequence[str]) -> dict[str, float]:
+    """A value for each term. Those that a mapping leaves out are zero."""
+    if isinstance(given, Mapping | pd.Series):
+        values = dict(given)
+        for name in values:
+            if name not in terms:
+                raise CountfitError(f"The model has no term {quote(name)}. {suggest(name, terms, 'terms')}")
+    else:
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            raise CountfitError(
+                "coefficients must be a dict by term, such as {'x': 0.3}, or a list in order."
+            )
+        ordered = list(given)
+        if len(ordered) != len(terms):
+            raise CountfitError(
+                f"The model has {plural(len(terms), 'coefficient')}, not {len(ordered)}: "
+                f"{listing(terms, 14)}."
+            )
+        values = dict(zip(terms, ordered, strict=True))
+    for name, value in values.items():
+        if not (isinstance(value, Real) and isfinite(value)):
+            raise CountfitError(
+                f"The coefficient of {quote(name)} must be a finite number, not {quote(value)}."
+            )
+    return {term: float(values.get(term, 0.0)) for term in terms}

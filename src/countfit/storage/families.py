@@ -1,0 +1,42 @@
+"""A family, and any zero part around it, as fields."""
+
+from typing import Any
+
+from countfit.errors import CountfitError
+from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Likelihood, Wrapper
+from countfit.families.links import link_named
+from countfit.storage.values import Fields, optional, read_number, require, write_number
+
+SCALES = {"quasipoisson": "dispersion", "gaussian": "sigma"}
+
+
+def _parameters(kind: type[Family]) -> list[str]:
+    if issubclass(kind, DispersedFamily):
+        return [kind.parameter, "standard_error"]
+    return [SCALES[kind.name]] if kind.name in SCALES else []
+
+
+def write_family(family: Family) -> Fields:
+    if FAMILIES.get(family.name) is not type(family):
+        raise CountfitError(
+            f"The family {type(family).__name__} is not countfit's, so it cannot be saved. Pickle the fit."
+        )
+    values = {name: optional(write_number, getattr(family, name)) for name in _parameters(type(family))}
+    return {"name": family.name, "link": family.link.name, **values}
+
+
+def read_family(fields: Fields) -> Family:
+    kind = FAMILIES[fields["name"]]
+    require(fields["link"] in kind.links, "the link is not the family's")
+    values: dict[str, Any] = {name: optional(read_number, fields[name]) for name in _parameters(kind)}
+    return kind(link=link_named(fields["link"]), **values)
+
+
+def write_likelihood(likelihood: Likelihood) -> Fields:
+    zeros = likelihood.name if isinstance(likelihood, Wrapper) else None
+    return {**write_family(likelihood.family), "zeros": zeros}
+
+
+def read_likelihood(fields: Fields) -> Likelihood:
+    family = read_family(fields)
+    return family if fields["zeros"] is None else WRAPPERS[fields["zeros"]](family)

@@ -1,0 +1,176 @@
+"""`CountRegressor`: countfit as a scikit-learn estimator. It needs the extra `countfit[sklearn]`."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import kl_div
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from countfit.data.arrays import Array
+from countfit.design.formula import columns_in
+from countfit.design.syntax import Name, parse
+from countfit.errors import CountfitError, quote
+from countfit.families import Family
+from countfit.fitting import fit
+
+RANK_TOLERANCE = 1e-9
+
+
+class CountRegressor(RegressorMixin, BaseEstimator):
+    """Count regression for pipelines and cross-validation. The parameters are those of `countfit.fit`.
+
+    formula: such as "~ age + region", over the columns of X; an array's are x0, x1 and so on. The
+        response is always y, and a name before "~" only labels it. By default every column is a term.
+    exposure, cluster: names of columns of X, so that they follow its rows into every fold.
+
+    After `fit`, `result_` is the `countfit.Fit`, and `intercept_` and `coef_` are its count part's estimates.
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        family: str | Family = "auto",
+        link: str | None = None,
+        exposure: str | None = None,
+        se: str | None = None,
+        cluster: str | None = None,
+        inflation: str | None = None,
+        hurdle: str | None = None,
+        dispersion: str | None = None,
+        truncated: bool = False,
+    ) -> None:
+        self.formula = formula
+        self.family = family
+        self.link = link
+        self.exposure = exposure
+        self.se = se
+        self.cluster = cluster
+        self.inflation = inflation
+        self.hurdle = hurdle
+        self.dispersion = dispersion
+        self.truncated = truncated
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` multiplies each row's log-likelihood, as `weights` does in `countfit.fit`."""
+        y = validate_data(self, y=y, y_numeric=True)
+        columns, options = self._columns(X, reset=True), self.get_params(deep=False)
+        check_consistent_length(X, y)
+        weights = _weights(sample_weight, y)
+        response, terms = self._sides(columns, weights)
+        data = {**columns, response: y}
+        if sample_weight is not None:
+            options["weights"] = _unused("sample_weight", data)
+            data[options["weights"]] = weights
+        options["formula"] = f"{Name(response).label} ~ {terms}"
+        self.result_ = fit(data=data, **options)
+        estimates = self.result_.coef[self.result_.parts[0].terms]
+        if self.formula is None and all(_is_numeric(columns[name]) for name in self._features(columns)):
+            estimates = estimates.reindex(["Intercept", *self._features(columns)])
+        estimates = estimates.fillna(0.0)  # an aliased column adds nothing to a prediction
+        self.intercept_ = float(estimates.get("Intercept", 0.0))
+        self.coef_ = estimates.drop("Intercept", errors="ignore").to_numpy(copy=True)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The expected count of each row, at its exposure."""
+        check_is_fitted(self)
+        return self.result_.predict(self._columns(X, reset=False)).to_numpy(copy=True)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """D², the share of the Poisson deviance explained beyond one rate for all rows.
+
+        The deviance is the same for every count family, so their scores compare. For "gaussian" it is R².
+        """
+        predicted, y = self.predict(X), column_or_1d(check_array(y, ensure_2d=False, dtype=float))
+        check_consistent_length(predicted, y)
+        weights, exposure = _weights(sample_weight, y), np.ones(len(y))
+        if self.exposure is not None:
+            exposure = np.asarray(self._columns(X, reset=False)[self.exposure], dtype=float)
+        if np.isnan(predicted).any():
+            raise CountfitError(
+                "Some rows have a missing predictor, so cannot be scored. Impute or drop them."
+            )
+        null = exposure * (weights @ y) / (weights @ exposure)
+        loss = (lambda a, b: (a - b) ** 2) if self.result_.family.name == "gaussian" else kl_div
+        used = weights > 0
+        own, baseline = (weights[used] @ loss(y[used], mean[used]) for mean in (predicted, null))
+        return float(1 - own / baseline) if baseline > 0 else np.nan
+
+    def _columns(self, X: Any, reset: bool) -> dict[str, Any]:
+        """A data frame's columns keep their types, so text is a factor. Anything else must be numbers."""
+        if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
+            if reset or self.formula is None:  # a formula finds its columns wherever they are
+                validate_data(self, X, reset=reset, skip_check_array=True)
+            if reset or hasattr(self, "feature_names_in_"):
+                return {name: X[name] for name in X.columns}
+        values = validate_data(self, X, reset=reset, dtype=float, ensure_min_samples=2 if reset else 1)
+        names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(values.shape[1])])
+        return dict(zip(names, values.T, strict=True))
+
+    def _features(self, columns: dict[str, Any]) -> list[str]:
+        return [name for name in columns if name not in (self.exposure, self.cluster)]
+
+    def _sides(self, columns: dict[str, Any], weights: Array) -> tuple[str, str]:
+        """The response's name and the terms."""
+        if self.formula is None:
+            names = _estimable(columns, self._features(columns), weights > 0)
+            return _unused("y", columns), " + ".join(Name(name).label for name in names) or "1"
+        if not isinstance(self.formula, str):
+            raise CountfitError(f"A formula is text such as '~ x', not a {type(self.formula).__name__}.")
+        left, terms = self.formula.split("~", 1) if "~" in self.formula else ("", self.formula)
+        if not left.strip():
+            return _unused("y", columns), terms.strip()
+        response = parse(left)
+        if not isinstance(response, Name) or response.name in columns_in([parse(terms)]):
+            raise CountfitError(
+                f"The response is y, so {quote(left.strip())} before '~' must be a name that no term uses."
+            )
+        return response.name, terms.strip()
+
+
+def _is_numeric(column: Any) -> bool:
+    return np.asarray(column[:1]).dtype.kind in "fiu" and not isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def _unused(name: str, taken: dict[str, Any]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
+def _weights(sample_weight: Any, y: Array) -> Array:
+    if sample_weight is None:
+        return np.ones(len(y))
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != y.shape:
+        raise CountfitError(f"sample_weight has the shape {weights.shape}, but y has {y.shape}.")
+    if not weights.any():
+        raise CountfitError("Every sample_weight is zero, so no rows are left.")
+    return weights
+
+
+def _estimable(columns: dict[str, Any], names: list[str], used: Array) -> list[str]:
+    """`countfit.fit` refuses more columns than rows, which scikit-learn allows. Later ones are aliased."""
+    if len(names) < used.sum() or not all(_is_numeric(columns[name]) for name in names):
+        return names
+    basis, kept = np.full((used.sum(), 1), used.sum() ** -0.5), []
+    for name in names:
+        column = np.asarray(columns[name], dtype=float)[used]
+        rest = column - basis @ (column @ basis)
+        rest -= basis @ (rest @ basis)  # again, for what rounding left
+        if not np.linalg.norm(rest) <= RANK_TOLERANCE * np.linalg.norm(column):
+            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+            kept.append(name)
+    return kept

@@ -1,12 +1,12 @@
 """A response column that evaluates costly functions once for each distinct count."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from countfit.data.arrays import Array, PerRow
+from countfit.data.lazy import cached_property
 
 
 class Counts:

@@ -62,6 +62,13 @@ def _blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas_libraries(), counts, strict=True):
+        library.set_num_threads(count)
+        # Recent threadpoolctl heeds only the thread that last set a limit, until that one lets go.
+        getattr(library, "clear_controlling_thread", bool)()
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Hold BLAS to one thread. The last of any overlapping holders restores the caller's setting."""
@@ -69,8 +76,7 @@ def one_blas_thread() -> Iterator[None]:
     with shared.lock:
         if shared.holders == 0:
             shared.blas_threads = [library.get_num_threads() for library in _blas_libraries()]
-            for library in _blas_libraries():
-                library.set_num_threads(1)
+            _set_blas_threads([1] * len(shared.blas_threads))
         shared.holders += 1
     try:
         yield
@@ -78,8 +84,7 @@ def one_blas_thread() -> Iterator[None]:
         with shared.lock:
             shared.holders -= 1
             if shared.holders == 0:
-                for library, count in zip(_blas_libraries(), shared.blas_threads, strict=True):
-                    library.set_num_threads(count)
+                _set_blas_threads(shared.blas_threads)
 
 
 def run_serially(function: Callable[..., Result], *arguments: Any) -> Result:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.data.frame import Frame
+from countfit.data.lazy import cached_property
 from countfit.design.matrix import Coded, Matrix
 from countfit.design.spec import MEAN
 

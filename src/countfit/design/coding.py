@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 from math import prod
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from countfit.data.arrays import Array
 from countfit.data.frame import Frame
+from countfit.data.lazy import cached_property
 from countfit.design.evaluate import States, numbers, variable
 from countfit.design.formula import Formula, term_name
 from countfit.design.levels import Levels

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TypeAlias
 
+from countfit.data.lazy import cached_property
 from countfit.design.syntax import Call, Chain, Constant, Name, Node, parse, title, walk
 from countfit.errors import CountfitError, quote
 

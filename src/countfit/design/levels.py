@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pandas as pd
 from countfit.data.arrays import Array
 from countfit.data.columns import Column, Factor, as_factor, level_name
 from countfit.data.frame import Frame
+from countfit.data.lazy import cached_property
 from countfit.errors import CountfitError, quote, suggest
 
 

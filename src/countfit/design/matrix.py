@@ -9,11 +9,11 @@ nothing.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from countfit.data.arrays import Array, PerRow
+from countfit.data.lazy import cached_property
 
 
 @dataclass(frozen=True)

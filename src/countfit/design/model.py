@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from countfit.data.arrays import Array
 from countfit.data.counts import Counts
 from countfit.data.frame import Frame
+from countfit.data.lazy import cached_property
 from countfit.data.table import Rows, Table
 from countfit.data.threads import thread_map
 from countfit.design.basis import Basis, Step

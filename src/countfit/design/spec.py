@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
+from countfit.data.lazy import cached_property
 from countfit.design.formula import Formula, columns_in
 from countfit.design.syntax import Call, Name, Node, title
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from countfit.data.arrays import Array
 from countfit.data.frame import Frame
+from countfit.data.lazy import cached_property
 from countfit.data.table import Table
 from countfit.errors import CountfitError
 

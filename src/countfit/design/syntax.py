@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
+from countfit.data.lazy import cached_property
 from countfit.errors import CountfitError, quote
 
 MAX_LENGTH = 100_000

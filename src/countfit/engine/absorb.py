@@ -8,12 +8,12 @@ are too weakly connected for that, by a sparse factorisation.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from countfit.data.arrays import Array
+from countfit.data.lazy import cached_property
 from countfit.data.threads import thread_map
 from countfit.design.block import Block
 from countfit.design.matrix import Coded

@@ -1,13 +1,13 @@
 """Information matrices, and solving with them."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from countfit.data.arrays import Array
+from countfit.data.lazy import cached_property
 
 Solver: TypeAlias = Callable[[Array], Array]
 

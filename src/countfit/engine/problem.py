@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from countfit.data.arrays import Array, PerRow
+from countfit.data.lazy import cached_property
 from countfit.data.table import Rows
 from countfit.design.basis import Step
 from countfit.design.block import Block

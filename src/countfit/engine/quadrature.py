@@ -6,11 +6,12 @@ information less the posterior variance of the scores (Louis, 1982). A block hol
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
 from countfit.data.arrays import Array, PerRow
+from countfit.data.lazy import cached_property
 from countfit.design.block import Block
 from countfit.design.matrix import Coded
 from countfit.engine.layout import Layout

@@ -10,7 +10,8 @@ from countfit.inference.freeze import estimate
 from countfit.inference.overdispersion import boundary_test, score_tests
 
 # Missed overdispersion makes intervals too narrow; missed underdispersion only makes them too wide.
-OVER_LEVEL, UNDER_LEVEL = 0.05, 0.01
+OVER_LEVEL, UNDER_LEVEL = 0.05, 0.025
+FEW_ROWS, DOUBT_LEVEL = 100, 0.35  # in so few rows the tests miss overdispersion that would matter
 
 
 @dataclass(frozen=True)
@@ -67,4 +68,7 @@ def choose(problem: Problem) -> Choice:
     if min(tests.under) < UNDER_LEVEL:
         reason = f"The counts vary less than Poisson counts do ({scores}, {format_p(min(tests.under))})."
         return Choice(fit(QuasiPoisson(link=link)), True, reason)
+    if poisson.nobs < FEW_ROWS and min(tests.over) < DOUBT_LEVEL:
+        reason = f"The counts pass as Poisson ({scores}), but so few cannot rule out overdispersion."
+        return Choice(poisson, True, reason)
     return Choice(poisson, False, f"The counts vary as Poisson counts do ({scores}).")

@@ -1,12 +1,13 @@
 """The frozen result of a fit, in the user's terms. Whatever needs another pass is computed when first used."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from countfit.data.arrays import Array
+from countfit.data.lazy import cached_property
 from countfit.data.table import Rows
 from countfit.design.block import Block
 from countfit.design.matrix import Matrix

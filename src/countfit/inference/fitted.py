@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from countfit.data.arrays import Array, PerRow
+from countfit.data.lazy import cached_property
 from countfit.design.block import Block
 from countfit.design.matrix import Coded
 from countfit.engine.absorb import EffectVariance

@@ -1,8 +1,8 @@
 """Tests of the Poisson's variance.
 
 The two score tests weigh e = (y - mu)^2 - y + h mu by 1 (Dean's test, against a quadratic variance)
-and by 1/mu (against a linear one). Under the Poisson, e has variance 2 mu^2 and third cumulant
-8 mu^3 + 4 mu^2, and the p-values allow for that skew.
+and by 1/mu (against a linear one). Under the Poisson, e has variance about 2 mu^2 (1 - h) and a third
+cumulant 4 mu + 2 times that, and the p-values allow for that skew.
 """
 
 from dataclasses import dataclass, replace
@@ -67,12 +67,13 @@ def _score_sums(fitted: Fitted, inverse: Array, stride: int, block: Block) -> Ar
     y, mean = block.y.values, fitted.likelihood.mean(fitted.predictors(block))
     rows = np.flatnonzero(block.frame.positions % stride == 0) if stride > 1 else slice(None)
     some = block if isinstance(rows, slice) else block.take(rows)
-    excess = (y - mean) ** 2 - y
-    excess[rows] += stride * mean[rows] * fitted.leverage(some, inverse, fitted.derivatives(some))
+    leverage = np.zeros(len(block))
+    leverage[rows] = stride * fitted.leverage(some, inverse, fitted.derivatives(some))
+    excess = (y - mean) ** 2 - y + leverage * mean
     weights = np.ones((2, len(block))) if block.weights is None else np.tile(block.weights, (2, 1))
     weights[1] /= np.maximum(mean, LEAST_MEAN)
     repeated = weights if block.frequency is None else weights * block.frequency
-    squared, variance = repeated * weights, 2 * mean**2
+    squared, variance = repeated * weights, 2 * mean**2 * np.maximum(1 - leverage, 0.01)
     thirds = (squared * weights) @ (variance * (4 * mean + 2))
     return np.array([repeated @ excess, squared @ variance, thirds, (repeated * weights[::-1]) @ variance])
 

@@ -1,0 +1,122 @@
+"""Dask tables give the results of tables in memory."""
+
+import os
+import signal
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from samples import MODELS, assert_same_fit, counts
+
+import countfit as cf
+from countfit.data import partitions
+
+
+def partitioned(data):
+    """Sorted, so that partitions lack levels, and with an empty one."""
+    pieces = [data[:90], data[:0], data[90:95], data[95:]]
+    return dd.from_delayed([dask.delayed(piece) for piece in pieces], meta=data[:0], verify_meta=False)
+
+
+@pytest.fixture(scope="module")
+def data():
+    table = counts(500).sort_values("f", ascending=False, ignore_index=True)
+    table.loc[[7, 92], "x"] = np.nan
+    return table
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("absorbed", "mixed")])
+def test_results_equal_those_in_memory(name, data):
+    formula, options = MODELS[name]
+    plain, spread = (cf.fit(formula, each, **options) for each in (data, partitioned(data)))
+    assert_same_fit(plain, spread)
+    assert spread.notes == plain.notes
+    assert spread.passes > 0
+    assert isinstance(spread.predict(), dd.Series)
+    pd.testing.assert_series_equal(
+        spread.residuals().compute(), plain.residuals(), rtol=1e-6, check_index_type=False
+    )
+
+
+@pytest.mark.parametrize("name", ["poisson", "auto", "inflated"])
+def test_tables_and_checks_equal_those_in_memory(name, data):
+    formula, options = MODELS[name]
+    plain, spread = (cf.fit(formula, each, **options) for each in (data, partitioned(data)))
+    for method in ("rate_ratios", "anova", "marginal_effects"):
+        pd.testing.assert_frame_equal(getattr(spread, method)(), getattr(plain, method)(), rtol=1e-6)
+    for check in ("dispersion", "zeros", "fit", "outliers", "curvature"):
+        assert spread.check()[check].p == pytest.approx(plain.check()[check].p, rel=1e-5)
+    assert spread.summary().split("Number of")[0] == plain.summary().split("Number of")[0]
+    assert spread.explain() == plain.explain()
+    new = plain.predictions(partitioned(data)).compute()
+    np.testing.assert_allclose(new, plain.predictions(data), rtol=1e-9)
+
+
+def test_streaming_from_parquet_with_separation_and_aliasing(tmp_path, monkeypatch):
+    monkeypatch.setattr(partitions, "LOCAL_CACHE_BYTES", 0)
+    data = counts(30_000).assign(twice=lambda d: 2 * d["x"])
+    data.loc[:5, ["f", "y"]] = ["idle", 0]
+    dd.from_pandas(data, npartitions=3).to_parquet(tmp_path)
+    plain, spread = (
+        cf.fit("y ~ x + twice + f", each, family="negbin") for each in (data, dd.read_parquet(tmp_path))
+    )
+    assert_same_fit(plain, spread)
+    assert spread.coef["f[T.idle]"] == -np.inf
+    pd.testing.assert_frame_equal(
+        spread.coefficients(interval="wald"), plain.coefficients(interval="wald"), rtol=1e-4
+    )
+
+
+def test_a_well_behaved_fit_takes_few_passes():
+    assert cf.fit("y ~ x + f", dd.from_pandas(counts(60_000), npartitions=3), family="poisson").passes <= 7
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "formula"),
+    [("y", -1, "y ~ x"), ("x", np.inf, "y ~ x"), ("t", 0.0, "y ~ log(t)"), ("f", "A ", "y ~ f")],
+)
+def test_bad_values_get_the_same_errors(column, value, formula, data):
+    bad = data.copy()
+    bad.loc[[93, 200, 499], column] = value
+    messages = []
+    for each in (bad, partitioned(bad)):
+        with pytest.raises(cf.CountfitError) as caught:
+            cf.fit(formula, each)
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
+    assert "94" in messages[0]
+
+
+@pytest.mark.parametrize("name", ["absorbed", "mixed"])
+def test_groupings_are_refused(name, data):
+    with pytest.raises(cf.CountfitError, match="not supported on Dask"):
+        cf.fit(MODELS[name][0], partitioned(data))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as running:
+        yield running
+
+
+@pytest.mark.parametrize("end_a_worker", [False, True])
+def test_on_a_cluster(cluster, tmp_path, monkeypatch, end_a_worker):
+    data, (formula, options) = counts(20_000), MODELS["clustered"]
+    dd.from_pandas(data, npartitions=6).to_parquet(tmp_path)
+    with Client(cluster) as client:
+        doomed, compute, ended = min(client.run(os.getpid).values()), partitions.DaskRows._compute, []
+
+        def compute_with_a_failure(rows, task):
+            if end_a_worker and rows.table.passes == 3:
+                os.kill(doomed, signal.SIGKILL)
+                ended.append(doomed)
+            return compute(rows, task)
+
+        monkeypatch.setattr(partitions.DaskRows, "_compute", compute_with_a_failure)
+        spread = cf.fit(formula, dd.read_parquet(tmp_path), **options)
+        assert_same_fit(spread, cf.fit(formula, data, **options))
+        assert bool(ended) == end_a_worker

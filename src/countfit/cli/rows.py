@@ -1,0 +1,131 @@
+"""The commands that write a row for each row: predict and simulate."""
+
+import os
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pandas as pd
+
+import countfit as cf
+from countfit.cli.export import export
+from countfit.cli.inputs import Source, given, read_options
+from countfit.cli.parser import PARAMETERS, SIMULATE_OPTIONS
+from countfit.cli.terminal import remark
+from countfit.data.files import read_with_cells
+from countfit.errors import CountfitError, plural, quote
+from countfit.result import Fit
+
+STATED = ("family", *SIMULATE_OPTIONS, "truncated", *PARAMETERS)
+
+
+def predict(args: Namespace) -> None:
+    m = cf.load(args.model)
+
+    def results(new: pd.DataFrame) -> pd.DataFrame:
+        table = m.predictions(new, args.scale, args.level, args.groups)
+        if args.counts:
+            table = table.assign(**m.probabilities(new, args.counts, args.groups).add_prefix("p_"))
+        return table
+
+    _extend(args, args.model, m, results)
+
+
+def simulate(args: Namespace) -> None:
+    if args.coefficients or ("~" in args.source[1:] and not os.path.exists(args.source)):
+        return _simulate_formula(args)
+    for name in given(args, [*STATED, "design"]):
+        raise CountfitError(f"{name}= is for simulating from a formula. A saved model has its own.")
+    if args.file is None:
+        raise CountfitError("A saved model holds no rows. Name a file of predictors after it.")
+    if not Source.of(args.file).is_single:
+        raise CountfitError("simulate takes one file of predictors, not a folder or a glob.")
+    m, draws = cf.load(args.source), 1 if args.n is None else args.n
+    _extend(args, args.source, m, lambda new: m.simulate(draws, args.seed, new))
+
+
+def _extend(args: Namespace, model: str, m: Fit, results: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
+    """Write the input's rows with the results beside them, a file at a time."""
+    source, notes, gaps = Source.of(args.file), list[str](), list[int]()
+
+    def pieces(as_written: bool) -> Iterator[pd.DataFrame]:
+        for path in source.paths:
+            where = "" if source.is_single else f"In '{path}': "
+            try:
+                new, cells = _read_new(path, m, args)
+                added = results(new)
+            except CountfitError as error:
+                raise CountfitError(f"{where}{error}") from None
+            notes.extend(where + note for note in new.attrs.get("notes", []))
+            if "groups" in added.attrs:
+                notes.append(f"Predictions are {added.attrs['groups']}.")
+            gaps.append(int(added.iloc[:, 0].isna().sum()))
+            kept = cells if as_written else new
+            while set(added.columns) & set(kept.columns):
+                added = added.add_prefix("predicted_")
+            yield pd.concat([kept, added], axis=1)
+
+    export(pieces, args, [model, *source.paths])
+    if sum(gaps):
+        notes.append(
+            f"No result for {plural(sum(gaps), 'row')}, where a value that the model needs is missing."
+        )
+    remark(*dict.fromkeys(notes))
+
+
+def _read_new(path: str, m: Fit, args: Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
+    new, cells = read_with_cells(path, expect=m.prediction_columns, **read_options(args))
+    written = [name.strip() for name in cells.columns]
+    for name in m.text_columns:
+        # Of the levels 01, 02 and A, a file may hold only those that look like numbers.
+        if name in new and new[name].dtype.kind in "fiub" and written.count(name) == 1:
+            new[name] = cells.iloc[:, written.index(name)].str.strip().where(new[name].notna())
+    return new, cells
+
+
+def _simulate_formula(args: Namespace) -> None:
+    if not args.coefficients:
+        raise CountfitError("To simulate from a formula, give --coefficients, such as Intercept=1 x=0.3.")
+    if args.file is not None and args.design:
+        raise CountfitError("Give the predictors either as a file or with --design, not both.")
+    design: Any = {name: _column(how) for name, how in map(_pair, args.design)} if args.design else None
+    if args.file is not None:
+        design = cf.read(args.file, **read_options(args))
+        remark(*design.attrs.get("notes", []))
+    coefficients: Any
+    if any("=" in word for word in args.coefficients):
+        coefficients = {term: _number(value) for term, value in map(_pair, args.coefficients)}
+    else:
+        coefficients = list(map(_number, args.coefficients))
+    settings = {"n": args.n, "design": design, "seed": args.seed, **given(args, STATED)}
+    export(lambda _: iter([cf.simulate(args.source, coefficients, **settings)]), args, [args.file or "-"])
+
+
+def _pair(word: str) -> tuple[str, str]:
+    name, _, value = word.rpartition("=")
+    if not (name and value):
+        raise CountfitError(
+            f"{quote(word)} must be a name and a value, with no spaces around '=', as in x=1."
+        )
+    return name, value
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise CountfitError(f"{quote(text)} is not a number.") from None
+
+
+def _column(how: str) -> Any:
+    """A column of the design, as `simulate` takes it."""
+    if "," in how:
+        levels = pd.Series([level.strip() for level in how.split(",")])
+        numbers = pd.to_numeric(levels, errors="coerce")
+        return (levels if numbers.isna().any() else numbers).tolist()
+    if ":" in how:
+        return tuple(map(_number, how.split(":", 1)))
+    return how if how.isalpha() else _number(how)
+
+
+COMMANDS: dict[str, Callable[[Namespace], None]] = {"predict": predict, "simulate": simulate}

@@ -1,0 +1,50 @@
+"""Results on standard output; notes and progress on standard error."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from countfit.present.document import Lines
+
+PATIENCE, TICK = 1.0, 0.5  # seconds before progress shows, and between its updates
+
+
+def say(text: object, stream: TextIO | None = None) -> None:
+    """A name that the terminal's encoding lacks is escaped, rather than losing the result."""
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(str(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def remark(*lines: str) -> None:
+    if lines:
+        say(Lines(lines).text(), sys.stderr)
+
+
+@contextmanager
+def progress(activity: str) -> Iterator[None]:
+    """On a terminal, show how long slow work has taken. A fit does not know how long it will take."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    done, start = threading.Event(), time.monotonic()
+
+    def show() -> None:
+        if done.wait(PATIENCE):
+            return
+        from tqdm import tqdm
+
+        with tqdm(desc=activity, bar_format="{desc}... {n:.0f} s", initial=PATIENCE, leave=False) as bar:
+            while not done.wait(TICK):
+                bar.update(time.monotonic() - start - bar.n)
+
+    thread = threading.Thread(target=show, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

@@ -37,7 +37,9 @@ def progress(activity: str) -> Iterator[None]:
             return
         from tqdm import tqdm
 
-        with tqdm(desc=activity, bar_format="{desc}... {n:.0f} s", initial=PATIENCE, leave=False) as bar:
+        # The size is stated because tqdm shows nothing on a terminal that reports none.
+        look = {"bar_format": "{desc}... {n:.0f} s", "ncols": 40, "nrows": 20, "leave": False}
+        with tqdm(desc=activity, initial=PATIENCE, **look) as bar:
             while not done.wait(TICK):
                 bar.update(time.monotonic() - start - bar.n)
 

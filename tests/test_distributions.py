@@ -70,6 +70,7 @@ def test_draws_are_seeded_whole_numbers():
         (lambda: cf.NegativeBinomial(3, theta=1, alpha=1), "exactly one"),
         (lambda: cf.NegativeBinomial(3, ratio=0.5), "ratio must be a number from 1"),
         (lambda: cf.NegativeBinomial(3, theta=0), "theta must be"),
+        (lambda: cf.NegativeBinomial(1e12, theta=1e-8), "times the mean"),
         (lambda: cf.Poisson(3).quantile(95), "from 0 to 1"),
         (lambda: cf.Poisson(3).pmf("many"), "must be a number"),
         (lambda: cf.Poisson(3).draw(10**12), "10,000,000"),

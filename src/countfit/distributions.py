@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LEAST_MEAN, LEAST_THETA = 1e-100, 1e-8
+LARGEST_RATIO = 1e10  # beyond it, tail probabilities lose their digits
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,8 @@ class NegativeBinomial(Distribution):
         else:
             theta = 1 / alpha if alpha else inf
         super().__init__(mean, families.Poisson() if theta == inf else families.NegBin(theta=theta))
+        if self.ratio > LARGEST_RATIO:
+            raise CountfitError(f"The variance is over {LARGEST_RATIO:g} times the mean, which is the limit.")
 
     @property
     def theta(self) -> float:

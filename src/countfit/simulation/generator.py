@@ -119,6 +119,8 @@ class Generator:
         if groups is not None:
             eta[0] = eta[0] + rng.normal(0, self.scenario.group_sd, len(groups))[codes.astype(int)]
         _require_means(likelihood.family, eta[0])
+        if DISPERSION in self.by_part and abs(eta[1]).max(initial=0) > np.log(LARGEST_MEAN):
+            raise CountfitError("The dispersion coefficients are too large. They are on the log scale.")
         values = np.full(len(frame), np.nan)
         values[complete] = likelihood.draw(eta, rng)
         response = pd.Series(values, frame.index)
@@ -142,6 +144,8 @@ def _require_means(family: Family, eta: Array) -> None:
             f"With the {family.link.name} link the linear predictor must be positive, but these "
             f"coefficients take it to {eta.min():.3g}. Raise the intercept, or use the log link."
         )
+    if family.needs_positive_predictor and eta.max(initial=0) > family.link.forward(LARGEST_MEAN):
+        raise CountfitError(f"These coefficients give a mean above the limit of {LARGEST_MEAN:g}.")
     if family.link.name == "log" and eta.max(initial=0) > np.log(LARGEST_MEAN):
         raise CountfitError(
             f"These coefficients give a mean of exp({eta.max():.3g}); the limit is {LARGEST_MEAN:g}. They "

@@ -11,6 +11,8 @@ import pandas as pd
 from countfit.errors import CountfitError, listing, plural, quote, suggest
 from countfit.families import FAMILIES, DispersedFamily, Family, Gaussian, NegBin
 
+MODEL_OPTIONS = ("link", "exposure", "inflation", "hurdle", "dispersion", "truncated", "group_sd")
+
 
 def stated_family(family: str | Family, parameters: Mapping[str, Any], has_dispersion_part: bool) -> Family:
     """The family with its parameter set, unless a dispersion formula gives that."""
@@ -30,7 +32,10 @@ def stated_family(family: str | Family, parameters: Mapping[str, Any], has_dispe
     for name, value in parameters.items():
         if name not in own:
             takes = " or ".join(f"{each}=" for each in own) or "no parameter"
-            raise CountfitError(f"{name}= is not an option here: family={family.name!r} takes {takes}.")
+            hint = suggest(name, [*own, *MODEL_OPTIONS], "model's options")
+            raise CountfitError(
+                f"{name}= is not an option here: family={family.name!r} takes {takes}. {hint}"
+            )
         if len(parameters) > 1 and set(parameters) <= set(own):
             raise CountfitError("Give theta= or alpha=, not both: alpha is 1/theta.")
         # An alpha of 0 and an infinite theta are the Poisson.

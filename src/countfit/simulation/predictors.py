@@ -20,11 +20,10 @@ MOST_VALUES = 200_000_000  # rows times columns
 
 
 def require_count(option: str, value: Any, most: int) -> int:
-    if isinstance(value, bool) or not (
-        isinstance(value, Real) and 1 <= float(value) <= most and value % 1 == 0
-    ):
+    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+    if not (is_number and 1 <= value <= most and value % 1 == 0):
         raise CountfitError(f"{option} must be a whole number from 1 to {most:,}, not {quote(value)}.")
-    return int(float(value))
+    return int(value)
 
 
 class Described:
@@ -52,7 +51,7 @@ class Described:
 
     @property
     def default_rows(self) -> int:
-        given = (len(rule) for rule in self.columns.values() if isinstance(rule, np.ndarray | pd.Series))
+        given = (rule.size for rule in self.columns.values() if isinstance(rule, np.ndarray | pd.Series))
         return next(given, -(-DEFAULT_ROWS // self.cells) * self.cells)
 
     def require_rows(self, n: int) -> None:
@@ -134,7 +133,7 @@ def _is_crossed(rule: Any) -> bool:
 
 def _levels(name: str, values: Sequence[Any]) -> Array | pd.Categorical:
     """Numbers stay numbers. Text becomes categorical, so that the first level is the reference."""
-    if not 0 < len(values) <= MOST_ROWS:
+    if not values or values[MOST_ROWS:]:
         raise CountfitError(f"The design needs from 1 to {MOST_ROWS:,} levels of {quote(name)}.")
     if isinstance(values, range) or all(isinstance(value, Real) for value in values):
         return np.asarray(values)

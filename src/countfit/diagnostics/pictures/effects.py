@@ -1,0 +1,154 @@
+"""The expected response along one predictor, averaged over the rows' other values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.arrays import Array, PerRow
+from countfit.data.table import Blocks
+from countfit.design.formula import columns_in
+from countfit.design.spec import MEAN
+from countfit.diagnostics.pictures.sample import Axis, equal_bins
+from countfit.diagnostics.pictures.scene import Scene, grid, held_note
+from countfit.errors import CountfitError, require_choice
+from countfit.families import Wrapper
+from countfit.families.base import Predictors
+from countfit.families.links import IDENTITY
+from countfit.inference.covariance import Errors
+from countfit.inference.fitted import Fitted
+from countfit.inference.margins import Margins
+from countfit.inference.predict import NOTHING
+from countfit.inference.tails import critical
+
+AVERAGED_ROWS = 5_000
+MOST_POINTS = 400  # beyond it counts pile up on each other, so their means are shown
+GRID, BINS = 40, 12
+MOST_GROUPS, DEFAULT_GROUPS = 8, 4
+
+
+@dataclass(frozen=True)
+class Effect:
+    axis: Axis
+    quantity: str
+    by: str | None
+    groups: list[str]
+    curves: pd.DataFrame  # group, x, estimate, lower, upper
+    data: pd.DataFrame  # group, x, y
+    data_are_means: bool
+    notes: list[str]
+
+
+class _LinearPredictor:
+    """Stands in for a distribution, so that what gets averaged is the mean's linear predictor."""
+
+    def mean(self, eta: Predictors) -> PerRow:
+        return eta[0]
+
+    def mean_gradient(self, eta: Predictors) -> list[PerRow]:
+        return [1.0, *[0.0] * (len(eta) - 1)]
+
+
+class _OnLinkScale(Fitted):
+    distribution: Any = _LinearPredictor()
+
+
+class _Curves(Margins):
+    def along(self, scene: Scene, settings: Sequence[Mapping[str, Any]], on_link: bool) -> dict[str, Array]:
+        estimate, link = self.estimate, IDENTITY if on_link else self.estimate.family.link
+        if on_link:
+            own = {field.name: getattr(estimate.fitted, field.name) for field in fields(Fitted)}
+            estimate = replace(estimate, fitted=_OnLinkScale(**own))
+        if estimate.model.census.rows > AVERAGED_ROWS or not estimate.rows.in_memory:
+            rows = Blocks([scene.block(AVERAGED_ROWS)])
+            estimate = replace(estimate, working=replace(estimate.problem, rows=rows))
+        found = self._columns(Margins(estimate, self.errors, self.level).averages(settings))
+        value = found["estimate"]
+        with np.errstate(all="ignore"):
+            centre = link.forward(value)
+            half = critical(self.level, self.errors.df) * found["se"] / link.slope(centre)
+            half = np.where((abs(value) < NOTHING) & (link.power is None), np.nan, half)  # a separated level
+            floor = 0.0 if not on_link and self.estimate.family.needs_positive_predictor else -np.inf
+            lower, upper = link.inverse(np.maximum(centre - half, floor)), link.inverse(centre + half)
+        return {"estimate": value, "lower": lower, "upper": upper}
+
+
+def partner(scene: Scene, x: str, held: Mapping[str, Any]) -> str | None:
+    """A predictor that interacts with `x` and has few enough values to draw a curve for each."""
+    terms = (term for formula in scene.estimate.model.spec.formulas.values() for term in formula.terms)
+    for names in map(columns_in, terms):
+        for name in names if x in names else ():
+            levels = scene.axis(name).levels
+            if name not in (x, *held) and (
+                len(levels) <= DEFAULT_GROUPS if levels is not None else x == names[0]
+            ):
+                return name
+    return None
+
+
+def effect(
+    scene: Scene,
+    errors: Errors,
+    x: str,
+    by: str | None,
+    scale: str | None,
+    at: Mapping[str, Any],
+    level: float,
+) -> Effect:
+    estimate, axis, shown = scene.estimate, scene.axis(x), scene.matching(at)
+    spec, link = estimate.model.spec, estimate.family.link
+    require_choice("scale", scale, (None, "response", "rate", "link"))
+    if x == by or x in at or by in at:
+        raise CountfitError("x=, by= and at= must name different predictors.")
+    if scale == "link" and np.isinf(estimate.model.basis(MEAN).limits).any():
+        raise CountfitError(
+            "A coefficient is infinite, and so is the link scale there. Use scale='response'."
+        )
+    exposures = [] if scale == "response" else spec.exposures
+    held = {**dict.fromkeys(exposures, 1.0), **at}
+    groups, names, choices, group_note = _groups(scene, by)
+    pieces, settings = [], []
+    for number, choice in enumerate(choices):
+        places, values = grid(axis, groups == number, GRID)
+        pieces.append(pd.DataFrame({"group": number, "x": places}))
+        settings += [{**held, **choice, x: value} for value in values]
+    found = _Curves(estimate, errors, level).along(scene, settings, scale == "link")
+    exposure = np.prod([scene.columns[name] for name in exposures], axis=0, dtype=float)
+    data = pd.DataFrame({"group": groups, "x": axis.places, "y": scene.y, "exposure": exposure})
+    data = data.assign(weight=scene.weights)[shown].dropna()
+    as_means = len(data) > MOST_POINTS or scale == "link" or estimate.asked.support.binary
+    data = _means(data, axis.levels is not None) if as_means else data.assign(y=data["y"] / data["exposure"])
+    quantity = spec.response_name + (f" per unit of {' times '.join(exposures)}" if exposures else "")
+    if scale == "link" and link is not IDENTITY:
+        with np.errstate(all="ignore"):
+            data["y"], quantity = link.forward(data["y"].to_numpy()), f"{link.name}({quantity})"
+        # With a zero part the link is of the count part's mean, which the data's means do not estimate.
+        if isinstance(estimate.asked, Wrapper):
+            data, quantity = data[:0], f"{quantity}, count part"
+    notes = [held_note(at), axis.note, group_note, "averaged over groups" * bool(estimate.model.groups)]
+    curves = pd.concat(pieces, ignore_index=True).assign(**found)
+    return Effect(axis, quantity, by, names, curves, data[np.isfinite(data["y"])], as_means, notes)
+
+
+def _groups(scene: Scene, by: str | None) -> tuple[Array, list[str], list[dict[str, Any]], str]:
+    """Each row's group, the groups' names and settings, and a note. Numbers give three groups."""
+    if by is None:
+        return np.zeros(len(scene.y)), [""], [{}], ""
+    axis = scene.axis(by, MOST_GROUPS)
+    if axis.levels is not None:
+        return axis.places, axis.ticks or [], [{by: value} for value in axis.levels.tolist()], axis.note
+    values = np.unique(np.quantile(axis.places, [0.1, 0.5, 0.9], method="nearest"))
+    nearest = np.searchsorted((values[1:] + values[:-1]) / 2, axis.places)
+    return nearest, [f"{value:.4g}" for value in values], [{by: value} for value in values.tolist()], ""
+
+
+def _means(data: pd.DataFrame, by_level: bool) -> pd.DataFrame:
+    """Total response over total exposure, for each group and each level or bin of x."""
+    x = data["x"].to_numpy()
+    bins = x if by_level else np.searchsorted(equal_bins(x, BINS), x)
+    totals = data[["x", "y", "exposure"]].mul(data["weight"], axis=0).assign(weight=data["weight"])
+    totals = totals.groupby([data["group"], bins]).sum()
+    means = {"x": totals["x"] / totals["weight"], "y": totals["y"] / totals["exposure"]}
+    return pd.DataFrame(means).reset_index("group").reset_index(drop=True)

@@ -1,0 +1,168 @@
+"""Residuals against normal quantiles, against a column, and against leverage."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincinv, ndtri
+
+from countfit.data.arrays import Array
+from countfit.data.frame import Frame
+from countfit.design.block import Block
+from countfit.design.sample import observation_rows
+from countfit.diagnostics.pictures.sample import (
+    SAMPLE,
+    Axis,
+    Columns,
+    column_values,
+    equal_bins,
+    joined,
+    largest,
+    sample,
+    sample_note,
+    stride_for,
+)
+from countfit.diagnostics.residuals import KINDS, Residuals
+from countfit.errors import CountfitError, quote, require_choice
+from countfit.inference.estimate import Estimate
+from countfit.inference.predict import NOTHING, require_seed
+from countfit.inference.tails import require_level
+
+TAIL_POINTS, MIDDLE_POINTS = 300, 600
+EXTREMES = 20
+INFLUENCE_SAMPLE = 3_000
+
+
+@dataclass(frozen=True)
+class NormalQuantiles:
+    points: pd.DataFrame  # theoretical, residual, lower, upper
+    level: float
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Scatter:
+    kind: str
+    axis: Axis
+    residuals: Array
+    extreme: Array  # marks rows that were sought in all the data, not sampled
+    trend: pd.DataFrame  # x, mean, se
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Influence:
+    points: pd.DataFrame  # row (from 1), leverage, residual, cooks_distance; the most influential first
+    notes: list[str]
+
+
+def _residuals(estimate: Estimate, kind: str, seed: int = 0) -> Residuals:
+    require_choice("type", kind, KINDS)
+    residuals = Residuals.of(estimate, require_seed(seed))
+    residuals.require(kind)
+    if estimate.df_resid < 1 or not estimate.scale > 0:
+        raise CountfitError("The model fits every row exactly, so its residuals show nothing.")
+    return residuals
+
+
+def _read(residuals: Residuals, kind: str, x: str | None, has_repeats: bool, block: Block) -> Columns:
+    found = {
+        "x": column_values(block, x) if x else residuals.distribution.mean(residuals.fitted.predictors(block))
+    }
+    if has_repeats:  # random numbers go by position, and each repeat of a row needs its own
+        block = replace(block, frame=Frame(Frame.of({}).store, int(block.first) + np.arange(len(block))))
+    return found | {"residual": residuals.values(kind, block)[kind]}
+
+
+def _grouping_note(estimate: Estimate) -> str:
+    return "given each group's fitted effect" if estimate.model.spec.formula.groupings else ""
+
+
+def normal_quantiles(estimate: Estimate, level: float, seed: int) -> NormalQuantiles:
+    """The band is pointwise: the k-th smallest of n uniform numbers is Beta(k, n + 1 - k)."""
+    tail, has_repeats = (1 - require_level(level)) / 2, estimate.model.spec.frequency is not None
+    read = partial(_read, _residuals(estimate, "quantile", seed), "quantile", None, has_repeats)
+    values = np.sort(sample(estimate, read)["residual"])
+    count = len(values)
+    rank = np.arange(1, count + 1)
+    rank = rank[
+        (np.minimum(rank, count + 1 - rank) <= TAIL_POINTS) | (rank % (count // MIDDLE_POINTS + 1) == 0)
+    ]
+    points = {
+        "theoretical": ndtri((rank - 0.5) / count),
+        "residual": values[rank - 1],
+        "lower": ndtri(betaincinv(rank, count + 1 - rank, tail)),
+        "upper": ndtri(betaincinv(rank, count + 1 - rank, 1 - tail)),
+    }
+    return NormalQuantiles(pd.DataFrame(points), level, [sample_note(estimate), _grouping_note(estimate)])
+
+
+def scatter(estimate: Estimate, x: str | None, kind: str | None, seed: int) -> Scatter:
+    if x and not estimate.rows.in_memory and x not in estimate.model.spec.columns:
+        raise CountfitError(f"Of a Dask table only the model's columns are read, and {quote(x)} is not one.")
+    kind = kind or ("quantile" if estimate.family.has_likelihood else "pearson")
+    residuals = _residuals(estimate, kind, seed)
+    read = partial(_read, residuals, kind, x, estimate.model.spec.frequency is not None)
+    found, note = sample(estimate, read), sample_note(estimate)
+    sampled = len(found["x"])
+    if estimate.nobs > SAMPLE:  # a sample would miss the outliers
+        extremes = estimate.rows.gather(partial(_extremes, residuals, read), joined)
+        rows = largest(abs(extremes["residual"]), EXTREMES)
+        found = joined([found, {name: values[rows] for name, values in extremes.items()}])
+        note += f", and the {EXTREMES} most extreme (ringed)"
+    if x:
+        axis = Axis.of(estimate, x, found["x"])
+    else:
+        axis = Axis(
+            f"Fitted {estimate.model.spec.response_name}", np.where(abs(found["x"]) < NOTHING, 0, found["x"])
+        )
+    extreme = np.arange(len(axis.places)) >= sampled
+    usable = ~extreme & np.isfinite(axis.places) & np.isfinite(found["residual"])
+    if not usable.any():
+        raise CountfitError(f"No fitted row has both a residual and a value of {axis.name}.")
+    trend = _trend(axis.places[usable], found["residual"][usable], axis.levels is not None)
+    return Scatter(kind, axis, found["residual"], extreme, trend, [note, axis.note])
+
+
+def _extremes(residuals: Residuals, read: partial[Columns], block: Block) -> Columns:
+    return read(block.take(largest(abs(residuals.pearson(block)), EXTREMES)))
+
+
+def _trend(x: Array, residual: Array, by_level: bool) -> pd.DataFrame:
+    bins = x if by_level else np.searchsorted(equal_bins(x, int(np.clip(len(x) ** 0.4, 2, 20))), x)
+    groups = pd.DataFrame({"x": x, "residual": residual}).groupby(bins)
+    return pd.DataFrame(
+        {"x": groups["x"].median(), "mean": groups["residual"].mean(), "se": groups["residual"].sem()}
+    )
+
+
+def influence(estimate: Estimate) -> Influence:
+    choose = partial(
+        _influential, _residuals(estimate, "standardized"), stride_for(estimate, INFLUENCE_SAMPLE)
+    )
+    points = estimate.rows.gather(choose, _most_influential)
+    note = sample_note(estimate, INFLUENCE_SAMPLE)
+    return Influence(points, [note and f"{note}, and the most influential"])
+
+
+def _influential(residuals: Residuals, stride: float, block: Block) -> Columns:
+    found, sampled = residuals.influence(block), observation_rows(block, stride)
+    rows = np.unique(np.concatenate([sampled, *(largest(values, EXTREMES) for values in found.values())]))
+    some = block.take(rows)
+    own = {
+        "row": some.frame.positions + 1,
+        "residual": residuals.standardized(some),
+        "sampled": np.isin(rows, sampled),
+    }
+    return own | {name: values[rows] for name, values in found.items()}
+
+
+def _most_influential(pieces: list[Columns]) -> pd.DataFrame:
+    found = joined(pieces)
+    kept = found.pop("sampled")
+    for name in ("leverage", "cooks_distance"):
+        kept[largest(found[name], EXTREMES)] = True
+    return (
+        pd.DataFrame(found)[kept].dropna().sort_values("cooks_distance", ascending=False, ignore_index=True)
+    )

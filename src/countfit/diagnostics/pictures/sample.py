@@ -1,0 +1,104 @@
+"""A bounded sample of the observations, and ways to cut its values into groups."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.arrays import Array
+from countfit.data.columns import Factor, level_name
+from countfit.data.table import require_columns
+from countfit.design.block import Block
+from countfit.design.sample import observations
+from countfit.inference.estimate import Estimate
+from countfit.inference.margins import factor_columns
+
+SAMPLE = 20_000
+MOST_LEVELS = 24
+
+Columns = dict[str, Array]
+
+
+def joined(pieces: Sequence[Columns]) -> Columns:
+    pieces = [piece for piece in pieces if piece]
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def stride_for(estimate: Estimate, size: int) -> float:
+    return max(estimate.nobs / size, 1.0)
+
+
+def sample(estimate: Estimate, read: Callable[[Block], Columns], size: int = SAMPLE) -> Columns:
+    """What `read` finds in about `size` observations, or in all if there are fewer."""
+    return estimate.rows.gather(partial(read_some, read, stride_for(estimate, size)), joined)
+
+
+def read_some(read: Callable[[Block], Columns], stride: float, block: Block) -> Columns:
+    some = observations(block, stride)
+    return read(replace(some, first=block.first)) if len(some) else {}
+
+
+def sample_note(estimate: Estimate, size: int = SAMPLE) -> str:
+    return f"{size:,} of {estimate.nobs:,} observations" if estimate.nobs > size else ""
+
+
+def column_values(block: Block, name: str) -> Array:
+    """A copy of a column's values that refers to nothing else, so that it can leave a worker."""
+    frame = block.frame
+    require_columns([name], list(frame.store.names))
+    column = frame[name]
+    if not isinstance(column, Factor):
+        return column.copy()
+    values = column.levels.take(column.codes)
+    return np.where(column.codes < 0, None, values) if (column.codes < 0).any() else values
+
+
+def largest(values: Array, count: int) -> Array:
+    """The places of the largest values, in no order."""
+    values = np.nan_to_num(values)
+    return np.argpartition(-values, count)[:count] if len(values) > count else np.arange(len(values))
+
+
+def equal_bins(values: Array, count: int) -> Array:
+    """Cuts for `np.searchsorted` that give up to `count` bins about equal shares, and never part ties."""
+    distinct = np.unique(values)
+    if len(distinct) <= count:
+        return distinct[:-1]
+    return np.unique(np.quantile(values, np.arange(1, count) / count, method="lower"))
+
+
+def bin_means(bins: Array, columns: Mapping[str, Array]) -> pd.DataFrame:
+    return pd.DataFrame(dict(columns)).groupby(bins).mean()
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A column as a plot's horizontal axis. Levels stand at 0, 1, 2, ..."""
+
+    name: str
+    places: Array  # of the sample's rows; NaN for a gap, or a level that is not shown
+    levels: Array | None = None
+    hidden: int = 0
+
+    @property
+    def ticks(self) -> list[str] | None:
+        return None if self.levels is None else [level_name(value) for value in self.levels.tolist()]
+
+    @property
+    def note(self) -> str:
+        return f"{self.hidden:,} rarer levels of {self.name} are not shown" if self.hidden else ""
+
+    @staticmethod
+    def of(estimate: Estimate, name: str, values: Array, most: int = MOST_LEVELS) -> "Axis":
+        known = factor_columns(estimate.model).get(name)
+        if known is not None:
+            levels, counts = known.values, known.counts
+        elif values.dtype.kind in "fiu" and len(np.unique(values)) > 2:
+            return Axis(name, values.astype(float))
+        else:
+            levels, counts = np.unique(values[~pd.isna(values)], return_counts=True)
+        shown = levels[np.sort(np.argsort(-counts, kind="stable")[:most])]
+        places = pd.Index(shown, dtype=object).get_indexer(pd.Index(values, dtype=object))
+        return Axis(name, np.where(places < 0, np.nan, places), shown, len(levels) - len(shown))

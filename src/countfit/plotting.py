@@ -1,0 +1,263 @@
+"""`plot`: for each kind of plot, get its values and hand them to the function that draws them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from countfit.comparison import model_names
+from countfit.diagnostics.pictures import effects, frequencies, residuals, spread, variance
+from countfit.diagnostics.pictures.scene import Scene, held_values
+from countfit.errors import CountfitError, quote, suggest
+from countfit.inference.nesting import same_rows
+from countfit.inference.predict import require_seed
+from countfit.inference.tables import percent
+from countfit.present.plots import effects as draw_effects
+from countfit.present.plots import frequencies as draw_frequencies
+from countfit.present.plots import intervals as draw_intervals
+from countfit.present.plots import residuals as draw_residuals
+from countfit.present.plots import variance as draw_variance
+from countfit.present.plots.canvas import Panel, arrange
+from countfit.present.plots.style import literal
+from countfit.result import Fit
+
+MOST_EFFECTS, MOST_FOREST_TERMS, MOST_ERROR_CURVES = 6, 40, 8
+
+Models = Mapping[str, Fit]
+Names = str | Sequence[str] | None
+
+
+def plot(
+    *fits: Fit, kind: str | None = None, ax: Any = None, names: Sequence[str] | None = None, **options: Any
+) -> Figure:
+    """Draw one or several fitted models, and return the figure.
+
+    kind: one of `KINDS`; by default "diagnostics" for one model and "forest" for several.
+    ax: matplotlib axes to draw on, or a list of them for a plot with several panels.
+    names: what to call the models.
+    """
+    if not fits or not all(isinstance(each, Fit) for each in fits):
+        raise CountfitError("Pass results of countfit.fit, and name the kind: plot(m1, m2, kind='forest').")
+    kind = ("diagnostics" if len(fits) == 1 else "forest") if kind is None else kind
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise CountfitError(f"kind={quote(kind)} is not known. {suggest(kind, KINDS, 'kinds')}")
+    return arrange(panels(dict(zip(model_names(fits, names), fits, strict=True)), kind, **options), ax)
+
+
+def panels(models: Models, kind: str, **options: Any) -> list[Panel]:
+    """A kind that shows one model gives panels for each model in turn."""
+    chosen = KINDS[kind]
+    known = list(signature(chosen.panels).parameters)[1:]
+    for option in options.keys() - known:
+        raise CountfitError(
+            f"The {kind} plot has no option {quote(option)}. {suggest(option, known, 'options')}"
+        )
+    if chosen.overlays:
+        return chosen.panels(models, **options)
+    found = [(name, panel) for name, fit in models.items() for panel in chosen.panels(fit, **options)]
+    if len(models) == 1:
+        return [panel for _, panel in found]
+    return [Panel(partial(_draw_named, name, panel), panel.height) for name, panel in found]
+
+
+def _draw_named(name: str, panel: Panel, ax: Axes) -> None:
+    panel.draw(ax)
+    ax.set_title(
+        f"{ax.get_title('left')}: {literal(name, 30)}", loc="left", fontsize="medium", fontweight="bold"
+    )
+
+
+def _diagnostics(fit: Fit, seed: int = 0) -> list[Panel]:
+    """The first four that suit the model."""
+    qq, scatter = partial(_qq, seed=require_seed(seed)), partial(_residuals, seed=seed)
+    choices: list[Callable[[Fit], list[Panel]]] = [_rootogram, qq, scatter, _influence, _variance]
+    found, refusals = list[Panel](), []
+    for choice in choices:
+        try:
+            found += choice(fit) if len(found) < 4 else []
+        except CountfitError as error:
+            refusals.append(error)
+    if not found:
+        raise refusals[-1]
+    return found
+
+
+def _rootogram(fit: Fit, max_count: int | None = None) -> list[Panel]:
+    table = frequencies.frequencies(fit._estimate, frequencies.choose_bars(fit._estimate, max_count))
+    return [Panel(partial(draw_frequencies.rootogram, table))]
+
+
+def _observed(models: Models, max_count: int | None = None) -> list[Panel]:
+    bars = frequencies.choose_bars(_first_of_same_rows(models)._estimate, max_count)
+    tables = {name: frequencies.frequencies(fit._estimate, bars) for name, fit in models.items()}
+    return [Panel(partial(draw_frequencies.observed, tables))]
+
+
+def _qq(fit: Fit, level: float = 0.95, seed: int = 0) -> list[Panel]:
+    return [Panel(partial(draw_residuals.qq, residuals.normal_quantiles(fit._estimate, level, seed)))]
+
+
+def _residuals(fit: Fit, x: Names = None, type: str | None = None, seed: int = 0) -> list[Panel]:
+    columns: Sequence[str | None] = _listed("x", x) or [None]
+    return [
+        Panel(
+            partial(draw_residuals.scatter, residuals.scatter(fit._estimate, name, type, seed), name is None)
+        )
+        for name in columns
+    ]
+
+
+def _variance(fit: Fit) -> list[Panel]:
+    return [Panel(partial(draw_variance.variance, variance.variances(fit._estimate)))]
+
+
+def _influence(fit: Fit) -> list[Panel]:
+    return [Panel(partial(draw_residuals.influence, residuals.influence(fit._estimate)))]
+
+
+def _effects(
+    fit: Fit,
+    x: Names = None,
+    by: str | bool | None = None,
+    scale: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    level: float = 0.95,
+) -> list[Panel]:
+    scene, held, found = Scene.of(fit._estimate), held_values(at), []
+    free = [name for name in fit._estimate.model.spec.predictor_columns if name != by and name not in held]
+    if not (columns := _listed("x", x) or free[:MOST_EFFECTS]):
+        raise CountfitError("by= and at= leave no predictor to plot against.")
+    for name in columns:
+        group = effects.partner(scene, name, held) if by is None or by is True else by or None
+        table = effects.effect(scene, fit._errors, name, group, scale, held, level)
+        found.append(Panel(partial(draw_effects.effect, table, level)))
+    return found
+
+
+def _spread(
+    models: Models, x: str | None = None, at: Mapping[str, Any] | None = None, level: float = 0.95
+) -> list[Panel]:
+    _first_of_same_rows(models)
+    scenes, held = {name: Scene.of(fit._estimate) for name, fit in models.items()}, held_values(at)
+    if x is None:
+        first, *others = scenes.values()
+        shared = [
+            n for n in first.predictors() if n not in held and all(n in each.columns for each in others)
+        ]
+        if not shared:
+            raise CountfitError("The models have no free predictor in common to plot against.")
+        x = shared[0]
+    tables = {name: spread.spread(scene, x, held, level) for name, scene in scenes.items()}
+    return [Panel(partial(draw_effects.spread, tables))]
+
+
+def _forest(
+    models: Models, terms: Names = None, per: float | Mapping[str, float] | None = None, level: float = 0.95
+) -> list[Panel]:
+    fits = list(models.values())
+    is_ratio = fits[0].family.link.ratio is not None
+    if any((fit.family.link.ratio is not None) != is_ratio for fit in fits):
+        raise CountfitError(
+            "Some of these models give ratios and others differences, which cannot share an axis."
+        )
+    chosen, note = _terms(fits, terms, MOST_FOREST_TERMS, lambda fit: fit.coef.notna())
+    tables = {}
+    for name, fit in models.items():
+        table = fit.rate_ratios(per, level) if is_ratio or per is not None else fit.coefficients(level)
+        tables[name] = table.loc[~table.index.duplicated(), ["estimate", "lower", "upper"]].reindex(chosen)
+    parts = [part for fit in fits for part in fit.parts if set(part.terms) & set(chosen)]
+    meanings = {part.ratio or "coefficient" for part in parts}
+    notes = [f"{percent(level)} intervals", note]
+    if per is not None:
+        notes.append(
+            "per "
+            + (
+                ", ".join(f"{v:g} of {k}" for k, v in per.items())
+                if isinstance(per, Mapping)
+                else f"{per:g} units"
+            )
+        )
+    notes += dict.fromkeys(
+        f"{part.prefix} terms multiply the {part.subject}" for part in parts if part.prefix
+    )
+    draw = partial(
+        draw_intervals.forest, tables, meanings.pop() if len(meanings) == 1 else "ratio", is_ratio, notes
+    )
+    return [Panel(draw, draw_intervals.forest_height(len(chosen), len(fits)))]
+
+
+def _dispersion(fit: Fit, terms: Names = None, level: float = 0.95) -> list[Panel]:
+    chosen, note = _terms([fit], terms, MOST_ERROR_CURVES, lambda fit: np.isfinite(fit.coef))
+    return [
+        Panel(partial(draw_variance.dispersion, variance.error_curves(fit._estimate, chosen, level), [note]))
+    ]
+
+
+def _caterpillar(fit: Fit, level: float = 0.95) -> list[Panel]:
+    table = fit.random_intercepts(level)
+    draw = partial(draw_intervals.caterpillar, table, fit.family.link.name)
+    return [Panel(draw, draw_intervals.caterpillar_height(len(table)))]
+
+
+def _listed(option: str, names: Names) -> list[str]:
+    found = (
+        [] if names is None else list(names) if np.iterable(names) and not isinstance(names, str) else [names]
+    )
+    if not all(isinstance(name, str) for name in found):
+        raise CountfitError(f"{option}= takes a name or a list of names, not {quote(names)}.")
+    return list(dict.fromkeys(map(str, found)))
+
+
+def _terms(
+    fits: Sequence[Fit], terms: Names, most: int, usable: Callable[[Fit], Any]
+) -> tuple[list[str], str]:
+    """The terms asked for, or else the first that are not intercepts; and a note if some are left out."""
+    known = list(dict.fromkeys(term for fit in fits for term in fit.coef.index[usable(fit)]))
+    if wanted := _listed("terms", terms):
+        for term in wanted:
+            if term not in known:
+                raise CountfitError(f"{quote(term)} has no estimate to plot. {suggest(term, known, 'terms')}")
+        return wanted, ""
+    intercepts = {f"{part.prefix}Intercept" for fit in fits for part in fit.parts}
+    if not (slopes := [term for term in known if term not in intercepts]):
+        raise CountfitError(
+            "The model has no estimate to plot but its intercept. terms='Intercept' shows that."
+        )
+    return slopes[:most], f"the first {most} of {len(slopes):,} terms" if len(slopes) > most else ""
+
+
+def _first_of_same_rows(models: Models) -> Fit:
+    first, *others = models.values()
+    if not all(same_rows(first._estimate, other._estimate) for other in others):
+        raise CountfitError(
+            "The models were fitted to different rows or responses, so they cannot share a plot."
+        )
+    return first
+
+
+@dataclass(frozen=True)
+class Kind:
+    panels: Callable[..., list[Panel]]
+    description: str
+    overlays: bool = False  # whether several models share one panel
+
+
+KINDS = {
+    "diagnostics": Kind(_diagnostics, "up to four checks that suit the model"),
+    "rootogram": Kind(_rootogram, "observed frequencies hanging from the expected ones"),
+    "observed": Kind(_observed, "observed counts with fitted probabilities", overlays=True),
+    "qq": Kind(_qq, "quantile residuals against normal quantiles"),
+    "residuals": Kind(_residuals, "residuals against fitted values or a column"),
+    "variance": Kind(_variance, "variance against mean, with the usual families' curves"),
+    "influence": Kind(_influence, "residuals, leverage and Cook's distance"),
+    "effects": Kind(_effects, "the expected response along each predictor, over the data"),
+    "spread": Kind(_spread, "where single counts are expected to fall", overlays=True),
+    "forest": Kind(_forest, "rate ratios with their intervals", overlays=True),
+    "dispersion": Kind(_dispersion, "standard errors against assumed dispersion"),
+    "caterpillar": Kind(_caterpillar, "random intercepts with their intervals"),
+}

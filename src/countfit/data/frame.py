@@ -130,8 +130,11 @@ class Frame:
         first = np.zeros(len(self), dtype=np.intp)
         return self.assign({name: column[first] for name, column in columns.items()})
 
+    def error(self, bad: Array, problem: str, remedy: str) -> RowError:
+        found = np.sort(self.positions[bad])
+        return RowError(problem, found[:5].tolist(), len(found), remedy)
+
     def refuse(self, bad: Array, problem: str, remedy: str) -> None:
         """Raise an error that names the rows where `bad` holds, if there are any."""
         if bad.any():
-            found = np.sort(self.positions[bad])
-            raise RowError(problem, found[:5].tolist(), len(found), remedy)
+            raise self.error(bad, problem, remedy)

@@ -233,10 +233,16 @@ def _numeric(value: Any, node: Node, frame: Frame) -> Array:
     used = np.flatnonzero(np.bincount(value.codes, minlength=len(value.levels)))
     if not len(used):
         return np.empty(0)
-    stray = used[first_non_number(value.levels[used].tolist()) or 0]
-    frame.refuse(
-        value.codes == stray,
-        f"Column {quote(title(node))} must hold numbers, but has the text {quote(value.levels[stray])}",
+    first = first_non_number(value.levels[used].tolist())
+    if first is None:  # numbers stored as text, in a role that only numbers can have
+        table = np.full(len(value.levels), np.nan)
+        table[used] = pd.to_numeric(value.levels[used], errors="coerce")
+        if np.isfinite(table[used]).all():
+            return table[value.codes]
+        first = int(np.argmin(np.isfinite(table[used])))
+    stray = value.codes == used[first]
+    raise frame.error(
+        stray,
+        f"Column {quote(title(node))} must hold numbers, but has the text {quote(value.levels[used[first]])}",
         "Correct the cell or leave it empty, and store the column as numbers.",
     )
-    raise AssertionError

@@ -159,6 +159,24 @@ class Matrix:
         tables.append(groups.cross_dense(self.dense * weights[:, None]).T)
         return self._from_slots(np.concatenate(tables)).T
 
+    def group_totals_of_many(self, weights: Array, groups: Coded) -> Array:
+        """`group_totals` for each row of `weights`, as one sparse product: groups by columns by rows."""
+        from scipy.sparse import csc_array
+
+        ones, dense = np.ones(len(self.dense)), self._dense_span
+        values = np.column_stack([*(term.weigh(ones) for term in self.coded), self.dense])
+        cells = np.empty(values.shape, dtype=np.int32)
+        cells[:, len(self.coded) :] = np.arange(dense.start, dense.stop)
+        for k, (term, span) in enumerate(self._spans):
+            cells[:, k] = term.codes + span.start
+        cells += (groups.codes * dense.stop).astype(np.int32)[:, None]
+        ends = np.arange(len(ones) + 1, dtype=np.int32) * values.shape[1]
+        table = (
+            csc_array((values.ravel(), cells.ravel(), ends), (groups.size * dense.stop, len(ones)))
+            @ weights.T
+        )
+        return table.reshape(groups.size, dense.stop, len(weights))[:, self._places]
+
     def group_cross(self, weights: Array, other: "Matrix", groups: Coded) -> Array:
         """X.T @ diag(w) @ Z within each group."""
         table = np.empty((self._dense_span.stop, groups.size, other.width))

@@ -101,6 +101,8 @@ class Model:
     def block_rows(self) -> int:
         stored = sum(design.stored_width for design in self.designs.values())
         rows = min(max(BLOCK_BYTES // (8 * stored), FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS)
+        if self.groups is not None:
+            return min(rows, MOST_BLOCK_ROWS // 4)  # quadrature takes each row many times over
         # Each block returns sums by column pair or by level, which must stay small beside its rows.
         sums = max(
             sum(d.width for d in self.designs.values()) ** 2 // stored, 8 * sum(map(len, self.absorbed))

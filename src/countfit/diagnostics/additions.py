@@ -31,13 +31,14 @@ from countfit.inference.tails import chi_squared, skewed_upper
 
 FEW_LEVELS = 8  # more than this, and a column is tried as a grouping
 MOST_COLUMNS = 300
+ROLES = ("curve", "exposure", "term", "grouping")  # a column that could play several is offered for the first
 
 
 class Trial(NamedTuple):
     p: float
     statistic: float
     column: str
-    role: str  # "curve", "term", "exposure" or "grouping"
+    role: str
 
 
 @dataclass
@@ -78,7 +79,7 @@ class _Tester:
         left = (np.array(columns) - fits) / sizes[:, None]
         within = np.array([self.demean(column) for column in left])
         information = (left * self.weight) @ within.T
-        values, axes = np.linalg.eigh(information)
+        values, axes = np.linalg.eigh(np.nan_to_num(information, posinf=0, neginf=0))
         whiten = axes[:, values > 1e-9] / np.sqrt(values[values > 1e-9])
         if not whiten.size:
             return np.nan, 0.0, 0.0
@@ -91,12 +92,20 @@ class _Tester:
 
     def grouping(self, groups: Coded) -> tuple[float, float]:
         """Do rows of one group share their residuals?"""
-        squares = groups.totals(self.score**2)
-        variance = 2 * (squares @ squares - (self.score**4).sum())
-        if not variance > 1e-9 * squares @ squares:
+        residual, level = self.score / np.sqrt(self.weight + 1e-30), self.weight / self.weight.mean() - 1
+        # Each row's variance, allowing it to grow with the mean.
+        squares = residual**2
+        spread = np.maximum(
+            squares.mean() + level * max(level @ squares / (level @ level + 1e-9), 0), 0.2 * squares.mean()
+        )
+        residual = residual / np.sqrt(spread)
+        sizes = groups.totals(np.ones(len(residual)))
+        pairs, unit = sizes @ (sizes - 1), np.mean(residual**2)
+        if not pairs * unit > 0:
             return np.nan, 0.0
-        z = (np.square(groups.totals(self.score)).sum() - squares.sum()) / np.sqrt(variance)
-        return skewed_upper(z, 8 * (squares**3).sum() / (2 * squares @ squares) ** 1.5), float(z)
+        z = (np.square(groups.totals(residual)).sum() - residual @ residual) / (unit * np.sqrt(2 * pairs))
+        third = 8 * sizes @ ((sizes - 1) * (sizes - 2)) + 4 * pairs * np.mean(residual**3) ** 2 / unit**3
+        return skewed_upper(z, third / (2 * pairs) ** 1.5), float(z)
 
 
 def _standard(x: Array) -> Array:
@@ -107,7 +116,10 @@ def _standard(x: Array) -> Array:
 
 def _column_trials(tester: _Tester, name: str, log_link: bool) -> Iterator[Trial]:
     column = tester.block.frame[name]
+    is_zero = tester.block.y.values == 0
     if not isinstance(column, Factor):
+        if is_zero.any() and ((column == 0) == is_zero).all():  # such as a rate, made from the response
+            return
         yield Trial(*tester.terms([_standard(column.astype(float))])[:2], name, "term")
         if (column > 0).all() and np.isfinite(column).all() and log_link:
             logged = np.log(column.astype(float))
@@ -168,7 +180,7 @@ def check_additions(estimate: Estimate, columns: list[str] | None) -> tuple[Chec
 def _advice(trial: Trial) -> tuple[str, str]:
     name, term = quote(trial.column), Name(trial.column).label
     return {
-        "curve": (f"the effect of {name} is curved", f"try ns({term}, 3), poly({term}, 2) or a log"),
+        "curve": (f"{name} has a curve that the model misses", f"try a spline such as ns({term}, 4)"),
         "term": (f"{name} explains some of what is left", f"add {term} to the formula"),
         "exposure": (f"the counts grow in proportion to {name}", f"use exposure={name}"),
         "grouping": (f"rows with the same {name} resemble each other", f"use cluster={name} or (1 | {term})"),
@@ -181,8 +193,8 @@ def _verdict(trials: list[Trial], noun: str) -> Check:
     ranked, found = sorted(trials), dict[str, Trial]()
     significant = [trial for trial in ranked if trial.p * len(trials) < LEVEL]
     for trial in significant:
-        if trial.role == "exposure" or trial.column not in found:
-            found[trial.column] = trial
+        earlier = found.setdefault(trial.column, trial)
+        found[trial.column] = min(earlier, trial, key=lambda each: ROLES.index(each.role))
     tried = len({trial.column for trial in trials})
     details = {"columns": list(found), "tried": tried}
     method = f"score tests, allowing for the {len(trials)} tried"

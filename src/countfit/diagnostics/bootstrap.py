@@ -72,7 +72,10 @@ def simulate_moments(estimate: Estimate, seed: int) -> dict[str, Moment] | None:
     """None where the model is too large to refit."""
     solution = estimate.solution
     if estimate.model.spec.formula.groupings:
-        affordable = estimate.nobs <= MOST_REFITTED_ROWS and estimate.model.spec.frequency is None
+        affordable = (
+            estimate.nobs * estimate.family.cost <= MOST_REFITTED_ROWS
+            and estimate.model.spec.frequency is None
+        )
         return _refitted(estimate, seed) if affordable else None
     rows, stride = estimate.rows, max(estimate.nobs / SAMPLE_ROWS, 1.0)
     assert solution is not None
@@ -84,7 +87,10 @@ def simulate_moments(estimate: Estimate, seed: int) -> dict[str, Moment] | None:
 @np.errstate(all="ignore")
 def _expanded(fitted: Fitted, stride: float, seed: int, blocks: list[Block]) -> dict[str, Moment]:
     block, likelihood, layout = Block.join(blocks), fitted.likelihood, fitted.layout
-    eta, count = fitted.predictors(block), int(np.clip(DRAWS // len(block), 3, 1000))
+    eta, count = (
+        fitted.predictors(block),
+        int(np.clip(DRAWS / likelihood.family.cost**0.5 / len(block), 3, 1000)),
+    )
     tiled = [np.broadcast_to(v, (count, len(block))) if np.ndim(v) else v for v in eta]
     fake = Counts(likelihood.draw(tiled, np.random.default_rng(seed)))
     seen, drawn = likelihood.derivatives(block.y, eta, 1), likelihood.derivatives(fake, eta, 2)

@@ -22,6 +22,9 @@ class Check:
         """Whether it found a problem, at the 5% level."""
         return bool(self.p < LEVEL)
 
+    def __str__(self) -> str:
+        return f"{self.reading} (statistic {self.statistic:.3g}, p = {self.p:.3g}) {self.next_step}"
+
     @staticmethod
     def untested(reason: str, next_step: str = NOTHING_TO_DO, **details: Any) -> "Check":
         return Check(float("nan"), float("nan"), reason, next_step, details=details)

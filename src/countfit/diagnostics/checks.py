@@ -2,6 +2,8 @@
 
 from functools import cache
 
+import numpy as np
+
 from countfit.data.threads import one_blas_thread
 from countfit.diagnostics.additions import check_additions
 from countfit.diagnostics.bootstrap import simulate_moments
@@ -19,6 +21,7 @@ from countfit.inference.tails import chi_squared
 NAMES = ("dispersion", "zeros", "fit", "outliers", "curvature", "omitted")
 
 
+@np.errstate(all="ignore")
 def run_checks(estimate: Estimate, is_robust: bool, columns: list[str] | None, seed: int) -> dict[str, Check]:
     base, family = estimate.base, estimate.family
     if estimate.df_resid < 1 or not estimate.scale > 0:

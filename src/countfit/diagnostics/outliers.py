@@ -85,15 +85,29 @@ def check_outliers(estimate: Estimate) -> Check:
                 f" The most influential is {name_rows([position])}, with Cook's distance {distance:.2f}."
             )
         return check(reading)
+    if (adjusted < LEVEL).sum() > max(5, 0.02 * min(estimate.nobs, CANDIDATES)):
+        reading = f"Many rows are further out than the model allows, most of all {name_rows(positions[:3].tolist())}."
+        step = (
+            "So many are seldom errors. Allow for overdispersion or a missing term first, then check again."
+        )
+    else:
+        reading, step = (
+            _few_rows(named, p),
+            "Check those rows for errors. Remove one only for a reason that you can state.",
+        )
+    details["dispersion_without"] = without = _dispersion_without(estimate, positions)
+    which = "it" if len(named) == 1 else f"the {len(named)} most extreme"
+    return check(
+        f"{reading} Without {which}, Pearson's ratio goes from {estimate.dispersion:.3g} to {without:.3g}.",
+        step,
+    )
+
+
+def _few_rows(named: Array, p: float) -> str:
     facts = [
         f"row {position + 1:.0f} has {y:,.6g} where {mean:,.3g} is expected"
         + (f", with Cook's distance {distance:.2f}" if distance >= 0.005 else "")
         for position, y, mean, _, distance in named[:5]
     ]
     kind = "Outlying or influential" if p < LEVEL else "No row is a surprise, but some steer the fit"
-    reading = f"{kind}: {name_rows(positions.tolist(), max(len(named), min(flagged.sum(), CANDIDATES)))}."
-    reading += f" In detail, {'; '.join(facts)}."
-    details["dispersion_without"] = without = _dispersion_without(estimate, positions)
-    which = "it" if len(named) == 1 else f"the {len(named)} most extreme"
-    reading += f" Without {which}, Pearson's ratio goes from {estimate.dispersion:.3g} to {without:.3g}."
-    return check(reading, "Check those rows for errors. Remove a row only for a reason that you can state.")
+    return f"{kind}: {name_rows(named[:, 0].astype(int).tolist())}. In detail, {'; '.join(facts)}."

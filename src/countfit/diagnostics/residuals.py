@@ -79,19 +79,23 @@ class Residuals:
         return -ndtri(np.clip(upper, 1e-300, 1 - 1e-16))
 
     def leverage(self, block: Block) -> Array:
-        return self.fitted.leverage(block, self.inverse, self.fitted.derivatives(block))
+        """The variance of the fitted mean over that of the response, which for a GLM is the hat value."""
+        if self.fitted.is_glm:
+            return self.fitted.leverage(block, self.inverse, self.fitted.derivatives(block))
+        eta = self.fitted.predictors(block)
+        own = self.fitted.variance_of(block, self.distribution.mean_gradient(eta), self.inverse, 1.0)
+        return np.minimum(
+            own * _root_weights(block) ** 2 / np.maximum(self.distribution.variance(eta), 1e-13), 1.0
+        )
 
     def influence(self, block: Block) -> dict[str, Array]:
         """Cook's distance is the size of the one-step change in all coefficients when a row is left out."""
-        found = self.fitted.derivatives(block)
-        leverage = self.fitted.leverage(block, self.inverse, found)
-        if len(found.gradient) == 1:
-            shift = found.gradient[0] ** 2 * leverage / np.maximum(found.curvature[0][0], 1e-300)
-            shift = shift * _root_weights(block) ** 2
+        leverage = self.leverage(block)
+        if self.fitted.is_glm:
+            shift = self.pearson(block) ** 2 * leverage
         else:
-            shift = (
-                self.fitted.variance_of(block, found.gradient, self.inverse, 1.0) * _root_weights(block) ** 4
-            )
+            scores = self.fitted.derivatives(block).gradient
+            shift = self.fitted.variance_of(block, scores, self.inverse, 1.0) * _root_weights(block) ** 4
         distance = shift / (self.scale * max(self.coefficient_count, 1) * _rest(leverage) ** 2)
         return {"leverage": leverage, "cooks_distance": distance}
 

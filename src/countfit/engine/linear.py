@@ -17,7 +17,7 @@ FLATTEST = 1e-14  # relative curvature, below which a direction is treated as ha
 def unit_diagonal(matrix: Array) -> tuple[Array, Array]:
     """The matrix scaled to ones on its diagonal, and the scales."""
     scale = np.sqrt(abs(matrix.diagonal()))
-    scale[scale == 0] = 1.0
+    scale[scale < 1e-100] = 1.0
     return matrix / scale / scale[:, None], scale
 
 
@@ -37,7 +37,7 @@ def uphill_solver(matrix: Array) -> Solver:
     if not failed:
         return lambda gradient: dpotrs(factor, gradient, lower=True)[0]
     scaled, scale = unit_diagonal(matrix)
-    values, vectors = np.linalg.eigh(scaled)
+    values, vectors = np.linalg.eigh(np.nan_to_num(scaled, posinf=0, neginf=0))
     vectors /= scale[:, None]
     inverse = vectors / np.maximum(abs(values), FLATTEST) @ vectors.T
     return lambda gradient: inverse @ gradient

@@ -66,6 +66,7 @@ def maximize(
     thrifty: bool = False,
     exact_end: bool = True,
     free: Array | None = None,
+    most_iterations: int = MOST_ITERATIONS,
 ) -> Climb:
     """`evaluate(parameters, order)` gives the information too if `order` is 2.
 
@@ -78,7 +79,7 @@ def maximize(
     assert information is not None
     solve, history = information.solver(free), list[tuple[Array, Array]]()
     reach, last_gain, level = FIRST_REACH, np.inf, 0
-    for iteration in range(1, MOST_ITERATIONS + 1):
+    for iteration in range(1, most_iterations + 1):
         step = _corrected(solve, history, point.gradient)
         gain = float(point.gradient @ step) / precision.unit
         size = float(abs(step * precision.scales).max(initial=0))
@@ -105,7 +106,7 @@ def maximize(
             moved, bent = trial.parameters - point.parameters, point.gradient - trial.gradient
             history += [(moved, bent)] if moved @ bent > 0 else []
         point, last_gain = trial, max(gain, 1e-300)
-    return Climb(point, step, Stop.FAILED, MOST_ITERATIONS)
+    return Climb(point, step, Stop.FAILED, most_iterations)
 
 
 def _is_finite(point: Point) -> bool:

@@ -33,6 +33,7 @@ class Groups:
     layout: Layout
     parameters: Array
     block: Block
+    tolerance: float = 1e-2  # of the modes, in posterior deviations; quadrature needs only a rough centre
 
     def __post_init__(self) -> None:
         assert self.block.group is not None
@@ -44,10 +45,14 @@ class Groups:
         self.sd = self.parameters[self.layout.width]
 
     def sums(self, values: PerRow) -> Array:
-        return np.add.reduceat(self.block.weigh(values), self.starts)
+        return np.add.reduceat(self.block.weigh(values), self.starts, axis=-1)
+
+    def by_row(self, values: Array) -> Array:
+        return values.take(self.local.codes, axis=-1)
 
     def at(self, z: Array, order: int) -> Derivatives:
-        eta = [self.eta[0] + self.sd * self.local.gather(z), *self.eta[1:]]
+        """The rows' derivatives given each group's z, or given each of several rows of them."""
+        eta = [self.eta[0] + self.by_row(self.sd * z), *self.eta[1:]]
         return self.likelihood.derivatives(self.block.y, eta, order)
 
     @cached_property
@@ -62,7 +67,7 @@ class Groups:
             limit = np.where(step * last < 0, np.minimum(limit, 0.5 * abs(last)), limit)  # no cycling
             last = np.clip(step, -limit, limit)
             z = z + last
-            if not (abs(step) * np.sqrt(bend)).max() > 1e-3:
+            if not (abs(step) * np.sqrt(bend)).max() > self.tolerance:
                 break
         return z, bend**-0.5
 
@@ -77,24 +82,28 @@ class Groups:
         z = mode + deviation * standard
         return z, np.log(weights * deviation) + 0.5 * (standard**2 - z**2)
 
-    def posterior(self, found: list[Derivatives]) -> tuple[Array, Array]:
+    def posterior(self, found: Derivatives) -> tuple[Array, Array]:
         """Each group's log-likelihood, and each node's posterior probability."""
-        logged = self.nodes[1] + np.array([self.sums(node.value) for node in found])
+        logged = self.nodes[1] + self.sums(found.value)
         top = logged.max(axis=0)
         weights = np.exp(logged - top)
         total = weights.sum(axis=0)
         return top + np.log(total), weights / total
 
-    def scores(self, found: list[Derivatives]) -> Array:
-        """Each group's gradient with its intercept fixed at each node: nodes by groups by parameters."""
+    def scores(self, found: Derivatives) -> Array:
+        """Each group's gradient with its intercept fixed at each node: groups by parameters by nodes."""
         block, z = self.block, self.nodes[0]
-        scores = np.empty((*z.shape, self.layout.size))
-        for k, (part, span) in enumerate(self.layout.spans.items()):
-            matrix = block.matrix(part)
-            for node, derivatives in enumerate(found):
-                scores[node, :, span] = matrix.group_totals(block.weigh(derivatives.gradient[k]), self.local)
-        scores[:, :, -1] = z * np.array([self.sums(node.gradient[0]) for node in found])
+        scores = np.empty((self.local.size, self.layout.size, len(z)))
+        for (part, span), gradient in zip(self.layout.spans.items(), found.gradient, strict=True):
+            rows = np.broadcast_to(_possible(found, block.weigh(gradient)), found.value.shape)
+            scores[:, span] = block.matrix(part).group_totals_of_many(rows, self.local)
+        scores[:, -1] = (z * self.sums(_possible(found, found.gradient[0]))).T
         return scores
+
+
+def _possible(found: Derivatives, values: PerRow) -> PerRow:
+    """Zero at nodes so far out that the likelihood has vanished, where the derivatives may be infinite."""
+    return values if np.isfinite(np.sum(values)) else np.where(found.value > -1e100, values, 0.0)
 
 
 def sweep_groups(
@@ -104,23 +113,24 @@ def sweep_groups(
     if not np.isfinite(groups.modes[0].sum()):
         return -np.inf, np.zeros(layout.size), np.eye(layout.size) if order > 1 else None
     z = groups.nodes[0]
-    found = [groups.at(node, order) for node in z]
+    found = groups.at(z, order)
     values, posterior = groups.posterior(found)
     if not order:
         return values.sum(), None, None
     scores = groups.scores(found)
-    means = np.einsum("kg,kgp->gp", posterior, scores)
+    means = np.einsum("kg,gpk->gp", posterior, scores)
     if order == 1:
         return values.sum(), means.sum(axis=0), None
+    weights, shifts = groups.by_row(posterior), groups.by_row(z)
 
-    def average(j: int, k: int, weights: Array = posterior) -> Array:
-        pairs = zip(weights, found, strict=True)
-        return block.weigh(sum(groups.local.gather(weight) * node.between(j, k) for weight, node in pairs))
+    def average(j: int, k: int, weights: Array = weights) -> Array:
+        curvature = np.broadcast_to(_possible(found, found.between(j, k)), weights.shape)
+        return block.weigh(np.einsum("kn,kn->n", weights, curvature))
 
-    information = np.empty((layout.size, layout.size))
+    information, tilted = np.empty((layout.size, layout.size)), weights * shifts
     information[:-1, :-1] = layout.cross(block, average)
-    edge = layout.totals(block, [average(j, 0, posterior * z) for j in range(len(layout.spans))])
+    edge = layout.totals(block, [average(j, 0, tilted) for j in range(len(layout.spans))])
     information[-1, :-1] = information[:-1, -1] = edge
-    information[-1, -1] = average(0, 0, posterior * z**2).sum()
-    spread = ((scores - means) * np.sqrt(posterior)[:, :, None]).reshape(-1, layout.size)
-    return values.sum(), means.sum(axis=0), information - spread.T @ spread
+    information[-1, -1] = average(0, 0, tilted * shifts).sum()
+    spread = (scores - means[:, :, None]) * np.sqrt(posterior.T)[:, None, :]
+    return values.sum(), means.sum(axis=0), information - np.tensordot(spread, spread, ([0, 2], [0, 2]))

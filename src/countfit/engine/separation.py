@@ -49,7 +49,8 @@ class _Sorter:
         for part, pins in block.pins.items():
             has_say &= (pins == 0) if part == self.part else (pins == 0) | ~flat
         if self.part == MEAN and self.likelihood.family.link is LOG:
-            return has_say, -1.0 * (has_say & flat & ((y == 0) | (y == 1)))
+            # A tiny fractional response is flat too, but a mean of zero would not suit it.
+            return has_say, -1.0 * (has_say & flat & (y % 1 == 0))
         return has_say, np.sign(eta[k]) * (has_say & flat)
 
     def heard(self, block: Block) -> Array:

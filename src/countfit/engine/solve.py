@@ -68,8 +68,10 @@ def settle(problem: Problem, peaks: list[Peak]) -> Solution:
 
 
 def _at_poisson(solution: Solution) -> bool:
-    model = solution.problem.model
-    return DISPERSION not in model.designs and not model.basis(DISPERSION).width
+    model, family = solution.problem.model, solution.problem.likelihood.family
+    return DISPERSION not in model.designs and model.basis(DISPERSION).limits[0] == getattr(
+        family, "poisson_at", None
+    )
 
 
 @np.errstate(all="ignore")
@@ -91,10 +93,11 @@ def finish(peak: Peak) -> Solution:
         if information is None or not np.isfinite(climb.value):
             break
         is_moving = Peak(problem, climb).step_size > DRIFT_STEP
+        is_level = climb.point.gradient @ climb.step < 1e-6 * problem.precision.unit
         if is_moving and (pinned := pin_separated(problem, climb)):
             before_pins = before_pins or (problem, parameters)
             problem, parameters = pinned
-        elif climb.stop is Stop.DRIFTING and patience and len(problem.layout.spans) > 1:
+        elif is_moving and is_level and (patience or rebased) and len(problem.layout.spans) > 1:
             return Solution(
                 problem, parameters, climb.value, information, iterations, before_pins, climb.step
             )

@@ -59,8 +59,11 @@ def _tables(mean: Array, nu: Array) -> Iterator[tuple[Array, Array, Array]]:
 
 
 def _moments(mean: Array, nu: Array, order: int) -> Array:
-    """With d = y - mean and e what a line leaves of L: tilt, constant, E d², E L, slope, E d³, d²e, de², e²."""
-    found = np.empty((9, len(mean)))
+    """The tilt, the constant, E d², E L, the line's slope, E d³, E d²e, E de², E e² and P(Y > 0).
+
+    Here d is y less its mean, and e is what the line leaves of L.
+    """
+    found = np.empty((10, len(mean)))
     for rows, counts, probabilities, factorial, tilt, constant in _solve(mean, nu, thin=True):
 
         def expect(left: Array, right: Array) -> Array:
@@ -72,11 +75,12 @@ def _moments(mean: Array, nu: Array, order: int) -> Array:
         left = factorial - centre[:, None]
         slope = expect(first, left) / variance
         found[:5, rows] = tilt, constant, variance, centre, slope
+        found[9, rows] = np.where(counts[:, 0] == 0, probabilities[:, 1:].sum(axis=1), 1.0)
         if order > 1:
             left -= slope[:, None] * gaps
             second, squared = first * gaps, left * left
             found[5:7, rows] = expect(second, gaps), expect(second, left)
-            found[7:, rows] = expect(first, squared), expect(probabilities, squared)
+            found[7:9, rows] = expect(first, squared), expect(probabilities, squared)
     return found
 
 
@@ -89,6 +93,7 @@ class ComPois(DispersedFamily):
     variance_formula = "about mu/nu"
     parameter = "nu"
     exponent = -1
+    cost = 40
     poisson_at = 0.0
 
     @property
@@ -105,12 +110,14 @@ class ComPois(DispersedFamily):
         mean, nu = self._mean_and_nu(eta)
         shape, flat = flatten(mean, nu)
         try:
-            moments = _moments(*flat, order).reshape(9, *shape)
+            moments = _moments(*flat, order).reshape(10, *shape)
         except TooWide:  # a trial step has gone too far
-            moments = np.full((9, *shape), np.nan)
-        tilt, constant, variance, centre, slope, cubed, dde, dee, ee = moments
+            moments = np.full((10, *shape), np.nan)
+        tilt, constant, variance, centre, slope, cubed, dde, dee, ee, positive = moments
         gap, factorial = y.values - mean, _log_factorial(y.values, mean)
         value = tilt * gap - nu * factorial - constant
+        # Truncation divides by P(Y > 0), so P(0) must keep its accuracy when it is nearly one.
+        value = np.where((y.values == 0) & (positive < 0.5), np.log1p(-np.minimum(positive, 0.5)), value)
         if not order:
             return Derivatives(value)
         reach = mean / variance

@@ -27,13 +27,13 @@ def _derivatives(y: Counts, mean: PerRow, phi: PerRow, order: int) -> Derivative
     value = np.where(possible, value, -np.inf)
     if not order:
         return Derivatives(value)
-    slope, moved = (count - 1) / total - 1, 0.5 * (shrink * count - first)  # in t; t in log(phi)
-    gradient = [1 + slope * first, slope * moved - 0.5]
+    pairs = count * (count - 1) / total
+    gradient = [count * (1 - shrink + first) / total - first, 0.5 * (pairs + total) - count]
     if order == 1:
         return Derivatives(value, gradient)
-    bend = (count - 1) / total**2
-    mixed = bend * moved + 0.5 * slope
-    return Derivatives(value, gradient, [[first * (bend * first - slope)], [first * mixed, moved * mixed]])
+    bend = 0.5 * (pairs / total - 1)
+    in_mean = first * (1 - (1 - shrink) * pairs / total)
+    return Derivatives(value, gradient, [[in_mean], [first * bend, 0.5 * (count - total) * bend]])
 
 
 def _tables(mean: Array, phi: Array, normalise: bool = True) -> Iterator[tuple[Array, Array, Array]]:

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import betainc
+from scipy.special import betainc, betaincc
 
 from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.errors import CountfitError
 from countfit.families.base import Derivatives, DispersedFamily, Predictors
+from countfit.families.poisson import poisson_draw
 from countfit.families.special import log_ratio, poisson_peak, stirling_error
 
 POISSON_THETA = 1e80  # stands for infinity
@@ -63,11 +64,16 @@ def negbin_derivatives(y: Counts, mean: PerRow, theta: PerRow, order: int, in_th
 
 def negbin_above(count: PerRow, mean: PerRow, theta: PerRow) -> PerRow:
     theta = np.minimum(theta, LARGEST_TAIL_THETA * (1 + mean))
+    if np.any(
+        mean > 1e6 * theta
+    ):  # then mean / (mean + theta) rounds towards 1, and its complement is needed
+        far = betaincc(theta, count + 1, theta / (mean + theta))
+        return np.where(mean > theta, far, betainc(count + 1, theta, mean / (mean + theta)))
     return betainc(count + 1, theta, mean / (mean + theta))
 
 
 def negbin_draw(mean: PerRow, theta: PerRow, rng: np.random.Generator) -> Array:
-    return rng.poisson(mean * rng.gamma(theta, 1 / theta, np.broadcast(mean, theta).shape)).astype(float)
+    return poisson_draw(mean * rng.gamma(theta, 1 / theta, np.broadcast(mean, theta).shape), rng)
 
 
 @dataclass(frozen=True)

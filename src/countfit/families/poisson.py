@@ -11,6 +11,12 @@ from countfit.design.spec import Support
 from countfit.families.base import Derivatives, Family, Predictors
 from countfit.families.special import half_poisson_deviance, poisson_peak
 
+LARGEST_MEAN = 1e18  # that NumPy can draw from
+
+
+def poisson_draw(mean: PerRow, rng: np.random.Generator) -> Array:
+    return np.asarray(rng.poisson(np.fmin(mean, LARGEST_MEAN)), dtype=float)
+
 
 @dataclass(frozen=True)
 class Poisson(Family):
@@ -39,7 +45,7 @@ class Poisson(Family):
         return gammainc(count + 1, self.mean(eta))
 
     def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
-        return rng.poisson(self.mean(eta)).astype(float)
+        return poisson_draw(self.mean(eta), rng)
 
 
 @dataclass(frozen=True)

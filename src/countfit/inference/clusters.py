@@ -104,8 +104,8 @@ def _pulls(fitted: Fitted, moves: Array, block: Block) -> _Sums:
 def _group_scores(fitted: Fitted, block: Block) -> list[Array]:
     """With a random intercept, the clusters are its groups."""
     groups = Groups(fitted.likelihood, fitted.layout, fitted.parameters, block)
-    found = [groups.at(node, 1) for node in groups.nodes[0]]
-    return [np.einsum("kg,kgp->gp", groups.posterior(found)[1], groups.scores(found))]
+    found = groups.at(groups.nodes[0], 1)
+    return [np.einsum("kg,gpk->gp", groups.posterior(found)[1], groups.scores(found))]
 
 
 def cluster_covariance(estimate: Estimate, jackknife: bool) -> tuple[Array, int]:

@@ -59,7 +59,8 @@ def _estimated_family(family: Family, solution: Solution) -> Family:
     elif DISPERSION in model.designs:
         return family
     elif not model.basis(DISPERSION).width:
-        predictor, error = model.basis(DISPERSION).limits[0], np.nan
+        limit = model.basis(DISPERSION).limits[0]  # NaN if no row says anything about it
+        predictor, error = family.poisson_at if np.isnan(limit) else limit, np.nan
     else:
         place, information = layout.spans[DISPERSION].start, solution.information
         # MASS holds the means fixed for theta's error; every other model lets all parameters move.
@@ -113,7 +114,7 @@ def _intercepts(problem: Problem, parameters: Array) -> Intercepts:
     layout = problem.layout
 
     def of_block(block: Block) -> list[Array]:
-        groups = Groups(problem.likelihood, layout, parameters, block)
+        groups = Groups(problem.likelihood, layout, parameters, block, tolerance=1e-9)
         (z, deviation), sd = groups.modes, groups.sd
         found, variance = groups.at(z, 2), (sd * deviation) ** 2
         pulls = [

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from countfit.data.arrays import Array
+from countfit.design.basis import Pin
 from countfit.design.block import Block
 from countfit.design.coding import Design
 from countfit.design.spec import DISPERSION, MEAN
@@ -66,8 +67,9 @@ def _pinned_counts(design: Design, part: str, block: Block) -> dict[tuple[str | 
 def _limit_phrase(estimate: Estimate, part: str, sign: int) -> str:
     asked, family = estimate.asked, estimate.family
     if part == MEAN:
-        shifted = isinstance(asked, Wrapper) and not asked.is_mixture
-        return "only events" if sign > 0 else "no count above 1" if shifted else "no events"
+        if isinstance(asked, Wrapper) and not asked.is_mixture:
+            return "no count above 1" if family.is_glm else "a count-part mean of zero"
+        return "only events" if sign > 0 else "no events"
     if part == DISPERSION:
         assert isinstance(family, DispersedFamily)
         if np.sign(family.poisson_at) == sign:
@@ -79,7 +81,7 @@ def _limit_phrase(estimate: Estimate, part: str, sign: int) -> str:
 
 def _separated(estimate: Estimate) -> list[str]:
     notes, coefficients = [], estimate.coefficients
-    for part in {step.part: None for step in estimate.model.steps if hasattr(step, "direction")}:
+    for part in {step.part: None for step in estimate.model.steps if isinstance(step, Pin)}:
         if part not in estimate.model.designs:
             continue
         design, facts = estimate.model.designs[part], []
@@ -104,9 +106,7 @@ def _separated(estimate: Estimate) -> list[str]:
             if total == estimate.nobs:
                 facts.append(f"every row has {phrase}")
             elif total > sum(rows for _, rows in levels):
-                facts.append(
-                    f"a combination of the predictors singles out {plural(total, 'row')} with {phrase}"
-                )
+                facts.append(f"the predictors together single out {plural(total, 'row')} with {phrase}")
         infinite = [f"{name} is {value:+}" for name, value in own if np.isinf(value)]
         lost = [name for name, value in own if np.isnan(value)]
         note = f"Separation: {listing(facts, 10)}."
@@ -190,6 +190,6 @@ def movement_notes(estimate: Estimate, poisson: Coefficients, errors: Array) -> 
     if not changes:
         return []
     return [
-        f"The choice of family matters: against the Poisson fit, it moves the coefficient of {listing(changes)}. "
+        f"The choice of family matters: against the same model with Poisson counts, it moves the coefficient of {listing(changes)}. "
         "The Poisson gives large counts more weight."
     ]

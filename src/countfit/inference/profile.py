@@ -17,12 +17,18 @@ from countfit.inference.estimate import Estimate
 
 MOST_CELLS = 200_000  # observations times coefficients, for profiles by default
 MOST_COEFFICIENTS = 60
+QUADRATURE_COST = 20
 FARTHEST = 60.0  # on the predictor's scale; a profile that is still flat there has no limit
 
 
 def is_affordable(estimate: Estimate) -> bool:
     width = len(estimate.coefficients.names)
-    return width <= MOST_COEFFICIENTS and estimate.nobs * width <= MOST_CELLS and not estimate.model.absorbed
+    cost = estimate.family.cost * (QUADRATURE_COST if estimate.fitted.layout.has_group else 1)
+    return (
+        width <= MOST_COEFFICIENTS
+        and estimate.nobs * width * cost <= MOST_CELLS
+        and not estimate.model.absorbed
+    )
 
 
 @dataclass
@@ -39,6 +45,7 @@ class _Profile:
 
     def __post_init__(self) -> None:
         spread = self.information.inverse @ self.contrast
+        self.value = float(self.contrast @ self.top.parameters[: len(self.contrast)])
         self.error = float(np.sqrt(self.contrast @ spread * self.scale))
         self.tangent = spread / (self.contrast @ spread)
         effects = self.information.absorbed_share(self.tangent)
@@ -64,6 +71,7 @@ class _Profile:
             thrifty=self.is_regular,
             exact_end=False,
             free=self.free,
+            most_iterations=40,
         )
         if climb.stop is Stop.FAILED:
             return None
@@ -73,11 +81,12 @@ class _Profile:
         """Newton's method on the signed root of the deviance, kept inside a bracket."""
         inside, outside, parameters, here = 0.0, np.inf, self.top.parameters, 0.0
         distance = min(target * self.error, 4 / self.reach)
-        for _ in range(80):
+        failures, farthest = 0, FARTHEST + (0 if self.is_regular else 2 * abs(self.value) * self.reach)
+        for _ in range(40):
             found = self.at(parameters + side * (distance - here) * self.tangent)
             following = np.nan
             if found is None or not np.isfinite(found[1]):
-                outside = distance
+                outside, failures = distance, failures + (found is None)
             else:
                 root = np.sqrt(max(2 * found[1] / self.scale, 0.0))
                 if root < 2 * target:
@@ -85,15 +94,13 @@ class _Profile:
                 if side * found[2] > 0 and root > 1e-3:
                     following = distance + (target - root) * root * self.scale / (side * found[2])
                     if abs(root - target) < 2e-4:
-                        return float(
-                            self.contrast @ self.top.parameters[: len(self.contrast)] + side * following
-                        )
+                        return self.value + side * following
                 inside, outside = (distance, outside) if root < target else (inside, distance)
             if np.isinf(outside):
-                if inside * self.reach > FARTHEST and (self.is_regular or inside * self.reach > 1e6):
+                if inside * self.reach > farthest:
                     return side * np.inf
                 distance = following if distance < following < 2 * distance else 2 * distance
-            elif outside - inside < 1e-9 * outside:
+            elif outside - inside < 1e-6 * outside or failures > 4:
                 return np.nan
             else:
                 distance = following if inside < following < outside else (inside + outside) / 2
@@ -116,6 +123,7 @@ def _whole(block: Block) -> Block:
     return block
 
 
+@np.errstate(all="ignore")
 def profile_limits(estimate: Estimate, contrasts: Array, target: float, scale: float) -> Array:
     """A lower and an upper limit for each contrast; NaN where the profile cannot be followed."""
     parameters, information = estimate.fitted.parameters, estimate.information
@@ -123,10 +131,13 @@ def profile_limits(estimate: Estimate, contrasts: Array, target: float, scale: f
 
     def use(problem: Problem) -> Array:
         top = problem.evaluate(parameters, 1)
-        profiles = (_Profile(problem, top, information, contrast, scale, True) for contrast in contrasts)
-        return np.array([[profile.limit(side, target) for side in (-1, 1)] for profile in profiles]).reshape(
-            -1, 2
-        )
+        limits = np.full((len(contrasts), 2), np.nan)
+        for contrast, ends in zip(contrasts, limits, strict=True):
+            profile = _Profile(problem, top, information, contrast, scale, True)
+            ends[:] = profile.limit(-1, target), profile.limit(1, target)
+            if np.isnan(ends).any():
+                break
+        return limits
 
     problem = replace(estimate.problem, barrier=barrier)
     if problem.rows.in_memory or is_affordable(estimate):
@@ -134,6 +145,7 @@ def profile_limits(estimate: Estimate, contrasts: Array, target: float, scale: f
     return use(problem)
 
 
+@np.errstate(all="ignore")
 def one_sided_limits(estimate: Estimate, target: float, scale: float) -> Array:
     """The finite end for each infinite coefficient. In large problems the other coefficients stay put."""
     coefficients, solution = estimate.coefficients, estimate.solution

@@ -69,7 +69,7 @@ class Fit(Shown):
 
     @cached_property
     def _index(self) -> pd.Index:
-        return pd.Index(self._estimate.coefficients.names, dtype=object, name="term")
+        return tables.term_index(tuple(self._estimate.coefficients.names)).view()
 
     @property
     def coef(self) -> pd.Series:

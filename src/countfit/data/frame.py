@@ -9,6 +9,7 @@ import pandas as pd
 
 from countfit.data.arrays import Array
 from countfit.data.columns import Column, Factor, as_column, as_factor
+from countfit.data.lazy import cached_property
 from countfit.errors import CountfitError, RowError, quote
 
 
@@ -99,7 +100,7 @@ class Frame:
             return as_factor(self.overrides[name])
         return self.store.factor(name)[self.selector]
 
-    @property
+    @cached_property
     def selector(self) -> slice | Array:
         rows = self.rows
         return slice(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows

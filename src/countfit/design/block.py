@@ -10,7 +10,8 @@ from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.data.frame import Frame
 from countfit.data.lazy import cached_property
-from countfit.design.matrix import Coded, Matrix
+from countfit.design.coded import Coded
+from countfit.design.matrix import Matrix
 from countfit.design.spec import MEAN
 
 # Stands for an infinite linear predictor: exp(-FAR) is lost in any sum, yet its square is not zero.
@@ -56,12 +57,14 @@ class Block:
 
     def total(self, values: PerRow) -> float:
         """The sum as the likelihood takes it, with weights and repeats."""
-        return float(self.spread(values).sum() if self.weight is None else self.spread(values) @ self.weight)
+        return float(
+            self.spread(values).sum() if self.weight is None else np.dot(self.spread(values), self.weight)
+        )
 
     def tally(self, values: PerRow) -> float:
         """The sum over observations: with repeats, without weights."""
         values = self.spread(values)
-        return float(values.sum() if self.frequency is None else values @ self.frequency)
+        return float(values.sum() if self.frequency is None else np.dot(values, self.frequency))
 
     def combine(self, part: str, coefficients: Array, effects: Array | None = None) -> PerRow:
         """The part's columns times their coefficients, plus any absorbed effects."""

@@ -8,12 +8,14 @@ from math import prod
 import numpy as np
 
 from countfit.data.arrays import Array
+from countfit.data.columns import Factor
 from countfit.data.frame import Frame
 from countfit.data.lazy import cached_property
+from countfit.design.coded import Coded
 from countfit.design.evaluate import States, numbers, variable
 from countfit.design.formula import Formula, term_name
 from countfit.design.levels import Levels
-from countfit.design.matrix import Coded, Matrix
+from countfit.design.matrix import Matrix
 from countfit.design.syntax import Name, title
 from countfit.errors import CountfitError, quote
 
@@ -143,6 +145,12 @@ class Design:
             plan.append((term, cells, columns.reshape(-1, cells)))
         return plan
 
+    @cached_property
+    def _plain(self) -> set[str]:
+        """The terms that are just a numeric column."""
+        nodes = (term[0] for term in self.formula.terms if len(term) == 1)
+        return {node.name for node in nodes if isinstance(node, Name) and node.name not in self.levels}
+
     @property
     def stored_width(self) -> int:
         """How many numbers a row of the matrix takes."""
@@ -169,6 +177,14 @@ class Design:
         coded_columns, dense_columns = [], [0] * intercept
         known: dict[str, Array] = {}
         for term, cells, columns in plan:
+            if term.name in self._plain:  # by far the commonest term, and there may be thousands
+                column = frame[term.name]
+                column = numbers(Name(term.name), frame, {}) if isinstance(column, Factor) else column
+                np.subtract(
+                    column, self.centres[term.columns.start], out=dense[len(dense_columns)], dtype=float
+                )
+                dense_columns.append(term.columns.start)
+                continue
             cell, values = self._evaluate(term, frame, known)
             if cells == 1:  # no factor, or one cell, which is no larger as a column of its own
                 place = len(dense_columns)

@@ -5,53 +5,30 @@ numeric value if it interacts with one, so a factor costs 8 bytes a row however 
 Internally, columns live in "slots": the cells of each coded term, then the dense columns. `slots`
 says where each model column lives; a slot that no column names, like a reference level's, counts for
 nothing.
+
+Products use `np.dot`, which lets other threads run; `@` does not when its result is small.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
 from countfit.data.arrays import Array, PerRow
 from countfit.data.lazy import cached_property
+from countfit.design.coded import SPARSE_ROWS, Coded
+
+CACHED_CELLS = 64_000
 
 
-@dataclass(frozen=True)
-class Coded:
-    codes: Array
-    size: int
-    values: Array | None = None
-
-    def weigh(self, weights: Array) -> Array:
-        return weights if self.values is None else weights * self.values
-
-    def gather(self, table: Array) -> Array:
-        """This term times a vector, or times a matrix with the result's rows last."""
-        return self.weigh(table.T.take(self.codes, axis=-1))
-
-    def totals(self, weights: Array) -> Array:
-        return np.bincount(self.codes, self.weigh(weights), self.size)
-
-    def cross(self, weights: Array, other: "Coded") -> Array:
-        cells = np.bincount(
-            self.codes * other.size + other.codes, other.weigh(self.weigh(weights)), self.size * other.size
-        )
-        return cells.reshape(self.size, other.size)
-
-    def cross_dense(self, weighted: Array) -> Array:
-        table = np.empty((weighted.shape[1], self.size))
-        for row, column in zip(table, weighted.T, strict=True):
-            row[:] = self.totals(column)
-        return table.T
-
-    def take(self, rows: Array) -> "Coded":
-        return Coded(self.codes[rows], self.size, None if self.values is None else self.values[rows])
-
-    @staticmethod
-    def join(parts: Sequence["Coded"]) -> "Coded":
-        values = [part.values for part in parts if part.values is not None]
-        codes = np.concatenate([part.codes for part in parts])
-        return Coded(codes, parts[0].size, np.concatenate(values) if values else None)
+def _symmetric_product(dense: Array, roots: Array) -> Array:
+    """Half the work of a general product, in slices that stay in the processor's cache."""
+    table, rows = np.zeros((dense.shape[1],) * 2), max(CACHED_CELLS // dense.shape[1], 4 * dense.shape[1])
+    for start in range(0, len(dense), rows):
+        rooted = dense[start : start + rows] * roots[start : start + rows, None]
+        table += np.dot(rooted.T, rooted)
+    return table
 
 
 @dataclass(frozen=True)
@@ -71,7 +48,7 @@ class Matrix:
 
     @cached_property
     def _spans(self) -> list[tuple[Coded, slice]]:
-        ends = np.cumsum([term.size for term in self.coded], dtype=int).tolist()
+        ends = accumulate(term.size for term in self.coded)
         return [(term, slice(end - term.size, end)) for term, end in zip(self.coded, ends, strict=True)]
 
     @cached_property
@@ -98,7 +75,7 @@ class Matrix:
         if self.constant and coefficients.ndim == 1:
             return coefficients[0]
         table = self._to_slots(coefficients)
-        result = table[self._dense_span].T @ self.dense.T
+        result = np.dot(table[self._dense_span].T, self.dense.T)
         for term, span in self._spans:
             result += term.gather(table[span])
         return result
@@ -113,8 +90,8 @@ class Matrix:
         if self.constant:
             return weights.sum(keepdims=True)
         if self.slots is None:
-            return weights @ self.dense
-        return np.concatenate([*(term.totals(weights) for term in self.coded), weights @ self.dense])[
+            return np.dot(weights, self.dense)
+        return np.concatenate([*(term.totals(weights) for term in self.coded), np.dot(weights, self.dense)])[
             self.slots
         ]
 
@@ -126,8 +103,7 @@ class Matrix:
             return other.totals(weights)[None, :]
         same = other is self
         if same and not self.coded and self.dense.shape[1] > 12 and weights.min(initial=0) >= 0:
-            rooted = self.dense * np.sqrt(weights)[:, None]
-            table = rooted.T @ rooted  # symmetric, which halves the work
+            table = _symmetric_product(self.dense, np.sqrt(weights))
         else:
             table = self._cross_in_slots(weights, other, same)
         return other._from_slots(self._from_slots(table).T).T
@@ -135,10 +111,12 @@ class Matrix:
     def _cross_in_slots(self, weights: Array, other: "Matrix", same: bool) -> Array:
         weighted = other.dense * weights[:, None]
         if not (self.coded or other.coded):
-            return self.dense.T @ weighted
+            return np.dot(self.dense.T, weighted)
         table = np.zeros((self._dense_span.stop, other._dense_span.stop))
         own, theirs = self._dense_span, other._dense_span
-        table[own, theirs] = self.dense.T @ weighted
+        table[own, theirs] = np.dot(self.dense.T, weighted)
+        if len(self.coded) > 2 and len(weights) >= SPARSE_ROWS:
+            weighted = np.ascontiguousarray(weighted)  # row by row, each factor sums all columns in one go
         for k, (term, span) in enumerate(self._spans):
             table[span, theirs] = term.cross_dense(weighted)
             for partner, columns in other._spans[k + 1 if same else 0 :]:
@@ -146,7 +124,7 @@ class Matrix:
         if same:
             table[:, : own.start] += table[: own.start].T
             for term, span in self._spans:
-                np.fill_diagonal(table[span, span], term.totals(term.weigh(weights)))
+                table[span, span].flat[:: term.size + 1] = term.totals(term.weigh(weights))
         elif other.coded:
             weighted = self.dense * weights[:, None]
             for partner, columns in other._spans:
@@ -202,7 +180,7 @@ class Matrix:
         table = self._to_slots(other._to_slots(middle.T).T)
         own, theirs = self._dense_span, other._dense_span
         twice = 2.0 if other is self else 1.0  # then A is symmetric, and half of the pairs suffice
-        mixed = table[own, theirs].T @ self.dense.T
+        mixed = np.dot(table[own, theirs].T, self.dense.T)
         for term, span in self._spans:
             mixed += term.gather(twice * table[span, theirs])
         result = np.einsum("ji,ij->i", mixed, other.dense)

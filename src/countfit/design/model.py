@@ -14,18 +14,19 @@ from countfit.data.table import Rows, Table
 from countfit.data.threads import thread_map
 from countfit.design.basis import Basis, Step
 from countfit.design.block import FAR, Block
+from countfit.design.coded import Coded
 from countfit.design.coding import Design
 from countfit.design.evaluate import States, grouping, numbers, variable
 from countfit.design.formula import columns_in
 from countfit.design.levels import Levels
 from countfit.design.mask import complete_rows, non_negative, usable_rows
-from countfit.design.matrix import Coded, Matrix
+from countfit.design.matrix import Matrix
 from countfit.design.spec import MEAN, Spec
 from countfit.design.syntax import Name, title
 from countfit.errors import CountfitError, RowError, quote
 
-BLOCK_BYTES = 4_000_000
-FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 2_048, 32_768
+BLOCK_BYTES = 8_000_000
+FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 2_048, 65_536
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Model:
         stored = sum(design.stored_width for design in self.designs.values())
         rows = min(max(BLOCK_BYTES // (8 * stored), FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS)
         if self.groups is not None:
-            return min(rows, MOST_BLOCK_ROWS // 4)  # quadrature takes each row many times over
+            return min(rows, MOST_BLOCK_ROWS // 8)  # quadrature takes each row many times over
         # Each block returns sums by column pair or by level, which must stay small beside its rows.
         sums = max(
             sum(d.width for d in self.designs.values()) ** 2 // stored, 8 * sum(map(len, self.absorbed))

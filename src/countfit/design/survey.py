@@ -21,7 +21,7 @@ from countfit.design.spec import Spec
 from countfit.design.syntax import Name, Node
 from countfit.errors import CountfitError, listing, plural, quote
 
-ROWS_FOR_MEANS = 1_000
+ROWS_FOR_MEANS = 500
 
 
 @dataclass(frozen=True)

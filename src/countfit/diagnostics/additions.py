@@ -14,8 +14,8 @@ import numpy as np
 from countfit.data.arrays import Array
 from countfit.data.columns import Factor, as_factor
 from countfit.design.block import Block
+from countfit.design.coded import Coded
 from countfit.design.evaluate import numbers
-from countfit.design.matrix import Coded
 from countfit.design.sample import observations
 from countfit.design.spec import MEAN
 from countfit.design.syntax import Name

@@ -62,7 +62,9 @@ def check_zeros(
         return check(f"The zeros are as many as the model expects: {counts}.")
     if z < 0 or observed < expected:
         step = (
-            "If zeros could not be recorded, use truncated=True; otherwise try hurdle= or family='compois'."
+            "Try hurdle=, or another family."
+            if observed
+            else "If zeros could not be recorded, use truncated=True."
         )
         return check(f"There are too few zeros: {counts}.", step)
     reading = f"There are too many zeros: {counts}."

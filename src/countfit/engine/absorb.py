@@ -16,7 +16,7 @@ from countfit.data.arrays import Array
 from countfit.data.lazy import cached_property
 from countfit.data.threads import thread_map
 from countfit.design.block import Block
-from countfit.design.matrix import Coded
+from countfit.design.coded import Coded
 from countfit.engine.layout import Layout
 from countfit.engine.linear import Information, Solver, uphill_solver
 
@@ -74,6 +74,25 @@ class Absorbed:
         return sum(max(pieces(earlier, own) for earlier in codes[:k]) for k, own in enumerate(codes) if k)
 
 
+def _conjugate_gradients(
+    times: Solver, target: Array, start: Array | None, enough: float, most: int
+) -> tuple[Array, bool]:
+    """Also says whether it failed. SciPy's ties each call's matrices into a cycle, which holds their memory."""
+    solution, residual = (np.zeros_like(target), target) if start is None else (start, target - times(start))
+    direction, size = residual, np.dot(residual, residual)
+    for _ in range(most):
+        if not size > enough**2:
+            return solution, False
+        image = times(direction)
+        bend = np.dot(direction, image)
+        if not bend > 0:
+            break
+        solution, residual = solution + size / bend * direction, residual - size / bend * image
+        size, earlier = np.dot(residual, residual), size
+        direction = residual + size / earlier * direction
+    return solution, True
+
+
 class EffectSystem:
     """Solves C x = b. It works with C scaled to a unit diagonal."""
 
@@ -119,14 +138,12 @@ class EffectSystem:
         return splu(ridged, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
     def _solve_reduced(self, target: Array, start: Array | None, tolerance: float) -> Array:
-        from scipy.sparse.linalg import LinearOperator, cg
-
-        floor = 1e-13 * np.sqrt(self.diagonal.sum())  # below it lies rounding, which has no solution
+        # Below the second term lies rounding, which has no solution.
+        enough = tolerance * np.linalg.norm(target) + 1e-13 * np.sqrt(self.diagonal.sum())
         while (difficulty := self.absorbed.difficulty) < len(MOST_ITERATIONS):
-            shape, most = (len(target),) * 2, MOST_ITERATIONS[difficulty]
-            operator = self.reduced if difficulty else LinearOperator(shape, self._times, dtype=float)
-            start, failed = cg(operator, target, start, rtol=tolerance, atol=floor, maxiter=most)
-            if not failed or not np.isfinite(target.sum()):
+            times = self.reduced.dot if difficulty else self._times
+            start, failed = _conjugate_gradients(times, target, start, enough, MOST_ITERATIONS[difficulty])
+            if not failed:
                 return start
             if difficulty or np.square(np.diff(self.link.indptr), dtype=float).sum() < MOST_REDUCED_ENTRIES:
                 self.absorbed.difficulty = difficulty + 1
@@ -232,7 +249,8 @@ class AbsorbedInformation(Information):
         return -self.fit @ coefficients
 
     def solver(self, free: Array | None = None) -> Solver:
-        width, fit = len(self._matrix), self._fit(ROUGH**2)
+        width, fit = len(self._matrix), self.__dict__.get("fit")
+        fit = self._fit(ROUGH / 10) if fit is None else fit
         # A rough fit will not do for a regressor that the effects nearly explain.
         if (np.linalg.eigvalsh(self._reduce(fit) - ROUGH * self._matrix) < 0).any():
             fit = self.fit

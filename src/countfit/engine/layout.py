@@ -55,8 +55,10 @@ class Layout:
 
     def cross(self, block: Block, weights: Callable[[int, int], PerRow]) -> Array:
         """The symmetric matrix of X.T @ diag(w) @ Z, given the weights for each pair of parts."""
-        table = np.empty((self.width, self.width))
         parts = [(block.matrix(part), span) for part, span in self.spans.items()]
+        if len(parts) == 1:
+            return parts[0][0].cross(block.spread(weights(0, 0)), parts[0][0])
+        table = np.empty((self.width, self.width))
         for j, (matrix, rows) in enumerate(parts):
             for k, (other, columns) in enumerate(parts[: j + 1]):
                 table[rows, columns] = matrix.cross(block.spread(weights(j, k)), other)

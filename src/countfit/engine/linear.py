@@ -1,5 +1,6 @@
 """Information matrices, and solving with them."""
 
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -64,7 +65,7 @@ class Information:
         return None
 
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self._matrix.sum()))
+        return math.isfinite(self._matrix.sum())
 
     def solver(self, free: Array | None = None) -> Solver:
         """From gradient to Newton step, which stays in the span of `free` if that is given."""

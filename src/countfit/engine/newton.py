@@ -4,6 +4,7 @@ Where the information is costly, an earlier one is kept and corrected by quasi-N
 long as that converges quickly. The last pass is always exact, and the errors reuse it.
 """
 
+import math
 from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
@@ -52,14 +53,14 @@ class Climb(NamedTuple):
 class Precision(NamedTuple):
     scales: Array  # how far a unit of each parameter moves a linear predictor
     unit: float  # the log-likelihood's natural unit
-    step: float = 1e-8
+    step: float = 1e-7  # it is taken, so the estimate is far nearer; the information is this near
     drift: float = 1e-7  # a gain in units that counts as nothing
     gain: float = 1e-22  # a gain in units that counts as converged, whatever the step
 
 
 def maximize(
     evaluate: Callable[[Array, int], Point],
-    start: Array,
+    start: Array | Point,
     precision: Precision,
     *,
     guess: Information | None = None,
@@ -72,9 +73,9 @@ def maximize(
 
     With `thrifty`, informations are reused, beginning with `guess`.
     """
-    point = evaluate(start, 1 if thrifty and guess else 2)
+    point = start if isinstance(start, Point) else evaluate(start, 1 if thrifty and guess else 2)
     if not _is_finite(point):
-        return Climb(point, np.zeros_like(start), Stop.FAILED, 0)
+        return Climb(point, np.zeros_like(point.parameters), Stop.FAILED, 0)
     information = point.information or guess
     assert information is not None
     solve, history = information.solver(free), list[tuple[Array, Array]]()
@@ -91,9 +92,8 @@ def maximize(
         if level > 1 and is_exact:
             return Climb(point, step, Stop.DRIFTING, iteration)
         rate = gain / last_gain
-        renew = (
-            not thrifty or rate > SLOW or (exact_end and size * rate**0.5 < precision.step and iteration > 1)
-        )
+        is_last = iteration > 1 and (6 * size * rate**0.5 < precision.step or gain * rate < precision.gain)
+        renew = not thrifty or rate > SLOW or (exact_end and is_last)
         length = min(1.0, reach / max(size, 1e-300))
         found = _line_search(evaluate, point, step * length, 2 if renew else 1, precision.unit)
         if found is None and is_exact:
@@ -110,7 +110,7 @@ def maximize(
 
 
 def _is_finite(point: Point) -> bool:
-    finite = bool(np.isfinite(point.value + point.gradient.sum()))
+    finite = math.isfinite(point.value + point.gradient.sum())
     return finite and (point.information is None or point.information.is_finite())
 
 

@@ -29,6 +29,8 @@ class Problem:
     rows: Rows
     has_group: bool = False  # whether the model's random intercept is in play
     barrier: float = 0.0  # how strongly zero counts hold their predictor above zero
+    sampled: int = 0  # how many rows it has, if they are a weighted sample
+    is_vetted: bool = False  # whether dependent columns have been dealt with
     # Facts about the rows' columns, shared by all problems on them.
     shared: dict[Any, Any] = field(default_factory=dict, compare=False)
 
@@ -37,7 +39,7 @@ class Problem:
         return Layout.of(self.likelihood.parts, self.model, self.has_group)
 
     def using(self, likelihood: Likelihood) -> "Problem":
-        return Problem(likelihood, self.model, self.rows, self.has_group, self.barrier, self.shared)
+        return replace(self, likelihood=likelihood)
 
     def after(self, step: Step) -> "Problem":
         shared = {key: value for key, value in self.shared.items() if key != step.part}
@@ -87,13 +89,22 @@ class Problem:
             return census.signature / census.weight
         return 1.0 if census.whole else census.response / census.weight * census.rows / census.nonzero
 
+    @property
+    def is_thrifty(self) -> bool:
+        """Whether a pass without the information is much the cheaper. On Dask, every pass is dear."""
+        cells = (self.sampled or self.model.census.rows) * self.layout.width
+        return (
+            self.rows.in_memory and not self.has_group and (cells > 200_000 or bool(self.layout.effect_count))
+        )
+
     @cached_property
     def precision(self) -> Precision:
         layout, census = self.layout, self.model.census
         scales = np.ones(layout.size)
         for part, span in layout.spans.items():
             scales[span] = self.magnitudes(part) / (self.typical_predictor if part == MEAN else 1.0)
-        return Precision(scales, self.response_unit * census.weight / census.count)
+        unit = self.response_unit * census.weight / census.count
+        return Precision(scales, unit, step=4e-7 if self.is_thrifty else 1e-7)
 
 
 def cross_products(layout: Layout, block: Block, weights: Sequence[Sequence[Array]]) -> Any:

@@ -15,18 +15,23 @@ from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.design.model import Model
 from countfit.design.sample import Thinning, regroup
-from countfit.design.spec import DISPERSION
+from countfit.design.spec import DISPERSION, MEAN
 from countfit.engine import starts
 from countfit.engine.linear import Information
-from countfit.engine.newton import Climb, Precision, Stop, maximize
+from countfit.engine.newton import Climb, Point, Precision, Stop, maximize
 from countfit.engine.problem import Problem
 from countfit.engine.rank import is_sound
 from countfit.families import DispersedFamily, Likelihood, Poisson, Wrapper
 
 LARGE = 24_000  # rows from which a sample pays
-SCOUTING_GAIN = 1e-5  # a peak is known well enough to compare or to start from
+SCOUTING_GAIN = 1e-4  # a peak is known well enough to compare or to start from
+SAMPLE_GAIN = 0.05
 DECISIVE = 12.0  # a lead in the sample's log-likelihood that more rows will not overturn
 MOST_FINALISTS = 3
+
+
+class Unsound(Exception):
+    """The columns may be dependent, and must be examined before any climbing."""
 
 
 class Peak(NamedTuple):
@@ -48,13 +53,15 @@ class Lead(NamedTuple):
 
 
 def ascend(
-    problem: Problem, start: Array, precision: Precision | None = None, guess: Information | None = None
+    problem: Problem,
+    start: Array | Point,
+    precision: Precision | None = None,
+    guess: Information | None = None,
 ) -> Peak:
     precision = precision or problem.precision
     if problem.likelihood.family.needs_positive_predictor:
-        return _ascend_inside(problem, start)
-    # Without a cluster's delays, a pass without the information is much the cheaper.
-    thrifty = problem.rows.in_memory and (guess is not None or bool(problem.layout.effect_count))
+        return _ascend_inside(problem, start.parameters if isinstance(start, Point) else start)
+    thrifty = problem.is_thrifty or (problem.rows.in_memory and guess is not None)
     return Peak(problem, maximize(problem.evaluate, start, precision, guess=guess, thrifty=thrifty))
 
 
@@ -86,18 +93,23 @@ def poisson_version(problem: Problem) -> Problem:
     return problem.using(problem.likelihood.with_family(Poisson(link=problem.likelihood.family.link)))
 
 
-def _scout(problem: Problem, start: Array) -> Peak:
-    return ascend(problem, start, problem.precision._replace(gain=SCOUTING_GAIN, drift=100 * SCOUTING_GAIN))
+def _scouting_gain(problem: Problem) -> float:
+    """A sample's peak is itself some way from the true one, so a rough one will do."""
+    return SAMPLE_GAIN * problem.model.census.count / problem.sampled if problem.sampled else SCOUTING_GAIN
+
+
+def _scout(problem: Problem, start: Array | Point) -> Peak:
+    return ascend(problem, start, problem.precision._replace(gain=_scouting_gain(problem), drift=1e-3))
 
 
 def _ranked(peaks: list[Peak]) -> list[Peak]:
     """Highest first, one of each height."""
-    unit = peaks[0].problem.precision.unit
+    gap = 20 * _scouting_gain(peaks[0].problem) * peaks[0].problem.precision.unit
     usable = [peak for peak in peaks if np.isfinite(peak.climb.value)] or peaks
     ranked: list[Peak] = []
     for peak in sorted(usable, key=lambda peak: -peak.climb.value):
         alike = [other for other in ranked if other.problem.likelihood == peak.problem.likelihood]
-        if not alike or alike[-1].climb.value - peak.climb.value > 1e-3 * unit:
+        if not alike or alike[-1].climb.value - peak.climb.value > gap:
             ranked.append(peak)
     return ranked
 
@@ -117,7 +129,7 @@ def _restart(problem: Problem, peak: Peak) -> Array:
 
 def explore(problem: Problem, known: dict[Likelihood, list[Peak]] | None = None) -> list[Peak]:
     """The peaks that the starts lead to, roughly located, highest first."""
-    known = {} if known is None else known
+    is_last, known = known is None and not problem.sampled, {} if known is None else known
     likelihood = problem.likelihood
     if likelihood in known:
         return known[likelihood]
@@ -131,13 +143,31 @@ def explore(problem: Problem, known: dict[Likelihood, list[Peak]] | None = None)
         start = _restart(problem, explore(problem.using(likelihood.counts), known)[0])
         tried = starts.mixture_starts(problem, start)[: 2 if problem.has_group else None]
         peaks += [_scout(problem, start) for start in tried]
-    known[likelihood] = _ranked(peaks or [_scout(problem, starts.first_start(problem))])
+    if not peaks:
+        first = _first_point(problem)
+        peaks = [ascend(problem, first, first_precision(problem)) if is_last else _scout(problem, first)]
+    known[likelihood] = _ranked(peaks)
     return known[likelihood]
+
+
+def _first_point(problem: Problem) -> Point:
+    """The first information is a weighted Gram matrix, so it shows for free whether the columns are sound."""
+    point = problem.evaluate(starts.first_start(problem), 2)
+    if not problem.is_vetted and not (
+        point.information and point.information.is_finite() and is_sound(point.information)
+    ):
+        raise Unsound
+    return point
+
+
+def first_precision(problem: Problem) -> Precision:
+    """With one predictor a separation can be proved, so it is looked for at the first sign."""
+    return problem.precision._replace(drift=1e-3) if len(problem.layout.spans) == 1 else problem.precision
 
 
 def _from_poisson(problem: Problem, poisson: Peak, thorough: bool = True) -> list[Peak]:
     start = problem.layout.carry(poisson.climb.parameters, poisson.problem.layout)
-    peaks = [_scout(problem, each) for each in starts.dispersion_starts(problem, start, poisson.climb.value)]
+    peaks = [_scout(problem, each) for each in starts.dispersion_starts(problem, start)]
     if not has_poisson_limit(problem.likelihood):
         return peaks
     # Near the Poisson fit, a peak of strong dispersion can hide behind badly placed means.
@@ -162,29 +192,17 @@ def sample_size(problem: Problem) -> int | None:
     return size if rows >= max(LARGE, 4 * size) else None
 
 
-def explore_sample(problem: Problem, size: int, vet: bool) -> tuple[list[Lead], bool] | None:
-    """The sample's promising peaks, and whether they clearly beat the Poisson limit.
-
-    With `vet`, None unless the sample shows that the columns are soundly independent.
-    """
-    thinning = Thinning(problem.model, size)
-    found = problem.rows.gather(thinning, partial(_explore_blocks, problem.likelihood, problem.model, vet))
-    if found is None:
-        return None
-    problem.shared.update(found[2])
-    return found[:2]
-
-
-def _explore_blocks(
-    likelihood: Likelihood, model: Model, vet: bool, blocks: list[Block]
+def _explore_sample(
+    likelihood: Likelihood, model: Model, is_vetted: bool, blocks: list[Block]
 ) -> tuple[list[Lead], bool, dict[str, Array]] | None:
-    problem = Problem(likelihood, model, regroup(blocks, model.block_rows))
-    if vet and not all(
-        is_sound(problem.gram(part, partial(informed, likelihood, part))) for part in model.designs
-    ):
+    """The promising peaks, whether they clearly beat the Poisson limit, and the sizes of the columns."""
+    rows = regroup(blocks, model.block_rows)
+    problem = Problem(likelihood, model, rows, sampled=sum(map(len, blocks)), is_vetted=is_vetted)
+    try:
+        peaks = _vet_and_explore(problem)
+    except Unsound:
         return None
-    peaks = explore(problem)
-    unit = problem.precision.unit * model.census.count / problem.rows.sum(len)
+    unit = problem.precision.unit * model.census.count / problem.sampled
     close = [peak for peak in peaks if peaks[0].climb.value - peak.climb.value < DECISIVE * unit]
     leads = []
     for peak in close[:MOST_FINALISTS]:
@@ -202,7 +220,7 @@ def informed(likelihood: Likelihood, part: str, block: Block) -> Array:
     return 1.0 * block.spread(likelihood.informs(part, block.y.values))
 
 
-def climb_leads(problem: Problem, leads: list[Lead], clearly_dispersed: bool) -> list[Peak]:
+def _climb_leads(problem: Problem, leads: list[Lead], clearly_dispersed: bool) -> list[Peak]:
     """Follow the sample's leads on all rows."""
     if not clearly_dispersed:
         # Near the Poisson limit, the scan on all rows places the dispersion better than the sample did.
@@ -210,7 +228,9 @@ def climb_leads(problem: Problem, leads: list[Lead], clearly_dispersed: bool) ->
     peaks = []
     for lead in leads:
         own = problem.using(lead.likelihood)
-        if not np.isfinite((peak := ascend(own, lead.parameters, guess=lead.information)).climb.value):
+        if not np.isfinite(
+            (peak := ascend(own, lead.parameters, first_precision(own), lead.information)).climb.value
+        ):
             return explore(problem)
         peaks.append(peak)
     if not clearly_dispersed:
@@ -219,7 +239,22 @@ def climb_leads(problem: Problem, leads: list[Lead], clearly_dispersed: bool) ->
     return _ranked(peaks)
 
 
+def _vet_and_explore(problem: Problem) -> list[Peak]:
+    if not problem.is_vetted:
+        for part in problem.model.designs.keys() & problem.layout.spans.keys() - {MEAN}:
+            if not is_sound(problem.gram(part, partial(informed, problem.likelihood, part))):
+                raise Unsound
+    return explore(problem)
+
+
 def find_peaks(problem: Problem) -> list[Peak]:
+    """Highest first. Raises `Unsound` unless the columns are vetted or plainly independent."""
     size = sample_size(problem)
-    found = None if size is None else explore_sample(problem, size, vet=False)
-    return explore(problem) if found is None else climb_leads(problem, *found)
+    if size is None:
+        return _vet_and_explore(problem)
+    use = partial(_explore_sample, problem.likelihood, problem.model, problem.is_vetted)
+    found = problem.rows.gather(Thinning(problem.model, size), use)
+    if found is None:
+        raise Unsound
+    problem.shared.update(found[2])
+    return _climb_leads(replace(problem, is_vetted=True), *found[:2])

@@ -37,14 +37,14 @@ class _Sorter:
     layout: Layout
     parameters: Array
     part: str
-    unit: float
+    flat: float  # the slope and curvature below which a row counts as flat
 
     def __call__(self, block: Block) -> tuple[Array, Array]:
         """Which rows have a say, and for each flat one the sign of its way out."""
         k, y = list(self.layout.spans).index(self.part), block.y.values
         eta = self.layout.predictors(block, self.parameters)
         found = self.likelihood.derivatives(block.y, eta, 2)
-        flat = block.spread(abs(found.gradient[k]) + abs(found.between(k, k)) < FLAT * self.unit)
+        flat = block.spread(abs(found.gradient[k]) + abs(found.between(k, k)) < self.flat)
         has_say = block.spread(self.likelihood.informs(self.part, y)).copy()
         for part, pins in block.pins.items():
             has_say &= (pins == 0) if part == self.part else (pins == 0) | ~flat
@@ -66,8 +66,12 @@ def pin_separated(problem: Problem, climb: Climb) -> tuple[Problem, Array] | Non
     original, parameters, step = problem, climb.parameters, climb.step
     if problem.likelihood.family.link.power is not None and len(problem.layout.spans) == 1:
         return None
+    flat = (
+        np.clip(3 * (climb.point.gradient @ step) / problem.precision.unit, FLAT, 1e-2)
+        * problem.response_unit
+    )
     for part in original.layout.spans:
-        sorter = _Sorter(problem.likelihood, problem.layout, parameters, part, problem.response_unit)
+        sorter = _Sorter(problem.likelihood, problem.layout, parameters, part, flat)
         pin = _find_pin(problem, sorter, step[original.layout.spans[part]], original.layout.effects(step))
         if pin is not None:
             problem = problem.after(pin)

@@ -1,6 +1,6 @@
 """From a problem to its maximum: sound columns, the highest peak, then its exact top or its limit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -36,19 +36,19 @@ class Solution:
 
 @np.errstate(all="ignore")  # trial steps overflow by design
 def solve(problem: Problem) -> Solution:
-    size = search.sample_size(problem)
-    leads = None if size is None else search.explore_sample(problem, size, vet=True)
-    if leads is not None:
-        return settle(problem, search.climb_leads(problem, *leads))
-    problem = with_sound_columns(problem)
-    return settle(problem, search.find_peaks(problem))
+    try:
+        peaks = search.find_peaks(problem)
+    except search.Unsound:
+        problem = with_sound_columns(problem)
+        peaks = search.find_peaks(problem)
+    return settle(problem, peaks)
 
 
 def with_sound_columns(problem: Problem) -> Problem:
     for part in problem.likelihood.parts:
         if part in problem.model.designs:
             problem = examine(problem, part, partial(search.informed, problem.likelihood, part)).problem
-    return problem
+    return replace(problem, is_vetted=True)
 
 
 def settle(problem: Problem, peaks: list[Peak]) -> Solution:
@@ -80,13 +80,13 @@ def finish(peak: Peak) -> Solution:
     iterations, patience, before_pins, rebased = climb.iterations, 0, None, False
     parameters = climb.parameters
     is_done = climb.stop is Stop.CONVERGED and peak.step_size <= problem.precision.step
+    drifts = (search.first_precision(problem).drift, *DRIFTS)
+    is_done |= climb.stop is Stop.DRIFTING and len(problem.layout.spans) == 1
     for _ in range(MOST_ROUNDS):
         if not is_done:
-            guess = (
-                climb.point.information if problem.layout.effect_count and problem is peak.problem else None
-            )
+            guess = climb.point.information if problem.is_thrifty and problem is peak.problem else None
             climb = ascend(
-                problem, parameters, problem.precision._replace(drift=DRIFTS[patience]), guess
+                problem, parameters, problem.precision._replace(drift=drifts[patience]), guess
             ).climb
             iterations, parameters = iterations + climb.iterations, climb.parameters
         is_done, information = False, climb.point.information
@@ -97,7 +97,7 @@ def finish(peak: Peak) -> Solution:
         if is_moving and (pinned := pin_separated(problem, climb)):
             before_pins = before_pins or (problem, parameters)
             problem, parameters = pinned
-        elif is_moving and is_level and (patience or rebased) and len(problem.layout.spans) > 1:
+        elif is_moving and is_level and (patience > 1 or rebased) and len(problem.layout.spans) > 1:
             return Solution(
                 problem, parameters, climb.value, information, iterations, before_pins, climb.step
             )

@@ -91,7 +91,7 @@ def _feasible(problem: Problem) -> Array:
     return coefficients
 
 
-def dispersion_starts(problem: Problem, poisson: Array, value: float) -> list[Array]:
+def dispersion_starts(problem: Problem, poisson: Array) -> list[Array]:
     """From the Poisson fit, given in this problem's layout: each peak of a scan over the dispersion."""
     family, layout, census = problem.likelihood.family, problem.layout, problem.model.census
     assert isinstance(family, DispersedFamily)
@@ -99,15 +99,18 @@ def dispersion_starts(problem: Problem, poisson: Array, value: float) -> list[Ar
     if np.isfinite(family.poisson_at):
         return [poisson]
     ladder = 0.03 * 4.0 ** np.arange(np.log(1e4 * mean) / np.log(4))
-    levels = family.predictor_for(np.concatenate([[1e-6, 1e-3], ladder]), mean)
+    levels = family.predictor_for(np.concatenate([[1e-14, 1e-6, 1e-3], ladder]), mean)
+    levels = (
+        np.r_[levels[0], levels[1::3]] if problem.has_group else levels
+    )  # there each one takes a full quadrature
     starts = np.tile(poisson, (len(levels), 1))
     starts[:, layout.spans[DISPERSION]] = levels[:, None] * constant(problem, DISPERSION)
     if problem.has_group:
         values = np.array([problem.evaluate(start, 0).value for start in starts])
     else:
         values = problem.rows.sum(partial(_scan, problem.likelihood, layout, poisson, levels))
-    around = np.concatenate([[value], values, [-np.inf]])
-    return list(starts[(values > around[:-2]) & (values >= around[2:])])
+    # The first level stands for the Poisson itself, and the second shows which way the likelihood leans there.
+    return list(starts[1:][(values[1:] > values[:-1]) & (values[1:] >= np.append(values[2:], -np.inf))])
 
 
 def _scan(likelihood: Likelihood, layout: Layout, parameters: Array, levels: Array, block: Block) -> Array:

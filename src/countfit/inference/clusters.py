@@ -13,7 +13,7 @@ import numpy as np
 
 from countfit.data.arrays import Array, PerRow
 from countfit.design.block import Block
-from countfit.design.matrix import Coded
+from countfit.design.coded import Coded
 from countfit.engine.linear import unit_diagonal
 from countfit.engine.quadrature import Groups
 from countfit.inference.estimate import Estimate

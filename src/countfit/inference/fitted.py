@@ -8,7 +8,7 @@ import numpy as np
 from countfit.data.arrays import Array, PerRow
 from countfit.data.lazy import cached_property
 from countfit.design.block import Block
-from countfit.design.matrix import Coded
+from countfit.design.coded import Coded
 from countfit.engine.absorb import EffectVariance
 from countfit.engine.layout import Layout
 from countfit.families import Likelihood

@@ -154,7 +154,8 @@ def one_sided_limits(estimate: Estimate, target: float, scale: float) -> Array:
         return limits
     assert solution is not None and solution.before_pins is not None
     drifted, parameters = solution.before_pins
-    information, small = drifted.evaluate(parameters, 2).information, is_affordable(estimate)
+    last, small = drifted.evaluate(parameters, 2), is_affordable(estimate)
+    information, shortfall = last.information, solution.value - last.value
     assert information is not None
     contrasts, start = {}, 0
     for part, design in estimate.model.designs.items():
@@ -166,6 +167,7 @@ def one_sided_limits(estimate: Estimate, target: float, scale: float) -> Array:
 
     def use(problem: Problem) -> Array:
         top = problem.evaluate(parameters, 1)
+        top = top._replace(value=top.value + shortfall)
         for place, contrast in contrasts.items():
             profile = _Profile(problem, top, information, contrast, scale, False, moves_others=small)
             limits[place] = profile.limit(-int(np.sign(coefficients.values[place])), target)

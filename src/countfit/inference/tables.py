@@ -1,6 +1,7 @@
 """The tables of coefficients and of ratios. Every table of estimates has the same column names."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,12 @@ def labelled(
     table = pd.DataFrame(dict(columns), index=pd.Index(names, name=index))
     table.columns.name, table.attrs["method"] = short, method
     return table
+
+
+@lru_cache(maxsize=16)
+def term_index(names: tuple[str, ...]) -> pd.Index:
+    """Simulations fit one formula thousands of times, and pandas is slow to build an index."""
+    return pd.Index(names, name="term")
 
 
 def percent(level: float) -> str:

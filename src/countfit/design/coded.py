@@ -1,0 +1,82 @@
+"""A factor as one integer code for each row, perhaps times a number, and sums within its levels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.data.lazy import cached_property
+
+# From this many rows on, sums go through a sparse matrix. Unlike bincount, it lets other threads run.
+SPARSE_ROWS = 6_000
+
+
+@lru_cache(maxsize=8)
+def _one_in_each_row(rows: int) -> tuple[Array, Array]:
+    return np.ones(rows), np.arange(rows + 1, dtype=np.int32)
+
+
+def _indicators(codes: Array, size: int) -> Any:
+    """The transposed dummy matrix, which is the codes themselves and two arrays that all blocks share."""
+    from scipy.sparse import csc_array
+
+    ones, starts = _one_in_each_row(len(codes))
+    return csc_array((ones, codes, starts), shape=(size, len(codes)))
+
+
+@dataclass(frozen=True)
+class Coded:
+    codes: Array
+    size: int
+    values: Array | None = None
+
+    @cached_property
+    def _narrow(self) -> Array:
+        return self.codes.astype(np.int32)
+
+    @cached_property
+    def _sparse(self) -> Any:
+        return _indicators(self._narrow, self.size)
+
+    def weigh(self, weights: Array) -> Array:
+        return weights if self.values is None else weights * self.values
+
+    def gather(self, table: Array) -> Array:
+        """This term times a vector, or times a matrix with the result's rows last."""
+        return self.weigh(table.T.take(self.codes, axis=-1))
+
+    def totals(self, weights: Array) -> Array:
+        if len(self.codes) < SPARSE_ROWS:
+            return np.bincount(self.codes, self.weigh(weights), self.size)
+        return self._sparse @ self.weigh(weights)
+
+    def cross(self, weights: Array, other: "Coded") -> Array:
+        weights, size = other.weigh(self.weigh(weights)), self.size * other.size
+        if len(self.codes) < SPARSE_ROWS or size >= 2**31:
+            cells = np.bincount(self.codes * other.size + other.codes, weights, size)
+        else:
+            cells = _indicators(self._narrow * other.size + other._narrow, size) @ weights
+        return cells.reshape(self.size, other.size)
+
+    def cross_dense(self, weighted: Array) -> Array:
+        if weighted.flags.c_contiguous and len(self.codes) >= SPARSE_ROWS and self.values is None:
+            return self._sparse @ weighted
+        table = np.empty((weighted.shape[1], self.size))
+        for row, column in zip(table, weighted.T, strict=True):
+            row[:] = self.totals(column)
+        return table.T
+
+    def take(self, rows: Array) -> "Coded":
+        return Coded(self.codes[rows], self.size, None if self.values is None else self.values[rows])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"codes": self.codes, "size": self.size, "values": self.values}
+
+    @staticmethod
+    def join(parts: Sequence["Coded"]) -> "Coded":
+        values = [part.values for part in parts if part.values is not None]
+        codes = np.concatenate([part.codes for part in parts])
+        return Coded(codes, parts[0].size, np.concatenate(values) if values else None)

@@ -131,6 +131,10 @@ class Frame:
         first = np.zeros(len(self), dtype=np.intp)
         return self.assign({name: column[first] for name, column in columns.items()})
 
+    def detached(self) -> "Frame":
+        """The rows' positions alone, which no longer hold on to the columns."""
+        return Frame(Frame.of({}).store, self.positions)
+
     def error(self, bad: Array, problem: str, remedy: str) -> RowError:
         found = np.sort(self.positions[bad])
         return RowError(problem, found[:5].tolist(), len(found), remedy)

@@ -55,6 +55,17 @@ def _submit(function: Callable[..., Any], inputs: Sequence[Sequence[Any]]) -> li
     return [task(*arguments, dask_key_name=(f"countfit-{name}", k)) for k, arguments in enumerate(inputs)]
 
 
+def _detach(chosen: Any) -> Any:
+    """Rows taken from a block still see their whole partition, which must not travel with them."""
+    if isinstance(chosen, tuple):
+        return tuple(map(_detach, chosen)) if type(chosen) is tuple else chosen
+    return (
+        replace(chosen, frame=chosen.frame.detached())
+        if isinstance(getattr(chosen, "frame", None), Frame)
+        else chosen
+    )
+
+
 def _active_client() -> Any:
     try:
         from distributed import default_client
@@ -161,5 +172,5 @@ class DaskRows:
         return dd.from_delayed(parts, meta=meta, divisions=data.divisions, verify_meta=False)
 
     def gather(self, choose: Callable[[Any], Any], use: Callable[[list[Any]], Any]) -> Any:
-        chosen = self._each(lambda piece: piece.gather(choose, list))
+        chosen = self._each(lambda piece: piece.gather(lambda block: _detach(choose(block)), list))
         return self._compute(_submit(lambda *lists: use(add_all(lists)), [chosen])[0])

@@ -105,7 +105,7 @@ class Block:
 
     @staticmethod
     def join(blocks: Sequence["Block"]) -> "Block":
-        """One block from several. If they come from different partitions, its frame has only positions."""
+        """One block from several that were taken from one table, or detached from their partitions."""
 
         def joined(values: list[Any]) -> Any:
             if values[0] is None:
@@ -113,9 +113,8 @@ class Block:
             return Coded.join(values) if isinstance(values[0], Coded) else np.concatenate(values)
 
         first = blocks[0]
-        store = first.frame.store if first.frame.store is blocks[-1].frame.store else Frame.of({}).store
         return Block(
-            Frame(store, np.concatenate([block.frame.positions for block in blocks]) - store.start),
+            Frame(first.frame.store, np.concatenate([block.frame.rows for block in blocks])),
             Counts(np.concatenate([block.y.values for block in blocks])),
             {part: Matrix.join([block.matrices[part] for block in blocks]) for part in first.matrices},
             joined([block.offset for block in blocks]),

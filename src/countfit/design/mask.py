@@ -20,7 +20,7 @@ WHOLE_TOLERANCE = 1e-9  # a rate times an exposure misses its count by rounding
 
 @dataclass(frozen=True)
 class Usable:
-    frame: Frame
+    rows: range | Array  # not a frame: the store keeps this, and a cycle would keep a partition in memory
     dropped: dict[str, int]  # rows by reason
     gaps: dict[str, int]  # missing values by column
     eventless: dict[str, Array]  # for each absorbed factor, its levels whose counts are all zero
@@ -53,10 +53,11 @@ def non_negative(frame: Frame, name: str, role: str) -> Array:
     return values
 
 
-def usable_rows(spec: Spec, whole: Frame) -> Usable:
+def usable_rows(spec: Spec, whole: Frame) -> tuple[Frame, Usable]:
     if spec not in whole.store.memo:
         whole.store.memo[spec] = _find_usable(spec, whole)
-    return whole.store.memo[spec]
+    usable = whole.store.memo[spec]
+    return Frame(whole.store, usable.rows), usable
 
 
 def _find_usable(spec: Spec, whole: Frame) -> Usable:
@@ -97,7 +98,7 @@ def _find_usable(spec: Spec, whole: Frame) -> Usable:
                 eventless[title(node)] = factor.levels[np.unique(factor.codes[rows])]
         if has_events.any():
             frame = drop(frame, idle, "only zeros in their absorbed group")
-    return Usable(frame, dropped, gaps, eventless)
+    return Usable(frame.rows, dropped, gaps, eventless)
 
 
 def check_response(spec: Spec, frame: Frame, values: Array) -> bool:

@@ -83,7 +83,9 @@ class Matrix:
     def indicators(self, values: Array) -> PerRow:
         """For each row, the sum of the values of the factor cells that it is in."""
         table = self._to_slots(values)
-        return sum(table[span].take(term.codes) for term, span in self._spans if table[span].any())
+        dense = table[self._dense_span]
+        found = sum(dense[k] * (self.dense[:, k] != 0) for k in np.flatnonzero(dense))
+        return found + sum(table[span].take(term.codes) for term, span in self._spans if table[span].any())
 
     def totals(self, weights: Array) -> Array:
         """X.T @ v"""

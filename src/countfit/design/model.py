@@ -137,7 +137,7 @@ class Model:
             raise
 
     def _cut_training(self, whole: Frame, partition: int) -> list[Block]:
-        spec, frame = self.spec, usable_rows(self.spec, whole).frame
+        spec, frame = self.spec, usable_rows(self.spec, whole)[0]
         if not len(frame):
             return []
         factors = {

@@ -95,13 +95,12 @@ def survey(spec: Spec, table: Table) -> tuple[Model, list[str]]:
 
 
 def _rows_and_frequencies(spec: Spec, whole: Frame) -> tuple[Frame, Array]:
-    frame = usable_rows(spec, whole).frame
+    frame = usable_rows(spec, whole)[0]
     return frame, np.ones(len(frame)) if spec.frequency is None else numbers(Name(spec.frequency), frame, {})
 
 
 def _examine(spec: Spec, states: States, whole: Frame) -> _Findings:
-    usable = usable_rows(spec, whole)
-    frame = usable.frame
+    frame, usable = usable_rows(spec, whole)
     if not len(frame):
         return _Findings({"rows": 0, "count": 0}, usable.dropped, usable.gaps, {}, {}, {}, None)
     frequency = None if spec.frequency is None else numbers(Name(spec.frequency), frame, {})

@@ -187,8 +187,8 @@ def sample_size(problem: Problem) -> int | None:
     least = 30 * sum(design.width for design in problem.model.designs.values())
     share = 50 if isinstance(likelihood, Wrapper) else 16
     size = max(least, 4_000, min(rows // share, 60_000))
-    if not problem.rows.in_memory:
-        return min(size, rows) if size < 250_000 else None
+    if not problem.rows.in_memory:  # a better start saves a pass
+        return min(max(size, min(rows // share, 200_000)), rows) if size < 250_000 else None
     return size if rows >= max(LARGE, 4 * size) else None
 
 
@@ -207,12 +207,13 @@ def _explore_sample(
     leads = []
     for peak in close[:MOST_FINALISTS]:
         start = _restart(peak.problem, peak)
-        is_peak = (start == peak.climb.parameters).all() and peak.climb.stop is not Stop.FAILED
-        leads.append(Lead(peak.problem.likelihood, start, peak.climb.point.information if is_peak else None))
+        information = peak.climb.point.information
+        is_peak = (start == peak.climb.parameters).all() and information is not None and is_sound(information)
+        leads.append(Lead(peak.problem.likelihood, start, information if is_peak else None))
     poisson = [peak for peak in close if peak.problem.likelihood != likelihood]
     if poisson and all(lead.likelihood == likelihood for lead in leads):
         leads.append(Lead(poisson[0].problem.likelihood, _restart(poisson[0].problem, poisson[0]), None))
-    return leads, not poisson, problem.shared
+    return leads, not poisson, {part: sizes for part, sizes in problem.shared.items() if sizes.all()}
 
 
 def informed(likelihood: Likelihood, part: str, block: Block) -> Array:

@@ -67,7 +67,7 @@ def pin_separated(problem: Problem, climb: Climb) -> tuple[Problem, Array] | Non
     if problem.likelihood.family.link.power is not None and len(problem.layout.spans) == 1:
         return None
     flat = (
-        np.clip(3 * (climb.point.gradient @ step) / problem.precision.unit, FLAT, 1e-2)
+        np.clip(3 * abs(climb.point.gradient @ step) / problem.precision.unit, FLAT, 1e-2)
         * problem.response_unit
     )
     for part in original.layout.spans:

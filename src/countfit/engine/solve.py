@@ -94,7 +94,9 @@ def finish(peak: Peak) -> Solution:
             break
         is_moving = Peak(problem, climb).step_size > DRIFT_STEP
         is_level = climb.point.gradient @ climb.step < 1e-6 * problem.precision.unit
-        if is_moving and (pinned := pin_separated(problem, climb)):
+        # A long step can land where a separated row's likelihood has underflowed, and nothing moves any more.
+        suspect = climb if is_moving else climb._replace(step=parameters)
+        if (is_moving or _is_flat(problem, information)) and (pinned := pin_separated(problem, suspect)):
             before_pins = before_pins or (problem, parameters)
             problem, parameters = pinned
         elif is_moving and is_level and (patience > 1 or rebased) and len(problem.layout.spans) > 1:
@@ -114,6 +116,12 @@ def finish(peak: Peak) -> Solution:
         "is no result. The data may not determine this model: try fewer terms, a simpler zero part or "
         "dispersion, or another family."
     )
+
+
+def _is_flat(problem: Problem, information: Information) -> bool:
+    """Whether some coefficient could move its predictor a thousandfold within one standard error."""
+    precision, variances = problem.precision, information.inverse.diagonal()
+    return not (abs(variances) * precision.scales[: len(variances)] ** 2 * precision.unit < 1e6).all()
 
 
 def _is_blurred(problem: Problem, information: Information) -> bool:

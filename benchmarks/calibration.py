@@ -84,7 +84,9 @@ def firing(settings):
             "size": rng.lognormal(size=rows),
             "site": rng.integers(20, size=rows),
         }
-        data["y"] = flawed(rng, flaw, data, mean)
+        data["y"] = np.zeros(rows)
+        while not data["y"].any():  # with no events at all there is no model to check
+            data["y"] = flawed(rng, flaw, data, mean)
         checks = cf.fit(FORMULA, data, exposure="t", **options).check(seed=seed)
         fired += [checks[name].fired for name in CHECKS]
     names = {"counts": flaw, "fitted": family, "rows": rows, "mean": level, "uneven": uneven}

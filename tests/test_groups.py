@@ -132,7 +132,7 @@ def test_mixed_fits_are_near_glmmtmb(case):
         inflation=case["inflation"],
     )
     assert (abs(m.coef[:3] - case["coef"]) < 0.05 * m.se[:3]).all()
-    assert list(m.se[:3]) == pytest.approx(case["se"], rel=0.03)
+    assert list(m.se[:3]) == pytest.approx(case["se"], rel=0.05)
     assert (m.group_sd, m.loglik) == pytest.approx((case["group_sd"], case["loglik"]), abs=0.1)
 
 

@@ -92,7 +92,9 @@ class _Tester:
 
     def grouping(self, groups: Coded) -> tuple[float, float]:
         """Do rows of one group share their residuals?"""
-        residual, level = self.score / np.sqrt(self.weight + 1e-30), self.weight / self.weight.mean() - 1
+        residual = self.fitted.pearson(self.block) * np.sqrt(self.block.weigh(1.0))
+        mean = abs(self.fitted.distribution.mean(self.fitted.predictors(self.block)))
+        level = mean / mean.mean() - 1
         # Each row's variance, allowing it to grow with the mean.
         squares = residual**2
         spread = np.maximum(

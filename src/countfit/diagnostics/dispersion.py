@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from countfit.data.arrays import Array
 from countfit.design.block import Block
-from countfit.design.spec import DISPERSION, MEAN
+from countfit.design.spec import DISPERSION
 from countfit.diagnostics.bootstrap import Moment
 from countfit.diagnostics.check import LEVEL, Check
 from countfit.engine.search import has_poisson_limit
@@ -135,16 +135,21 @@ def _trend_sums(fitted: Fitted, scale: float, block: Block) -> Array:
     """Sums of 1, the excess and its square, each times 1, the predictor and its square."""
     eta = fitted.predictors(block)[0]
     excess = (1.0 if block.weights is None else block.weights) * fitted.pearson(block) ** 2 / scale - 1
-    counted = block.pins[MEAN] == 0 if block.pins else 1.0
+    # Where few events are expected, squared residuals are mostly tiny and rarely huge, and tell nothing.
+    counted = (
+        fitted.likelihood.mean([eta]) > scale / (1.0 if block.weights is None else block.weights)
+        if fitted.likelihood.support.lowest == 0
+        else 1.0
+    )
     return np.array([[block.tally(counted * excess**j * eta**k) for k in range(3)] for j in range(3)])
 
 
 def _scaled(estimate: Estimate, details: dict[str, float]) -> Check:
     """The dispersion's level is estimated, so only its trend with the mean can be wrong."""
     sums = estimate.rows.sum(partial(_trend_sums, estimate.fitted, estimate.scale))
-    centre = sums[0, 1] / sums[0, 0]
+    centre = sums[0, 1] / max(sums[0, 0], 1)
     total, (spread, _, robust) = sums[1] @ [-centre, 1, 0], sums @ [centre**2, -2 * centre, 1]
-    variance = max(robust, spread * sums[2, 0] / sums[0, 0])
+    variance = max(robust, spread * sums[2, 0] / max(sums[0, 0], 1))
     z = float(total / np.sqrt(variance)) if spread > 1e-12 * sums[0, 2] and variance > 0 else 0.0
     p = float(two_sided(z))
     check = partial(

@@ -245,6 +245,9 @@ class AbsorbedInformation(Information):
     def matrix(self) -> Array:
         return self._reduce(self.fit)
 
+    def damped(self, penalty: Array) -> Information:
+        return self  # these likelihoods are concave, where a plain cut of the step does as well
+
     def absorbed_share(self, coefficients: Array) -> Array:
         return -self.fit @ coefficients
 

@@ -74,6 +74,10 @@ class Information:
         solve = uphill_solver(free.T @ self._matrix @ free)
         return lambda gradient: free @ solve(gradient @ free)
 
+    def damped(self, penalty: Array) -> "Information":
+        """With more curvature on the diagonal, which shortens steps most where the likelihood is flattest."""
+        return Information(self._matrix + np.diag(penalty))
+
     @cached_property
     def inverse(self) -> Array:
         return uphill_solver(self.matrix)(np.eye(len(self.matrix)))

@@ -46,8 +46,12 @@ class _Sorter:
         found = self.likelihood.derivatives(block.y, eta, 2)
         flat = block.spread(abs(found.gradient[k]) + abs(found.between(k, k)) < self.flat)
         has_say = block.spread(self.likelihood.informs(self.part, y)).copy()
-        for part, pins in block.pins.items():
-            has_say &= (pins == 0) if part == self.part else (pins == 0) | ~flat
+        if block.pins.keys() - {self.part}:
+            # A limit in another part can leave a row flat wherever this predictor stands.
+            found = self.likelihood.derivatives(block.y, [*eta[:k], 0.0 * eta[k], *eta[k + 1 :]], 2)
+            has_say &= ~flat | (abs(found.gradient[k]) + abs(found.between(k, k)) > 1e-11)
+        if self.part in block.pins:
+            has_say &= block.pins[self.part] == 0
         if self.part == MEAN and self.likelihood.family.link is LOG:
             # A tiny fractional response is flat too, but a mean of zero would not suit it.
             return has_say, -1.0 * (has_say & flat & (y % 1 == 0))

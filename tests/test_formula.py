@@ -101,10 +101,59 @@ def test_formulas_up_to_the_limits_work():
 
 
 PIECES = [
-    *"x z f t y site . 0 1 2 0.5 1e400 TRUE 'a' `x` + - * / : ^ | ~ ( ) , = == > ! %in% %%".split(),
+    *[
+        "x",
+        "z",
+        "f",
+        "t",
+        "y",
+        "site",
+        ".",
+        "0",
+        "1",
+        "2",
+        "0.5",
+        "1e400",
+        "TRUE",
+        "'a'",
+        "`x`",
+        "+",
+        "-",
+        "*",
+        "/",
+        ":",
+        "^",
+        "|",
+        "~",
+        "(",
+        ")",
+        ",",
+        "=",
+        "==",
+        ">",
+        "!",
+        "%in%",
+        "%%",
+    ],
     *(
         f"{name}("
-        for name in "I log poly bs ns scale factor relevel cut c offset ifelse round pmax mean".split()
+        for name in [
+            "I",
+            "log",
+            "poly",
+            "bs",
+            "ns",
+            "scale",
+            "factor",
+            "relevel",
+            "cut",
+            "c",
+            "offset",
+            "ifelse",
+            "round",
+            "pmax",
+            "mean",
+        ]
     ),
 ]
 

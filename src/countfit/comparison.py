@@ -31,7 +31,8 @@ class LikelihoodRatio(Shown):
         ]
         if self.boundary:
             lines.append(
-                f"The smaller model is on the boundary of the larger, so p is adjusted (unhalved: {self.p_unhalved:.3g})."
+                "The smaller model is on the boundary of the larger, so p is adjusted "
+                f"(unhalved: {self.p_unhalved:.3g})."
             )
         return Document([Lines(lines)])
 
@@ -51,8 +52,10 @@ def lr_test(first: Fit, second: Fit) -> LikelihoodRatio:
         )
     if not same_rows(small, large):
         raise CountfitError(
-            f"The models were fitted to different rows, responses or weights ({first.nobs:,} and {second.nobs:,} "
-            "observations), so their likelihoods cannot be compared. Drop incomplete rows first, then fit both."
+            "The models were fitted to different rows, responses or weights "
+            f"({first.nobs:,} and {second.nobs:,} "
+            "observations), so their likelihoods cannot be compared. Drop incomplete rows first, "
+            "then fit both."
         )
     df = large.parameter_count - small.parameter_count
     if not df:
@@ -142,15 +145,15 @@ def families_table(candidates: dict[str, Fit | CountfitError]) -> pd.DataFrame:
     names = ["aic", "bic", "dispersion", "observed_zeros", "expected_zeros", *terms]
     table = pd.DataFrame(rows, pd.Index(list(fits), name="model"), names)
     failed: dict[str, list[str]] = {}
-    for name, each in candidates.items():
-        if not isinstance(each, Fit):
-            failed.setdefault(str(each), []).append(name)
+    for name, outcome in candidates.items():
+        if not isinstance(outcome, Fit):
+            failed.setdefault(str(outcome), []).append(name)
     table.attrs["notes"] = [f"No {', '.join(models)} fit: {reason}" for reason, models in failed.items()]
     return table
 
 
 def compare_families(formula: str, data: Any, zeros: str | None = None, **options: Any) -> pd.DataFrame:
-    """Fit the usual candidates. A row for each: AIC, BIC, dispersion, zeros, and the count part's coefficients.
+    """Fit the usual candidates. A row for each: AIC, BIC, dispersion, zeros and coefficients.
 
     `zeros` is the formula of the zero parts. By default inflation is constant, and a hurdle has the main
     formula's terms. Other options are those of `fit`.

@@ -5,17 +5,15 @@ from typing import Any
 
 from countfit.data.source import as_table
 from countfit.data.threads import one_blas_thread
-from countfit.design.formula import Formula, expand, has_dot
 from countfit.design.model import Model
 from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, Support
 from countfit.design.survey import survey
-from countfit.design.syntax import title
 from countfit.engine.problem import Problem
-from countfit.errors import CountfitError, plural, quote, require_choice, suggest
-from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Likelihood, Poisson, Wrapper
-from countfit.families.links import link_named
+from countfit.errors import CountfitError, plural, quote, require_choice
+from countfit.families import Family, Poisson
 from countfit.inference.choice import Choice, choose
 from countfit.inference.freeze import estimate
+from countfit.options import choose_likelihood, expand_formulas, refuse_unsupported
 from countfit.result import Fit
 
 FEWEST_DEFAULT_CLUSTERS = 10
@@ -62,19 +60,19 @@ def fit(
     require_choice("se", se, (None, "model", "hc0", "hc3"))
     is_auto = isinstance(family, str) and family == "auto"
     zeros = {"inflation": inflation, "hurdle": hurdle, "truncated": truncated or None}
-    likelihood = _likelihood(
+    likelihood = choose_likelihood(
         Poisson() if is_auto else family, link, [k for k, v in zeros.items() if v is not None]
     )
     table = as_table(data)
     texts = {MEAN: formula, ZERO: hurdle if inflation is None else inflation, DISPERSION: dispersion}
-    formulas = _formulas(texts, [name for name in table.names if name not in columns.values()])
+    formulas = expand_formulas(texts, [name for name in table.names if name not in columns.values()])
     main = formulas[MEAN]
     # Only plain Poisson counts can give way to quasi-Poisson when they turn out to be fractional.
     is_open = is_auto and isinstance(likelihood, Family) and dispersion is None and main.group is None
     support = Support(whole=False) if is_open else likelihood.support
     is_log = likelihood.family.link.name == "log"
     spec = Spec(formulas, support, is_log, exposure, weights, frequency, cluster)
-    _refuse_unsupported(spec, likelihood, is_auto, se, table.in_memory)
+    refuse_unsupported(spec, likelihood, is_auto, se, table.in_memory)
     source, table = table, table.select(spec.columns)
     with one_blas_thread():
         model, notes = survey(spec, table)
@@ -96,85 +94,6 @@ def fit(
     return Fit(choice, kind, options, [*source.notes, *notes], source, table)
 
 
-def _likelihood(family: str | Family, link: str | None, wrappers: list[str]) -> Likelihood:
-    if not isinstance(family, Family):
-        if not isinstance(family, str) or family not in FAMILIES:
-            raise CountfitError(
-                f"family={quote(family)} is not known. {suggest(family, ['auto', *FAMILIES], 'families')}"
-            )
-        family = FAMILIES[family]()
-    elif isinstance(family, DispersedFamily):
-        family = replace(family, standard_error=None)
-    if link is not None:
-        require_choice(f"For {family.name}, link", link, family.links)
-        family = replace(family, link=link_named(link))
-    if not wrappers:
-        return family
-    if len(wrappers) > 1:
-        raise CountfitError(
-            f"{' and '.join(f'{name}=' for name in wrappers)} each model the zeros. Choose one."
-        )
-    if not family.is_count or family.support.binary or family.link.name != "log":
-        raise CountfitError(
-            f"{wrappers[0]}= needs a family of counts with the log link, such as 'poisson' or 'negbin', "
-            f"not {family.name} with the {family.link.name} link."
-        )
-    return WRAPPERS[wrappers[0]](family)
-
-
-def _formulas(texts: dict[str, str | None], names: list[str]) -> dict[str, Formula]:
-    formulas: dict[str, Formula] = {}
-    for part, text in texts.items():
-        if text is not None or part == MEAN:
-            others = tuple(names) if has_dot(text) else ()
-            if part != MEAN:
-                others = tuple(name for name in others if name not in formulas[MEAN].fixed_columns)
-            formulas[part] = expand(str(text), others, one_sided=part != MEAN)
-    return formulas
-
-
-def _refuse_unsupported(
-    spec: Spec, likelihood: Likelihood, is_auto: bool, se: str | None, in_memory: bool
-) -> None:
-    family, formula = likelihood.family, spec.formula
-    if spec.cluster is not None and se == "model":
-        raise CountfitError("cluster= asks for robust errors, and se='model' for none. Leave one out.")
-    if spec.exposure is not None and not spec.log_link:
-        raise CountfitError(
-            f"exposure= multiplies the mean, which needs the log link, not {family.link.name}. "
-            "Use the log link, or model the rate with weights=."
-        )
-    if DISPERSION in spec.formulas and not is_auto and DISPERSION not in likelihood.parts:
-        raise CountfitError(
-            f"dispersion= needs a family whose dispersion is estimated by likelihood, and this {family.name} "
-            "has none. Use 'negbin', 'negbin1', 'genpois' or 'compois'."
-        )
-    if formula.groupings and not in_memory:
-        raise CountfitError(
-            "Absorbed effects and random intercepts are not supported on Dask tables. Enter the grouping "
-            "as a factor, use cluster=, or load the columns into memory."
-        )
-    plain = (
-        family.is_glm and spec.log_link and not isinstance(likelihood, Wrapper) and len(spec.formulas) == 1
-    )
-    if formula.absorbed and not plain:
-        raise CountfitError(
-            "Absorbed effects are supported for poisson, quasipoisson and negbin with the log link, and "
-            "with no zero part or dispersion formula. Enter the grouping as a factor, or as (1 | group)."
-        )
-    if formula.group is None:
-        return
-    if not family.is_count or family.link.power is not None:
-        raise CountfitError(
-            f"A random intercept is not supported for {family.name} with the {family.link.name} link. "
-            "Use a family such as 'poisson' or 'negbin' with the log link."
-        )
-    if spec.cluster not in (None, title(formula.group)) or se == "hc3":
-        raise CountfitError(
-            f"With a random intercept, robust errors are supported only as se='hc0', clustered on {quote(title(formula.group))}."
-        )
-
-
 def _require_enough_rows(model: Model) -> None:
     count, width = model.census.count, sum(design.width for design in model.designs.values())
     # Empty cells of a table leave it more columns than rows, but they are aliased, not estimated.
@@ -183,7 +102,8 @@ def _require_enough_rows(model: Model) -> None:
     )
     if width > count and not empty_cells:
         raise CountfitError(
-            f"The model has {plural(width, 'coefficient')} but only {plural(count, 'row')} to estimate them from. "
+            f"The model has {plural(width, 'coefficient')} but only {plural(count, 'row')} "
+            "to estimate them from. "
             "Use fewer terms, merge levels, or gather more rows."
         )
     for role, levels in (("cluster", model.clusters), ("grouping", model.groups)):
@@ -204,10 +124,12 @@ def _settle_errors(model: Model, se: str | None, notes: list[str]) -> tuple[Mode
     first = model.absorbed[0]
     if len(first) < FEWEST_DEFAULT_CLUSTERS:
         notes.append(
-            f"{quote(first.name)} has too few levels to cluster on ({len(first)}), so errors are robust by row."
+            f"{quote(first.name)} has too few levels to cluster on ({len(first)}), "
+            "so errors are robust by row."
         )
         return model, "hc3"
     notes.append(
-        f"Errors are clustered on {quote(first.name)}, the first absorbed factor; se= or cluster= changes that."
+        f"Errors are clustered on {quote(first.name)}, the first absorbed factor; "
+        "se= or cluster= changes that."
     )
     return replace(model, clustered_on=first.name), "hc3"

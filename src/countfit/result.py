@@ -96,7 +96,8 @@ class Fit(Shown):
     def title(self) -> str:
         asked, name = self._estimate.asked, self._estimate.family.title
         if isinstance(asked, Wrapper):
-            name = f"{asked.title} {name if name.split('-')[0] in ('Poisson', 'Conway') else name[0].lower() + name[1:]}"
+            is_person = name.startswith(("Poisson", "Conway"))
+            name = f"{asked.title} {name if is_person else name[0].lower() + name[1:]}"
         return f"{name} regression"
 
     @property
@@ -254,7 +255,7 @@ class Fit(Shown):
     def predict(self, new: Any = None, scale: str = "response", groups: str = "conditional") -> pd.Series:
         """One value for each row, missing where a predictor is.
 
-        scale: "response", "link", "rate" (for each unit of exposure), or one part: "count", "zero", "dispersion".
+        scale: "response", "link", "rate" (per unit of exposure), or a part: "count", "zero", "dispersion".
         groups: with a random intercept, "conditional" on each known group or "average" over groups.
         """
         table = self._rows(new).per_row(self._predictor(scale, groups).values, ["estimate"])

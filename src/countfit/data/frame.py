@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit.data.arrays import Array
+from countfit.data.arrays import Array, PerRow
 from countfit.data.columns import Column, Factor, as_column, as_factor
 from countfit.data.lazy import cached_property
 from countfit.errors import CountfitError, RowError, quote
@@ -114,7 +114,7 @@ class Frame:
 
     def take(self, rows: slice | Array) -> "Frame":
         """A slice of the rows, or those at the given integer positions."""
-        own = self.rows
+        own: Any = self.rows
         chosen = (
             own.start + own.step * rows
             if isinstance(own, range) and not isinstance(rows, slice)
@@ -139,7 +139,7 @@ class Frame:
         found = np.sort(self.positions[bad])
         return RowError(problem, found[:5].tolist(), len(found), remedy)
 
-    def refuse(self, bad: Array, problem: str, remedy: str) -> None:
+    def refuse(self, bad: PerRow, problem: str, remedy: str) -> None:
         """Raise an error that names the rows where `bad` holds, if there are any."""
         if bad.any():
             raise self.error(bad, problem, remedy)

@@ -11,8 +11,10 @@ _CREDITS = {
     "epilepsy": "Seizures of 59 patients over four periods. Thall and Vail (1990), from the R package MASS.",
     "fishing": "Deep-sea fish in 147 trawls. Bailey et al. (2008), in Zuur, Hilbe and Ieno (2013), "
     "from the R package COUNT.",
-    "hair_eye": "Hair and eye colour of 592 students. Snee (1974), split by sex by Friendly, from R's datasets.",
-    "medpar": "Days in hospital of 1,495 patients. 1991 Medpar records, in Hilbe (2011), from the R package COUNT.",
+    "hair_eye": "Hair and eye colour of 592 students. Snee (1974), split by sex by Friendly, "
+    "from R's datasets.",
+    "medpar": "Days in hospital of 1,495 patients. 1991 Medpar records, in Hilbe (2011), "
+    "from the R package COUNT.",
     "quine": "Days absent of 146 pupils. S. Quine, in Aitkin (1978), from the R package MASS.",
     "salamanders": "Salamanders in 23 streams. Price, Muncy, Bonner, Drayer and Barton (2016), "
     "from the R package glmmTMB.",

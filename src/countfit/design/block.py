@@ -36,7 +36,7 @@ class Block:
         return len(self.y.values)
 
     def matrix(self, part: str) -> Matrix:
-        return self.matrices[part] if part in self.matrices else self._ones
+        return self.matrices.get(part) or self._ones
 
     @cached_property
     def _ones(self) -> Matrix:

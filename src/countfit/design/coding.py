@@ -81,7 +81,8 @@ class Design:
             )
         size = f"{count:,}" if count < 1e15 else "far too many"
         return CountfitError(
-            f"With {quote(term)} the model has {size} coefficients; the limit is {MAX_COEFFICIENTS:,}. {remedy}"
+            f"With {quote(term)} the model has {size} coefficients; "
+            f"the limit is {MAX_COEFFICIENTS:,}. {remedy}"
         )
 
     @cached_property
@@ -136,7 +137,7 @@ class Design:
         """Each term's number of factor cells, and its columns as numeric column by cell."""
         plan = []
         for term in self.terms:
-            columns = np.arange(term.columns.start, term.columns.stop)
+            columns: Array = np.arange(term.columns.start, term.columns.stop)
             is_factor = [name in self.levels for name in term.variables]
             cells = prod(size for size, factor in zip(term.shape, is_factor, strict=True) if factor)
             if len(term.shape) > 1:
@@ -190,6 +191,7 @@ class Design:
                 place = len(dense_columns)
                 out = dense[place : place + len(columns)]
                 if cell is None:
+                    assert values is not None
                     np.subtract(values, self.centres[columns], out=out)
                 else:
                     np.multiply(cell > 0, 1.0 if values is None else values, out=out)

@@ -63,12 +63,16 @@ def _cut(x: Array, breaks: Any, right: Any = True) -> Factor:
     return Factor(np.where(codes < len(labels), codes, -1), np.array(labels, dtype=object), own_order=True)
 
 
+def _itself(reference: Any) -> Any:
+    return reference
+
+
 FACTOR_FUNCTIONS = ("factor", "as.factor", "C", "relevel")
 OTHER_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "(": lambda x: x,
-    "I": lambda x: x,
+    "(": _itself,
+    "I": _itself,
+    "Treatment": _itself,
     "c": lambda *values: list(values),
-    "Treatment": lambda reference: reference,
 }
 KNOWN = [*NUMERIC_FUNCTIONS, *FACTOR_FUNCTIONS, *OTHER_FUNCTIONS, *TRANSFORMS, "cut"]
 
@@ -177,7 +181,7 @@ def _call(node: Call, frame: Frame, states: States) -> Any:
 
     name = node.function.removeprefix("np.")
     if name not in KNOWN or (not node.arguments and not node.options):
-        hint = suggest(name, filter(lambda known: known[0].isalpha(), KNOWN), "functions")
+        hint = suggest(name, [known for known in KNOWN if known[0].isalpha()], "functions")
         raise CountfitError(f"{quote(node.label)} is not a function that formulas can use. {hint}")
     if name in NUMERIC_FUNCTIONS:
         function = NUMERIC_FUNCTIONS[name]

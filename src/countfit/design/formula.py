@@ -76,7 +76,8 @@ def expand(text: str, others: tuple[str, ...] = (), one_sided: bool = False) -> 
     if isinstance(right, Chain) and right.operator == "|":
         if len(right.rest) > 1:
             raise CountfitError("The formula has more than one '|'. Write y ~ x | firm + year.")
-        right, absorbed = right.first, _absorbed(right.rest[0][1])
+        absorbed = _absorbed(right.rest[0][1])
+        right = right.first
     special = (n for n in walk(right) if _is_random(n) or (isinstance(n, Call) and n.function == "offset"))
     taken = columns_in([response, *absorbed, *special])
     algebra = _Algebra(tuple(name for name in others if name not in taken))
@@ -183,7 +184,7 @@ class _Algebra:
         return self.variable([node])
 
     def variable(self, nodes: Iterable[Node]) -> dict[int, None]:
-        found = {}
+        found: dict[int, None] = {}
         for node in nodes:
             if node.label not in self.bits:
                 self.limit(len(self.variables))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,7 @@ def survey(spec: Spec, table: Table) -> tuple[Model, list[str]]:
         raise CountfitError(f"No rows are left to fit. {reason} Check the columns used, or leave some out.")
     starts = tuple(accumulate((part.totals["count"] for part in found), initial=0.0))
     found = [part for part in found if part.totals["rows"]]
-    levels, means = {}, {}
+    levels, means = dict[str, Levels](), dict[str, Any]()
     for name, node in spec.variables.items():
         pieces = [part.variables[name] for part in found]
         tallies = [piece for piece in pieces if isinstance(piece, Tally)]
@@ -143,7 +144,7 @@ def _examine(spec: Spec, states: States, whole: Frame) -> _Findings:
         "rows": len(frame),
         "count": len(frame) if frequency is None else float(frequency.sum()),
         "weight": len(frame) if weight is None else float(weight.sum()),
-        "nonzero": np.count_nonzero(y != 0),
+        "nonzero": int(np.count_nonzero(y != 0)),
         "response": float(y.sum() if weight is None else y @ weight),
         "exposure": len(frame) if exposure is None else float(exposure.sum()),
         "fractional": int(not whole_numbers),

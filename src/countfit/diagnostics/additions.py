@@ -71,7 +71,7 @@ class _Tester:
         return column - self.block.combine(MEAN, np.zeros(self.matrix.width), system.solve(totals, TIGHT))
 
     def terms(self, columns: list[Array]) -> tuple[float, float, float]:
-        """The p-value and statistic for adding the columns, and the first one's coefficient after one step."""
+        """The p-value and statistic for adding the columns, and the first one's one-step coefficient."""
         sizes = np.sqrt([self.weight @ np.square(column) for column in columns]) + 1e-300
         fits = [
             self.matrix.dot(self.solve(self.matrix.totals(self.weight * self.demean(c)))) for c in columns

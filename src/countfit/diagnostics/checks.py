@@ -62,7 +62,10 @@ def run_checks(estimate: Estimate, is_robust: bool, columns: list[str] | None, s
 
 def _without_simulation(estimate: Estimate) -> list[Check]:
     if estimate.family.is_count:
-        reason = "A test would need refits of the groups' effects, which takes at most 20,000 rows and no frequency=."
+        reason = (
+            "A test would need refits of the groups' effects, "
+            "which takes at most 20,000 rows and no frequency=."
+        )
         step = "Check a subset of whole groups."
     else:
         reason = f"The {estimate.family.name} family gives counts no probabilities, so this cannot be tested."

@@ -10,7 +10,7 @@ from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.design.spec import DISPERSION
 from countfit.diagnostics.bootstrap import Moment
-from countfit.diagnostics.check import LEVEL, Check
+from countfit.diagnostics.check import LEVEL, NOTHING_TO_DO, Check
 from countfit.engine.search import has_poisson_limit
 from countfit.families import Poisson
 from countfit.inference.estimate import Estimate
@@ -70,7 +70,9 @@ def check_dispersion(
             details["lr_statistic"], 2 * details["lr_p"], reading, "Use family='negbin'.", method, details
         )
     if moments is None:
-        return Check.untested("The model is too large to refit, which this test would need.", **details)
+        return Check.untested(
+            "The model is too large to refit, which this test would need.", NOTHING_TO_DO, **details
+        )
     return _simulated(estimate, moments, details, 3 if wider else 2)
 
 
@@ -90,7 +92,10 @@ def _poisson(estimate: Estimate, details: dict[str, float], is_robust: bool) -> 
         else f"The errors are too {'small' if tests.is_over else 'large'}."
     )
     if tests.is_over:
-        step = "Look for a cause in the other checks. If none is found, use family='negbin' or the default, 'auto'."
+        step = (
+            "Look for a cause in the other checks. "
+            "If none is found, use family='negbin' or the default, 'auto'."
+        )
         return check(f"The counts are overdispersed ({ratio}). {errors}", step)
     return check(
         f"The counts are underdispersed ({ratio}). {errors}", "Use family='quasipoisson' or 'compois'."

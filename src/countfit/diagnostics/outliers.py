@@ -86,7 +86,10 @@ def check_outliers(estimate: Estimate) -> Check:
             )
         return check(reading)
     if (adjusted < LEVEL).sum() > max(5, 0.02 * min(estimate.nobs, CANDIDATES)):
-        reading = f"Many rows are further out than the model allows, most of all {name_rows(positions[:3].tolist())}."
+        reading = (
+            "Many rows are further out than the model allows, "
+            f"most of all {name_rows(positions[:3].tolist())}."
+        )
         step = (
             "So many are seldom errors. Allow for overdispersion or a missing term first, then check again."
         )

@@ -77,7 +77,7 @@ class Absorbed:
 def _conjugate_gradients(
     times: Solver, target: Array, start: Array | None, enough: float, most: int
 ) -> tuple[Array, bool]:
-    """Also says whether it failed. SciPy's ties each call's matrices into a cycle, which holds their memory."""
+    """Also says whether it failed. SciPy's holds each call's matrices in a reference cycle."""
     solution, residual = (np.zeros_like(target), target) if start is None else (start, target - times(start))
     direction, size = residual, np.dot(residual, residual)
     for _ in range(most):
@@ -191,7 +191,7 @@ class EffectVariance:
         levels = [factor.codes + start for factor, start in zip(factors, starts, strict=False)]
         if self.loadings is None:
             overlap = (len(levels) - 1) / self._total_weight
-            return sum(self.inverse.take(own) for own in levels) - overlap
+            return np.sum([self.inverse.take(own) for own in levels], axis=0) - overlap
         main = levels[int(np.searchsorted(starts, self.main[0]))]
         shared = sum(self.loadings[own] for own in levels)
         return self.inverse.take(main) + np.einsum("ij,ij->i", shared, shared)
@@ -222,11 +222,11 @@ class AbsorbedInformation(Information):
 
     def _fit(self, tolerance: float) -> Array:
         """The inverse of C times B: each regressor's fit on the effects."""
-        absorbed, fit = self.system.absorbed, np.empty(self.border.shape, order="F")
-        starts = absorbed.last_fit
+        absorbed, fit = self.system.absorbed, np.empty_like(self.border, order="F")
+        starts: Any = absorbed.last_fit
 
         def solve(column: int) -> None:
-            start = starts[:, column] if starts is not None and column < starts.shape[1] else None
+            start = starts[:, column] if starts is not None and column < len(starts.T) else None
             fit[:, column] = self.system.solve(self.border[:, column], tolerance, start)
 
         list(thread_map(solve, range(fit.shape[1]), len(absorbed.main_codes) > 50_000))

@@ -75,7 +75,7 @@ def pin_separated(problem: Problem, climb: Climb) -> tuple[Problem, Array] | Non
         * problem.response_unit
     )
     for part in original.layout.spans:
-        sorter = _Sorter(problem.likelihood, problem.layout, parameters, part, flat)
+        sorter = _Sorter(problem.likelihood, problem.layout, parameters, part, float(flat))
         pin = _find_pin(problem, sorter, step[original.layout.spans[part]], original.layout.effects(step))
         if pin is not None:
             problem = problem.after(pin)
@@ -128,7 +128,7 @@ def _effect_direction(problem: Problem, sorter: _Sorter, direction: Array, step:
 def _count_moves(sorter: _Sorter, pin: Pin, block: Block) -> tuple[int, int]:
     (has_say, signs), moves = sorter(block), pin.signs(block)
     moved = has_say & (moves != 0)
-    return np.count_nonzero(moved & (moves == signs)), np.count_nonzero(moved & (moves != signs))
+    return int((moved & (moves == signs)).sum()), int((moved & (moves != signs)).sum())
 
 
 def _outward_moves(sorter: _Sorter, null: Array, block: Block) -> list[Array]:
@@ -149,7 +149,7 @@ def _widest_direction(moves: Array) -> Array:
     """The simplest combination of null directions that moves as many rows as can be moved, none inwards."""
     rows, count = moves.shape
     if (np.count_nonzero(moves, axis=1) == 1).all():  # the directions do not interact
-        return 1.0 * (moves > 0).any(axis=0) - (moves < 0).any(axis=0)
+        return np.sign(moves.max(axis=0, initial=0)) + np.sign(moves.min(axis=0, initial=0))
     from scipy.optimize import linprog
     from scipy.sparse import csr_array, eye_array, hstack
 

@@ -109,7 +109,7 @@ def dispersion_starts(problem: Problem, poisson: Array) -> list[Array]:
         values = np.array([problem.evaluate(start, 0).value for start in starts])
     else:
         values = problem.rows.sum(partial(_scan, problem.likelihood, layout, poisson, levels))
-    # The first level stands for the Poisson itself, and the second shows which way the likelihood leans there.
+    # The first level stands for the Poisson, and the second shows which way the likelihood leans there.
     return list(starts[1:][(values[1:] > values[:-1]) & (values[1:] >= np.append(values[2:], -np.inf))])
 
 
@@ -124,7 +124,7 @@ def _scan(likelihood: Likelihood, layout: Layout, parameters: Array, levels: Arr
 
 
 def with_dispersion(problem: Problem, parameters: Array, excess: float) -> Array:
-    """The parameters with one dispersion for all rows: a variance of mean + excess * mean^2 at a typical mean."""
+    """With one dispersion for all rows: a variance of mean + excess * mean^2 at a typical mean."""
     family, census = problem.likelihood.family, problem.model.census
     assert isinstance(family, DispersedFamily)
     mean, start = census.response / census.weight, parameters.copy()

@@ -110,7 +110,7 @@ class ComPois(DispersedFamily):
         mean, nu = self._mean_and_nu(eta)
         shape, flat = flatten(mean, nu)
         try:
-            moments = _moments(*flat, order).reshape(10, *shape)
+            moments = _moments(flat[0], flat[1], order).reshape(10, *shape)
         except TooWide:  # a trial step has gone too far
             moments = np.full((10, *shape), np.nan)
         tilt, constant, variance, centre, slope, cubed, dde, dee, ee, positive = moments
@@ -131,7 +131,7 @@ class ComPois(DispersedFamily):
 
     def variance(self, eta: Predictors) -> PerRow:
         shape, flat = flatten(*self._mean_and_nu(eta))
-        return _moments(*flat, 1)[2].reshape(shape)
+        return _moments(flat[0], flat[1], 1)[2].reshape(shape)
 
     def above(self, count: PerRow, eta: Predictors) -> PerRow:
         return tail_from(_tables, count, *self._mean_and_nu(eta))

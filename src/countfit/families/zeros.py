@@ -126,7 +126,9 @@ class Hurdle(Wrapper):
         size = _truncated(self.counts, y, eta, order)
         crossing = bernoulli_derivatives(positive, eta[-1], order)
         gradient = [np.where(positive, entry, 0.0) for entry in size.gradient]
-        curvature = [[np.where(positive, entry, 0.0) for entry in row] for row in size.curvature]
+        curvature: list[list[PerRow]] = [
+            [np.where(positive, entry, 0.0) for entry in row] for row in size.curvature
+        ]
         if order > 1:
             curvature.append([*[0.0] * len(gradient), crossing.curvature[0][0]])
         value = crossing.value + np.where(positive, size.value, 0.0)

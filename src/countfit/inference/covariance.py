@@ -34,7 +34,10 @@ def find_errors(estimate: Estimate, kind: str) -> Errors:
             return Errors(inverse, kind, np.inf, "model-based errors", False)
         if estimate.df_resid > 0 and estimate.scale > 0:
             return Errors(inverse * estimate.scale, kind, estimate.df_resid, "model-based errors", False)
-        note = "The model fits every row exactly, so the dispersion cannot be estimated; the errors take it as 1."
+        note = (
+            "The model fits every row exactly, so the dispersion cannot be estimated; "
+            "the errors take it as 1."
+        )
         return Errors(inverse, kind, np.inf, "model-based errors", False, (note,))
     clusters = estimate.model.clusters
     if clusters is not None:

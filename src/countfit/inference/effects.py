@@ -21,7 +21,7 @@ LOG_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
 
 @dataclass(frozen=True)
 class Change:
-    """`kind` is "level" (from `start` to `end`), "step" or "deviation" (of size `end`), "doubling" or "range"."""
+    """A "level" or "range" from `start` to `end`, a "step" or "deviation" of size `end`, or a "doubling"."""
 
     kind: str
     variable: str

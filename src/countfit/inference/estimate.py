@@ -1,4 +1,4 @@
-"""The frozen result of a fit, in the user's terms. Whatever needs another pass is computed when first used."""
+"""The frozen result of a fit, in the user's terms. What needs another pass is computed when first used."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -163,7 +163,7 @@ class Estimate:
 
     @cached_property
     def cautious_scale(self) -> float:
-        """A scale for one unweighted row where the data give none: Pearson's, but at least the family's own."""
+        """A scale for an unweighted row where the data give none: Pearson's, but at least 1 for counts."""
         observed = self._misfit[2] / self.df_resid if self.df_resid > 0 else 0.0
         return observed if observed > 0 and not self.model.census.whole else max(observed, 1.0)
 

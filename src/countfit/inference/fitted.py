@@ -1,4 +1,4 @@
-"""A fitted model as a function of a block of rows. It holds no data, so it can be saved or sent to a worker."""
+"""A fitted model as a function of a block of rows. It holds no data, so it can be saved or sent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

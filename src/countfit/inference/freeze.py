@@ -44,10 +44,8 @@ def estimate(original: Problem) -> Estimate:
         problem, fitted, information = _within(problem, fitted, information)
     if problem.has_group:
         fitted = replace(fitted, intercepts=_intercepts(problem, parameters))
-    return Estimate(
-        problem.model, fitted, asked, family, solution.value, information, solution.iterations, solution.ridge,
-        problem, original, solution,
-    )  # fmt: skip
+    found = solution.value, information, solution.iterations, solution.ridge
+    return Estimate(problem.model, fitted, asked, family, *found, problem, original, solution)
 
 
 def _estimated_family(family: Family, solution: Solution) -> Family:
@@ -90,7 +88,7 @@ def _edge(problem: Problem, fitted: Fitted) -> tuple[float, float] | None:
 def _within(
     problem: Problem, fitted: Fitted, information: AbsorbedInformation
 ) -> tuple[Problem, Fitted, Information]:
-    """Take the effects out of the columns. The two are then uncorrelated, and errors need only the columns."""
+    """Take the effects out of the columns. The two are then uncorrelated, so errors need only the columns."""
     span, parameters = fitted.layout.spans[MEAN], fitted.parameters.copy()
     fit, hidden = information.fit[:, span], problem.model.basis(MEAN).hidden
     if span.stop:

@@ -15,7 +15,7 @@ from countfit.inference.tails import critical
 
 
 def absorbed_effects(estimate: Estimate) -> dict[str, pd.Series]:
-    """Each factor's effects. The first holds the intercept; the others start from zero at their first level."""
+    """Each factor's effects. The first holds the intercept; the others are zero at their first level."""
     model, fitted = estimate.model, estimate.fitted
     if not model.absorbed:
         raise CountfitError("The model has no absorbed effects. They follow a bar: y ~ x | firm.")

@@ -4,7 +4,7 @@ Contrasts, adjusted means and marginal effects are all linear in such averages, 
 from the averages' gradients by the delta method. Random intercepts are averaged over.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -45,7 +45,7 @@ class _Averager:
         eta, layout = self.fitted.predictors(changed), self.fitted.layout
         weight = block.weigh(factor)
         slopes = [weight * slope for slope in self.fitted.distribution.mean_gradient(eta)]
-        pieces = [
+        pieces: list[Any] = [
             [weight @ self.fitted.distribution.mean(eta)],
             layout.totals(changed, slopes[: len(layout.spans)]),
         ]
@@ -160,7 +160,7 @@ class Margins:
         settings = [
             {name: value} for name in chosen if name in factors for value in factors[name].values.tolist()
         ]
-        averages = iter(self.averages(settings) if settings else ())
+        averages: Iterator[Array] = iter(self.averages(settings) if settings else ())
         for name in filter(factors.__contains__, chosen):
             reference = next(averages)
             found[name] = {

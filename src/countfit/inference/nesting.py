@@ -18,7 +18,7 @@ from countfit.inference.estimate import Estimate
 def same_rows(first: Estimate, second: Estimate) -> bool:
     one, other = first.model.census, second.model.census
     totals = [(census.count, census.weight, census.response, census.signature) for census in (one, other)]
-    if not np.allclose(*totals, rtol=1e-11, atol=0):
+    if not np.allclose(totals[0], totals[1], rtol=1e-11, atol=0):
         return False
     dropped = [sum(census.dropped.values()) for census in (one, other)]
     if not dropped[0] or dropped[0] != dropped[1] or first.working is None or second.working is None:
@@ -36,7 +36,8 @@ def boundary_count(small: Estimate, large: Estimate) -> int:
         is_free = isinstance(outer, DispersedFamily) and outer.given is None
         if not (is_free and inner.link == outer.link and type(inner) in (Poisson, type(outer))):
             raise _not_nested(
-                f"{inner.name} ({inner.link.name} link) is not a special case of {outer.name} ({outer.link.name} link)"
+                f"{inner.name} ({inner.link.name} link) is not a special case "
+                f"of {outer.name} ({outer.link.name} link)"
             )
         edges += type(inner) is Poisson and has_poisson_limit(outer)
     wrappers = [type(each.asked) if isinstance(each.asked, Wrapper) else None for each in (small, large)]
@@ -45,7 +46,8 @@ def boundary_count(small: Estimate, large: Estimate) -> int:
             raise _not_nested("they treat zeros differently")
         if large.model.designs[ZERO].terms:
             raise CountfitError(
-                "With no inflation, the zero part's slopes mean nothing, so the likelihood ratio has no known "
+                "With no inflation, the zero part's slopes mean nothing, "
+                "so the likelihood ratio has no known "
                 "distribution. Test inflation='~ 1', or compare by AIC."
             )
         edges += 1
@@ -92,12 +94,16 @@ def _is_spanned(small: Model, large: Estimate, part: str) -> bool:
         left = block.spread(
             target - block.predictor(part, coefficients[: layout.width], layout.effects(coefficients))
         )
-        return left @ left, np.concatenate(
+        return float(left @ left), np.concatenate(
             [layout.totals(block, [left]), *(f.totals(left) for f in block.effects)]
         )
 
     try:
-        solve, coefficients, squares = problem.gram(part, lambda _: 1.0).solver(), np.zeros(layout.size), []
+        solve, coefficients, squares = (
+            problem.gram(part, lambda _: 1.0).solver(),
+            np.zeros(layout.size),
+            list[float](),
+        )
         for _ in range(5):
             left, pull = problem.rows.sum(partial(left_over, coefficients))
             coefficients, squares = coefficients + solve(pull), [*squares, left]

@@ -25,8 +25,9 @@ def estimate_notes(estimate: Estimate, is_chosen: bool) -> list[str]:
         per_effect = estimate.nobs / estimate.fitted.layout.effect_count
         if per_effect < SMALL_GROUPS:
             notes.append(
-                f"With {per_effect:.1f} rows for each absorbed effect, the negative binomial is biased: theta "
-                "comes out too large, and the coefficients can shift. Poisson with clustered errors has no such bias."
+                f"With {per_effect:.1f} rows for each absorbed effect, the negative binomial is biased: "
+                "theta comes out too large, and the coefficients can shift. Poisson with clustered errors "
+                "has no such bias."
             )
     if not estimate.family.is_glm:
         fitted = estimate.fitted
@@ -57,7 +58,9 @@ def _pinned_counts(design: Design, part: str, block: Block) -> dict[tuple[str | 
     """Observations at each limit, in all and for each level of each factor."""
     pins = block.pins[part]
     repeats = np.ones(len(block)) if block.frequency is None else block.frequency
-    counts = {(None, sign): np.array([repeats @ (pins == sign)]) for sign in (-1, 1)}
+    counts: dict[tuple[str | None, int], Array] = {
+        (None, sign): np.array([repeats @ (pins == sign)]) for sign in (-1, 1)
+    }
     for name in filter(design.levels.__contains__, design.formula.variables):
         codes, size = design.values(name, block.frame), len(design.levels[name])
         counts |= {(name, sign): np.bincount(codes, repeats * (pins == sign), size) for sign in (-1, 1)}
@@ -127,7 +130,8 @@ def _boundaries(estimate: Estimate, is_chosen: bool) -> list[str]:
             )
         elif not is_poisson and family.given in (0, np.inf):
             notes.append(
-                f"{family.parameter} is {family.given:g}, the end of its range. Another family may fit better."
+                f"{family.parameter} is {family.given:g}, the end of its range. "
+                "Another family may fit better."
             )
     if fitted.edge is not None:
         notes.append(
@@ -190,6 +194,7 @@ def movement_notes(estimate: Estimate, poisson: Coefficients, errors: Array) -> 
     if not changes:
         return []
     return [
-        f"The choice of family matters: against the same model with Poisson counts, it moves the coefficient of {listing(changes)}. "
+        "The choice of family matters: against the same model with Poisson counts, "
+        f"it moves the coefficient of {listing(changes)}. "
         "The Poisson gives large counts more weight."
     ]

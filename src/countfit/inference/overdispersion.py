@@ -39,7 +39,7 @@ class ScoreTests:
 
     @property
     def p(self) -> float:
-        """Both tests and both directions at one level. The more alike the tests, the less they count twice."""
+        """Both tests and both directions at one level. Tests that are alike count less than twice."""
         tests = 1 + np.sqrt(max(1 - self.correlation**2, 0.0))
         return float(min(2 * tests * min(*self.over, *self.under), 1.0))
 

@@ -130,7 +130,7 @@ class Predictor:
 
 @dataclass(frozen=True)
 class NewCount:
-    """Limits for a new count: its distribution's quantiles, with the mean moved out to cover its own error."""
+    """Limits for a new count: quantiles, with the mean moved outwards to cover its own error."""
 
     distribution: Likelihood
     scale: float

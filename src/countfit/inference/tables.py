@@ -133,7 +133,7 @@ def ratio_table(
                 (prefix + design.names[column], meaning, start + column, step) for column in term.columns
             ]
         start += design.width
-    names, meanings, places, steps = ([entry[k] for entry in entries] for k in range(4))
+    names, meanings, places, steps = (list[Any](entry[k] for entry in entries) for k in range(4))
     logged = np.vstack(
         [table[["estimate", "lower", "upper", "p"]].to_numpy(), [0.0, np.nan, np.nan, np.nan]]
     )[places]

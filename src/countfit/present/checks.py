@@ -54,7 +54,8 @@ def beside(details: Mapping[str, Any]) -> list[str]:
     if "raw_mean" in details:
         mean, variance, ratio = (number(details[f"raw_{key}"], 3) for key in ("mean", "variance", "ratio"))
         lines.append(
-            f"Descriptive only, as it ignores the predictors: mean {mean}, variance {variance}, ratio {ratio}."
+            "Descriptive only, as it ignores the predictors: "
+            f"mean {mean}, variance {variance}, ratio {ratio}."
         )
         figures = [f"Pearson's ratio {number(details['pearson_ratio'], 3)}"]
         if "pearson_p" in details:

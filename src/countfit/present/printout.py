@@ -130,7 +130,7 @@ def summary(
     residuals = Grid(
         ["", "Min", "1Q", "Median", "3Q", "Max"], [["", *(number(value) for value in quantiles)]]
     )
-    contents = [_title(fit), Lines(model_lines(fit)), Heading(f"{kind} residuals:"), residuals]
+    contents: list[Content] = [_title(fit), Lines(model_lines(fit)), Heading(f"{kind} residuals:"), residuals]
     header = ["", "Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)", ""]
     parts = fit.parts
     for part in parts:
@@ -175,7 +175,8 @@ def summary_lines(
         lines += [
             f"Residual standard error: {linear['sigma']:.4g} on {fit.df_resid} degrees of freedom",
             f"Multiple R-squared: {linear['r2']:.4g}, Adjusted R-squared: {linear['adjusted']:.4g}",
-            f"F-statistic: {linear['f']:.4g} on {linear['df']:.0f} and {fit.df_resid} DF, p-value: {_exact_p(linear['p'])}",
+            f"F-statistic: {linear['f']:.4g} on {linear['df']:.0f} and {fit.df_resid} DF, "
+            f"p-value: {_exact_p(linear['p'])}",
         ]
     if math.isnan(fit.aic):
         lines.append("AIC: NA (a quasi family has no likelihood)")

@@ -68,7 +68,10 @@ def sentence(
     elif len(effect.changes) > 1:
         others = " combined with ".join(_action(other) for other in effect.changes[1:])
         verb = f"multiplies by {size}" if is_ratio else f"adds {size} to"
-        text = f"{others} {verb} the {'ratio' if is_ratio else 'difference'} in the {subject} that goes with {_action(first)} {detail}"
+        text = (
+            f"{others} {verb} the {'ratio' if is_ratio else 'difference'} in the {subject} "
+            f"that goes with {_action(first)} {detail}"
+        )
     elif not is_ratio:
         text = f"{_action(first)} changes the {subject} by {size} {detail}"
     elif first.kind == "level":
@@ -78,7 +81,10 @@ def sentence(
     if effect.conditions:
         text += ", where " + listing([f"{name} is {value}" for name, value in effect.conditions], 50)
     if part is None:
-        text += f", averaged over the rows; the effect of {effect.changes[0].variable} is not the same across its range"
+        text += (
+            f", averaged over the rows; the effect of {effect.changes[0].variable} "
+            "is not the same across its range"
+        )
     elif context and is_mean:
         text += f", {context}"
     starts_with_name = (

@@ -18,8 +18,8 @@ from countfit.design.survey import survey
 from countfit.design.syntax import Name
 from countfit.errors import CountfitError, quote
 from countfit.families import Family, Likelihood, Wrapper
-from countfit.fitting import _formulas, _likelihood, _refuse_unsupported
 from countfit.inference.predict import require_seed
+from countfit.options import choose_likelihood, expand_formulas, refuse_unsupported
 from countfit.simulation.parameters import stated_coefficients, stated_family
 from countfit.simulation.predictors import Described, Resampled, design_names, predictors_of, settle_rows
 
@@ -56,12 +56,14 @@ class Scenario:
             raise CountfitError("exposure= takes the name of a column of the design, such as 'years'.")
         zeros = {"inflation": inflation, "hurdle": hurdle, "truncated": truncated or None}
         stated = stated_family(family, parameters, dispersion is not None)
-        likelihood = _likelihood(stated, link, [name for name, value in zeros.items() if value is not None])
+        likelihood = choose_likelihood(
+            stated, link, [name for name, value in zeros.items() if value is not None]
+        )
         texts = {MEAN: formula, ZERO: hurdle if inflation is None else inflation, DISPERSION: dispersion}
-        formulas = _formulas(texts, [name for name in design_names(design) if name != exposure])
+        formulas = expand_formulas(texts, [name for name in design_names(design) if name != exposure])
         spec = Spec(formulas, Support(), likelihood.family.link.name == "log", exposure)
         _refuse_undrawable(spec, group_sd)
-        _refuse_unsupported(spec, likelihood, False, None, True)
+        refuse_unsupported(spec, likelihood, False, None, True)
         own_link = likelihood.family.link.name  # left out if usual, so that another family can be fitted
         options = {"family": stated.name, "link": None if own_link == stated.links[0] else own_link}
         rest = {**zeros, "truncated": truncated, "dispersion": dispersion, "exposure": exposure}

@@ -52,7 +52,7 @@ def column_values(block: Block, name: str) -> Array:
     if not isinstance(column, Factor):
         return column.copy()
     values = column.levels.take(column.codes)
-    return np.where(column.codes < 0, None, values) if (column.codes < 0).any() else values
+    return np.where(column.codes < 0, np.array(None), values) if (column.codes < 0).any() else values
 
 
 def largest(values: Array, count: int) -> Array:

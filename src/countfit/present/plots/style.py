@@ -42,7 +42,12 @@ def legend(
 ) -> None:
     """A legend of users' text. Names are set afterwards, as matplotlib hides any that start with "_"."""
     heading = None if title is None else literal(title, 40)
-    look = {"fontsize": "small", "title_fontsize": "small", "edgecolor": "none", "framealpha": 0.75}
+    look: dict[str, Any] = {
+        "fontsize": "small",
+        "title_fontsize": "small",
+        "edgecolor": "none",
+        "framealpha": 0.75,
+    }
     box = ax.legend(handles, ["-"] * len(names), title=heading, **(look | place))
     for text, name in zip(box.get_texts(), names, strict=True):
         text.set_text(literal(name, 48))

@@ -1,0 +1,90 @@
+"""Read the options of `fit`: the likelihood and formulas that they name, and whether they go together."""
+
+from dataclasses import replace
+
+from countfit.design.formula import Formula, expand, has_dot
+from countfit.design.spec import DISPERSION, MEAN, Spec
+from countfit.design.syntax import title
+from countfit.errors import CountfitError, quote, require_choice, suggest
+from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Likelihood, Wrapper
+from countfit.families.links import link_named
+
+
+def choose_likelihood(family: str | Family, link: str | None, wrappers: list[str]) -> Likelihood:
+    if not isinstance(family, Family):
+        if not isinstance(family, str) or family not in FAMILIES:
+            raise CountfitError(
+                f"family={quote(family)} is not known. {suggest(family, ['auto', *FAMILIES], 'families')}"
+            )
+        family = FAMILIES[family]()
+    elif isinstance(family, DispersedFamily):
+        family = replace(family, standard_error=None)
+    if link is not None:
+        require_choice(f"For {family.name}, link", link, family.links)
+        family = replace(family, link=link_named(link))
+    if not wrappers:
+        return family
+    if len(wrappers) > 1:
+        raise CountfitError(
+            f"{' and '.join(f'{name}=' for name in wrappers)} each model the zeros. Choose one."
+        )
+    if not family.is_count or family.support.binary or family.link.name != "log":
+        raise CountfitError(
+            f"{wrappers[0]}= needs a family of counts with the log link, such as 'poisson' or 'negbin', "
+            f"not {family.name} with the {family.link.name} link."
+        )
+    return WRAPPERS[wrappers[0]](family)
+
+
+def expand_formulas(texts: dict[str, str | None], names: list[str]) -> dict[str, Formula]:
+    formulas: dict[str, Formula] = {}
+    for part, text in texts.items():
+        if text is not None or part == MEAN:
+            others = tuple(names) if has_dot(text) else ()
+            if part != MEAN:
+                others = tuple(name for name in others if name not in formulas[MEAN].fixed_columns)
+            formulas[part] = expand(str(text), others, one_sided=part != MEAN)
+    return formulas
+
+
+def refuse_unsupported(
+    spec: Spec, likelihood: Likelihood, is_auto: bool, se: str | None, in_memory: bool
+) -> None:
+    family, formula = likelihood.family, spec.formula
+    if spec.cluster is not None and se == "model":
+        raise CountfitError("cluster= asks for robust errors, and se='model' for none. Leave one out.")
+    if spec.exposure is not None and not spec.log_link:
+        raise CountfitError(
+            f"exposure= multiplies the mean, which needs the log link, not {family.link.name}. "
+            "Use the log link, or model the rate with weights=."
+        )
+    if DISPERSION in spec.formulas and not is_auto and DISPERSION not in likelihood.parts:
+        raise CountfitError(
+            f"dispersion= needs a family whose dispersion is estimated by likelihood, and this {family.name} "
+            "has none. Use 'negbin', 'negbin1', 'genpois' or 'compois'."
+        )
+    if formula.groupings and not in_memory:
+        raise CountfitError(
+            "Absorbed effects and random intercepts are not supported on Dask tables. Enter the grouping "
+            "as a factor, use cluster=, or load the columns into memory."
+        )
+    plain = (
+        family.is_glm and spec.log_link and not isinstance(likelihood, Wrapper) and len(spec.formulas) == 1
+    )
+    if formula.absorbed and not plain:
+        raise CountfitError(
+            "Absorbed effects are supported for poisson, quasipoisson and negbin with the log link, and "
+            "with no zero part or dispersion formula. Enter the grouping as a factor, or as (1 | group)."
+        )
+    if formula.group is None:
+        return
+    if not family.is_count or family.link.power is not None:
+        raise CountfitError(
+            f"A random intercept is not supported for {family.name} with the {family.link.name} link. "
+            "Use a family such as 'poisson' or 'negbin' with the log link."
+        )
+    if spec.cluster not in (None, title(formula.group)) or se == "hc3":
+        raise CountfitError(
+            "With a random intercept, robust errors are supported only as se='hc0', "
+            f"clustered on {quote(title(formula.group))}."
+        )

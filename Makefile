@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint bench
 
 demo: .venv/.core
-	@$(BIN)/countfit fit src/countfit/datasets/ships.csv "incidents ~ ship + year + period" --exposure service
+	@$(BIN)/countfit fit src/countfit/datasets/quine.csv "Days ~ Eth + Age + Lrn"
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2

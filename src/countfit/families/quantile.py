@@ -24,8 +24,17 @@ def search_quantile(likelihood: Any, probability: PerRow, eta: Any) -> Array:
     rows, step = np.flatnonzero(np.isfinite(trial) & (probability < 1)), 1.0
     trial = trial[rows]
     while len(rows):
-        reached = likelihood.above(trial, [v[rows] if np.ndim(v) else v for v in eta]) <= tail[rows]
+        own = [value[rows] if np.ndim(value) else value for value in eta]
+        beyond = likelihood.above(trial, own)
+        reached = beyond <= tail[rows]
         high[rows[reached]], low[rows[~reached]] = trial[reached], trial[~reached]
+        # One probability, which is far cheaper than a tail, gives a neighbour's tail and often settles it.
+        side = np.where(reached, -1.0, 1.0)
+        crossed = (beyond - side * likelihood.pmf(trial + ~reached, own) <= tail[rows]) != reached
+        low[rows[crossed & reached]], high[rows[crossed & ~reached]] = (
+            trial[crossed & reached] - 1,
+            trial[crossed & ~reached] + 1,
+        )
         rows = rows[(high[rows] - low[rows] > 1) & (low[rows] < LARGEST_COUNT)]
         bottom, top = low[rows], high[rows]
         trial = np.where(np.isinf(top), bottom + step, np.maximum(top - step, np.floor((bottom + top) / 2)))

@@ -67,7 +67,11 @@ def _labelled(columns: Sequence[pa.ChunkedArray]) -> tuple[np.ndarray, list[str]
             values = values.cast(values.type.value_type)
         if not is_text(values):
             continue
-        hits = pc.match_substring_regex(values, _LABEL).fill_null(False)
+        distinct = values.unique()
+        labels = distinct.filter(pc.match_substring_regex(distinct, _LABEL))
+        if not len(labels):
+            continue
+        hits = pc.is_in(values, labels)
         rows = np.flatnonzero(hits.to_numpy())
         if 2 * len(rows) <= len(values):  # totals are never most of a table
             found = dict(zip(rows.tolist(), values.filter(hits).to_pylist(), strict=True)) | found

@@ -140,3 +140,34 @@ def test_a_fit_that_has_not_converged_is_an_error(monkeypatch):
     monkeypatch.setattr(solve, "MOST_ROUNDS", 3)
     with pytest.raises(cf.ConvergenceError, match="did not converge"):
         cf.fit("y ~ x", counts(), family="poisson")
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-5])
+def test_separation_by_a_tiny_difference_that_a_sample_would_miss(gap):
+    data = counts(40_000).assign(v=lambda d: d["x"])
+    data.loc[data.index[data["y"] == 0][1:4], "v"] += gap
+    m = cf.fit("y ~ x + v", data, family="poisson")
+    assert list(m.coef[1:]) == [np.inf, -np.inf]
+
+
+def test_infinite_coefficients_have_no_error_or_test():
+    table = cf.fit("y ~ f", cells(a=[0], b=[1]), family="binomial").coefficients()
+    assert table[["se", "p"]].isna().all(axis=None)
+
+
+def test_profile_intervals_of_nearly_dependent_columns():
+    data = counts().assign(year=lambda d: 2015.0 + d["site"] % 10)
+    raw, centred = (
+        cf.fit("y ~ year + I(year^2)", d, family="poisson")
+        for d in (data, data.assign(year=data["year"] - 2020))
+    )
+    assert list(raw.coefficients().iloc[2]) == pytest.approx(list(centred.coefficients().iloc[2]), rel=1e-6)
+
+
+def test_robust_errors_beside_a_limit_with_no_finite_maximum():
+    y = np.random.default_rng(5).logseries(0.9, 600)
+    data = counts(600).assign(y=np.where(np.arange(600) < 6, 150, y))
+    robust, plain = (cf.fit("y ~ x", data, family="negbin", truncated=True, se=se) for se in ("hc3", "model"))
+    assert robust.coef["Intercept"] == -np.inf
+    assert 0.5 < robust.se["x"] / plain.se["x"] < 3
+    assert (robust.predictions()["se"] / plain.predictions()["se"]).between(0.5, 3).all()

@@ -1,5 +1,6 @@
 """Dask tables give the results of tables in memory."""
 
+import json
 import os
 import signal
 
@@ -12,6 +13,7 @@ from distributed import Client, LocalCluster
 from samples import MODELS, assert_same_fit, counts
 
 import countfit as cf
+from countfit.cli import main
 from countfit.data import partitions
 
 
@@ -120,3 +122,18 @@ def test_on_a_cluster(cluster, tmp_path, monkeypatch, end_a_worker):
         spread = cf.fit(formula, dd.read_parquet(tmp_path), **options)
         assert_same_fit(spread, cf.fit(formula, data, **options))
         assert bool(ended) == end_a_worker
+
+
+def test_a_fit_outlives_its_client(cluster, data):
+    with Client(cluster):
+        spread = cf.fit("y ~ x + f", dd.from_pandas(data, npartitions=2), cluster="site")
+    assert_same_fit(spread, cf.fit("y ~ x + f", data, cluster="site"))
+
+
+def test_a_column_may_be_numbers_in_one_file_and_text_in_another(tmp_path, capsys):
+    data = counts().assign(k=np.r_[np.resize(["10", "20"], 150), np.resize(["A", "B", "C", "10"], 150)])
+    for name, piece in {"a": data[:150], "b": data[150:], "empty": data[:0]}.items():
+        piece.to_csv(tmp_path / f"{name}.csv", index=False)
+    main(["fit", str(tmp_path), "y ~ x + k", "--cluster", "k", "--json"])
+    found = {row["term"]: row["se"] for row in json.loads(capsys.readouterr().out)["coefficients"]}
+    assert found == pytest.approx(cf.fit("y ~ x + k", data, cluster="k").se.to_dict(), rel=1e-6)

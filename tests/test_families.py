@@ -77,6 +77,19 @@ def test_draws_have_the_right_frequencies(likelihood):
     )
 
 
+@pytest.mark.parametrize("family", COUNTS, ids=label)
+@pytest.mark.parametrize("mean", [1e-9, 150.0, 3e4])
+def test_probabilities_hold_at_tiny_and_large_means(family, mean):
+    eta, counts = predictors(family, mean, 1.0, 0.0), np.arange(40 * mean + 200)
+    pmf = family.pmf(counts, eta)
+    assert (pmf.sum(), pmf @ counts / mean) == pytest.approx((1, 1), abs=1e-8)
+    y = Counts([np.rint(1.02 * mean)])
+    for k, gradient in enumerate(family.derivatives(y, eta, 1).gradient):
+        assert gradient == pytest.approx(
+            slope(lambda e: family.derivatives(y, e, 0).value, eta, k), rel=1e-5, abs=1e-6
+        )
+
+
 def test_the_underdispersed_generalized_poisson_is_normalised_for_tails():
     family, eta = GenPois(phi=0.3), [np.log([0.8])]
     pmf = family.pmf(np.arange(10), eta)

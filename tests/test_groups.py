@@ -155,3 +155,32 @@ def test_predictions_are_conditional_or_averaged_and_say_which():
     assert "conditional" in m.predict(new).attrs["groups"]
     chances = m.probabilities({"x": [0]}, counts=range(150)).iloc[0]
     assert (chances.sum(), chances @ np.arange(150)) == pytest.approx((1, averaged), rel=1e-5)
+
+
+def test_levels_that_no_rows_link_cannot_be_predicted_together(tmp_path):
+    m = cf.fit(
+        "y ~ 1 | f + t", {"f": list("aabbccdd") * 5, "t": list("pqpqrsrs") * 5, "y": np.arange(40) % 7}
+    )
+    for each in (m, cf.load(m.save(tmp_path / "m.json"))):
+        assert each.predict({"f": ["a"], "t": ["q"]}).notna().all()
+        with pytest.raises(cf.CountfitError, match=r"No fitted rows link .* row 2"):
+            each.predict({"f": ["a", "a"], "t": ["q", "r"]})
+
+
+def test_limits_for_a_new_count_allow_for_overdispersion():
+    data = counts(3000)
+    limits = cf.fit("y ~ x + z | site + f", data, exposure="t").predictions()
+    assert data["y"].between(limits["count_lower"], limits["count_upper"]).mean() > 0.94
+
+
+def test_groups_that_differ_enormously():
+    rng = np.random.default_rng(2)
+    y = rng.poisson(np.exp(np.repeat(rng.normal(-5, 5, 40), 2)))
+    m, grid = (
+        cf.fit("y ~ 1 + (1 | g)", {"y": y, "g": np.arange(80) // 2}, family="poisson"),
+        np.linspace(-8, 8, 40_001),
+    )
+    means = np.exp(m.coef["Intercept"] + m.group_sd * grid)
+    densities = stats.poisson.pmf(y.reshape(40, 2, 1), means).prod(axis=1) * stats.norm.pdf(grid)
+    assert m.loglik == pytest.approx(np.log(integrate.trapezoid(densities, grid)).sum(), abs=1e-4)
+    assert m.group_variation().notna().all(axis=None)

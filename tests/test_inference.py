@@ -202,3 +202,25 @@ def test_the_parts_of_a_zero_inflated_prediction():
     assert list(m.predict()) == pytest.approx(list(m.predict(scale="count") * (1 - m.predict(scale="zero"))))
     assert m.rate_ratios().loc["inflate_z", "meaning"] == "odds ratio"
     assert "probability of an extra (structural) zero" in str(m)
+
+
+@pytest.mark.parametrize("side", ["I(k > 0) + k", "sqrt(k)", "floor(k / 2)"])
+def test_where_there_is_no_slope_the_marginal_effect_is_of_one_more(side):
+    data = counts().assign(k=lambda d: np.maximum(d["site"] - 9, 0))
+    m = cf.fit(f"y ~ {side}", data)
+    change = (m.predict(data.assign(k=data["k"] + 1)) - m.predict()).mean()
+    assert m.marginal_effects()["estimate"].to_dict() == pytest.approx({"k + 1": change})
+
+
+def test_no_sentence_reads_a_coefficient_that_is_not_the_comparison():
+    assert "Each increase" not in cf.fit("y ~ x + offset(x / 2)", counts()).explain()
+    table = {"f": list("aabbbb"), "g": list("vvuuvv"), "y": [3, 1, 2, 5, 7, 8]}
+    assert "times" not in cf.fit("y ~ f * g", table, family="poisson").explain()
+
+
+def test_limits_for_a_new_count_ignore_the_scale_of_weights():
+    data = counts()
+    one, other = (
+        cf.fit("z + 1 ~ x", data.assign(w=data["w"] * k), weights="w").predictions() for k in (1, 1000)
+    )
+    pd.testing.assert_frame_equal(one, other, rtol=1e-6)

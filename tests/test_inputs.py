@@ -109,3 +109,11 @@ def test_bundled_data_have_their_credit():
     assert {"ships", "quine", "salamanders", "biochemists", "hair_eye"} <= set(cf.datasets.names())
     assert cf.datasets.load("hair_eye")["Freq"].sum() == 592
     assert "McCullagh" in cf.datasets.credit("ships")
+
+
+def test_columns_that_cannot_be_paired_up():
+    data = counts()
+    with pytest.raises(cf.CountfitError, match="repeated"):
+        cf.fit("y ~ x", pd.concat([data, data["x"]], axis=1))
+    with pytest.raises(cf.CountfitError, match="different indexes"):
+        cf.fit("y ~ x", {"y": data["y"], "x": data["x"][::-1]})

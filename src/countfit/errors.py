@@ -62,3 +62,7 @@ class RowError(CountfitError):
 
     def __str__(self) -> str:
         return f"{self.problem} in {name_rows(self.positions, self.total)}. {self.remedy}"
+
+
+class NoRowsError(CountfitError):
+    """A file has a header and nothing else. Among other files, it can be skipped."""

@@ -91,7 +91,11 @@ def fit(
         "dispersion": dispersion,
     }
     options = {name: value for name, value in given.items() if value is not None}
-    return Fit(choice, kind, options, [*source.notes, *notes], source, table)
+    result = Fit(choice, kind, options, [*source.notes, *notes], source, table)
+    if not table.in_memory:
+        result.se  # noqa: B018  (robust errors take a pass, which belongs on the cluster that did the fit)
+        result.passes = table.passes
+    return result
 
 
 def _require_enough_rows(model: Model) -> None:

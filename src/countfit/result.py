@@ -84,7 +84,9 @@ class Fit(Shown):
     @property
     def vcov(self) -> pd.DataFrame:
         transform = self._estimate.coefficients.transform
-        return pd.DataFrame(transform @ self._errors.covariance @ transform.T, self._index, self._index)
+        known = np.where(np.isfinite(self._estimate.coefficients.values), 1.0, np.nan)
+        covariance = transform @ self._errors.covariance @ transform.T * known * known[:, None]
+        return pd.DataFrame(covariance, self._index, self._index)
 
     @property
     def family(self) -> Family:
@@ -240,7 +242,10 @@ class Fit(Shown):
     # Results for each row
 
     def _rows(self, new: Any) -> Rows:
-        return self._estimate.rows if new is None else self._estimate.model.new_rows(as_table(new))
+        if new is None:
+            return self._estimate.rows
+        rows, slack = self._estimate.model.new_rows(as_table(new)), self._estimate.effect_slack
+        return rows if slack is None else rows.transform(partial(groups.require_linked, slack))
 
     def _predictor(self, scale: str, groups: str) -> Predictor:
         require_choice("groups", groups, ("conditional", "average"))
@@ -266,7 +271,7 @@ class Fit(Shown):
     ) -> pd.DataFrame:
         """Predictions with errors and intervals; on the response scale, also limits for a new count."""
         estimate, errors = self._estimate, self._errors
-        count = NewCount(estimate.distribution, estimate.scale, level) if scale == "response" else None
+        count = NewCount.of(estimate, errors.is_robust, level) if scale == "response" else None
         settings = (
             errors.covariance,
             tables.likelihood_scale(estimate, errors),
@@ -356,7 +361,7 @@ class Fit(Shown):
                 effect, parts, spec.response_name, spec.exposures, tables.percent(level), context
             )
             for effect in found
-        ] or ["The model has no effects to describe."]
+        ] or ["No effect here can be put in one sentence. See contrast() and the effects plot."]
 
     def equation(self, format: str = "text", digits: int = 4) -> str:
         """The fitted model as "text" or "latex"."""

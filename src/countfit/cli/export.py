@@ -4,6 +4,7 @@ import csv
 import io
 import sys
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -49,9 +50,10 @@ def export(pieces: Callable[[bool], Iterator[pd.DataFrame]], args: Namespace, in
 def _alike(tables: Iterable[pd.DataFrame], counts: list[int]) -> Iterator[pd.DataFrame]:
     names = None
     for table in tables:
-        if names is not None and list(table.columns) != names:
+        if names is not None and Counter(table.columns) != Counter(names):
             raise CountfitError("The files have different columns, so their rows cannot share one output.")
-        names = list(table.columns)
+        names = names or list(table.columns)
+        table = table if list(table.columns) == names else table[names]
         counts.append(len(table))
         yield table
 

@@ -14,7 +14,7 @@ from typing import Any
 from countfit.cli.parser import READ_OPTIONS
 from countfit.cli.terminal import remark
 from countfit.data.files import read
-from countfit.errors import CountfitError, quote
+from countfit.errors import CountfitError, NoRowsError, quote
 
 PARQUET, TEXT = (".parquet", ".pq"), (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 CONNECT_SECONDS = 10
@@ -98,17 +98,43 @@ def _partitions(source: Source, options: dict[str, Any]) -> Any:
 
     paths = [os.path.abspath(os.path.expanduser(path)) for path in source.paths]  # workers are elsewhere
     if source.is_parquet and "missing" not in options:
+        _require_same_columns(paths, options.get("columns") or options.get("expect") or [])
         return dd.read_parquet(paths)
     # Not Dask's CSV reader: each file gets the same care as a single one.
     outlines = dask.compute(*(dask.delayed(partial(_outline, options))(path) for path in paths))
     for path, (_, notes) in zip(source.paths, outlines, strict=True):
         remark(*(f"In '{path}': {note}" for note in notes))
-    return dd.from_map(partial(_read_piece, options), paths, meta=outlines[0][0], enforce_metadata=False)
+    filled = {
+        path: outline for path, (outline, _) in zip(paths, outlines, strict=True) if outline is not None
+    }
+    if not filled:
+        raise CountfitError(f"No file in {quote(source.name)} has rows of data.")
+    meta = next(iter(filled.values()))
+    return dd.from_map(partial(_read_piece, options), list(filled), meta=meta, enforce_metadata=False)
+
+
+def _require_same_columns(paths: list[str], needed: list[str]) -> None:
+    """Dask takes the first file's columns on trust. Partition columns are in no file at all."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    first = None
+    for path in paths:
+        try:
+            names = set(pq.read_schema(path).names)
+        except pa.ArrowException as error:
+            raise CountfitError(f"Cannot read '{path}': {error}") from None
+        first = first or names
+        for name in first.intersection(needed) - names:
+            raise CountfitError(f"'{path}' has no column {quote(name)}, which the other files have.")
 
 
 def _outline(options: dict[str, Any], path: str) -> tuple[Any, list[str]]:
     """A file's columns without their rows, and the notes on reading it, which a Dask table cannot carry."""
-    frame = _read_piece(options, path)
+    try:
+        frame = _read_piece(options, path)
+    except NoRowsError:
+        return None, ["It has no rows."]
     return frame.iloc[:0].copy(), frame.attrs.get("notes", [])
 
 
@@ -116,4 +142,5 @@ def _read_piece(options: dict[str, Any], path: str) -> Any:
     try:
         return read(path, **options)
     except CountfitError as error:
-        raise CountfitError(str(error) if path in str(error) else f"In '{path}': {error}") from None
+        kind = NoRowsError if isinstance(error, NoRowsError) else CountfitError
+        raise kind(str(error) if path in str(error) else f"In '{path}': {error}") from None

@@ -13,7 +13,7 @@ from countfit.cli.inputs import Source, given, read_options
 from countfit.cli.parser import PARAMETERS, SIMULATE_OPTIONS
 from countfit.cli.terminal import remark
 from countfit.data.files import read_with_cells
-from countfit.errors import CountfitError, plural, quote
+from countfit.errors import CountfitError, NoRowsError, plural, quote
 from countfit.result import Fit
 
 STATED = ("family", *SIMULATE_OPTIONS, "truncated", *PARAMETERS)
@@ -55,6 +55,9 @@ def _extend(args: Namespace, model: str, m: Fit, results: Callable[[pd.DataFrame
                 new, cells = _read_new(path, m, args)
                 added = results(new)
             except CountfitError as error:
+                if isinstance(error, NoRowsError) and not source.is_single:
+                    notes.append(f"{where}It has no rows.")
+                    continue
                 raise CountfitError(f"{where}{error}") from None
             notes.extend(where + note for note in new.attrs.get("notes", []))
             if "groups" in added.attrs:
@@ -76,7 +79,13 @@ def _extend(args: Namespace, model: str, m: Fit, results: Callable[[pd.DataFrame
 def _read_new(path: str, m: Fit, args: Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
     new, cells = read_with_cells(path, expect=m.prediction_columns, **read_options(args))
     written = [name.strip() for name in cells.columns]
-    for name in m.text_columns:
+    # An identifier such as 007 must come out as it went in.
+    padded = (
+        name
+        for k, name in enumerate(written)
+        if name not in m.prediction_columns and cells.iloc[:, k].str.match(r"0\d").any()
+    )
+    for name in (*m.text_columns, *padded):
         # Of the levels 01, 02 and A, a file may hold only those that look like numbers.
         if name in new and new[name].dtype.kind in "fiub" and written.count(name) == 1:
             new[name] = cells.iloc[:, written.index(name)].str.strip().where(new[name].notna())

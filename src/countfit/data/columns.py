@@ -62,7 +62,7 @@ def as_column(values: Any, name: str) -> Column:
         return _from_arrow(values.to_arrow(), name, keep_order=type(values.dtype).__name__ == "Enum")
     if library == "pyarrow":
         return _from_arrow(values, name, keep_order=True)
-    if isinstance(values, np.ma.MaskedArray) or not hasattr(values, "dtype"):
+    if isinstance(values, np.ma.MaskedArray) or not hasattr(values, "ndim"):
         values = pd.Series(values)
     if values.ndim != 1:
         raise CountfitError(

@@ -46,6 +46,12 @@ class Store:
 
     @classmethod
     def _of_mapping(cls, data: Mapping[Any, Any]) -> "Store":
+        indexes = [values.index for values in data.values() if isinstance(values, pd.Series)]
+        if not all(index.equals(indexes[0]) for index in indexes):
+            raise CountfitError(
+                "The Series in this dict have different indexes. Align them with pandas.DataFrame(data), "
+                "or pass their arrays to pair them by position."
+            )
         lengths = {key: len(values) for key, values in data.items() if not np.isscalar(values)}
         length = max(lengths.values(), default=1)
         for key, size in lengths.items():

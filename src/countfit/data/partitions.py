@@ -75,6 +75,10 @@ def _active_client() -> Any:
         return None
 
 
+def _client_name() -> str | None:
+    return getattr(_active_client(), "id", None)
+
+
 def _cache_budget() -> float:
     client = _active_client()
     if client is None:
@@ -130,7 +134,7 @@ class DaskTable:
         pieces = self._over_frames(cut, self._starts())
         # Blocks and the columns behind them take about twice the columns' size as float64.
         if self.lengths and 16 * sum(self.lengths) * len(self.names) <= _cache_budget():
-            pieces = list(dask.persist(*pieces))
+            return DaskRows(pieces, self, (_client_name(), list(dask.persist(*pieces))))
         return DaskRows(pieces, self)
 
 
@@ -138,10 +142,15 @@ class DaskTable:
 class DaskRows:
     pieces: list[Any]  # a delayed `Blocks` for each partition
     table: DaskTable
+    cached: tuple[str | None, list[Any]] | None = None  # the client that holds the pieces, and those
     in_memory = False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DaskRows, (self.pieces, self.table)
+
     def _each(self, function: Callable[[Blocks], Any]) -> list[Any]:
-        return _submit(function, [(piece,) for piece in self.pieces])
+        pieces = self.cached[1] if self.cached and self.cached[0] == _client_name() else self.pieces
+        return _submit(function, [(piece,) for piece in pieces])
 
     def _compute(self, task: Any) -> Any:
         self.table.passes += 1
@@ -157,7 +166,12 @@ class DaskRows:
         return self._compute(totals[0])
 
     def transform(self, function: Callable[[Any], Any]) -> "DaskRows":
-        return replace(self, pieces=self._each(lambda piece: piece.transform(function)))
+        def applied(pieces: list[Any]) -> list[Any]:
+            return _submit(lambda piece: piece.transform(function), [(piece,) for piece in pieces])
+
+        return DaskRows(
+            applied(self.pieces), self.table, self.cached and (self.cached[0], applied(self.cached[1]))
+        )
 
     def per_row(self, function: Callable[[Any], Mapping[Any, Array]], names: Sequence[Any]) -> Any:
         def checked(part: Any) -> Any:

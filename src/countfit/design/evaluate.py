@@ -180,6 +180,10 @@ def _call(node: Call, frame: Frame, states: States) -> Any:
         return _numeric(_evaluate(argument, frame, states), argument, frame)
 
     name = node.function.removeprefix("np.")
+    if name == "cbind":
+        raise CountfitError(
+            "cbind() is not supported. Give successes and failures a row each, with frequency=."
+        )
     if name not in KNOWN or (not node.arguments and not node.options):
         hint = suggest(name, [known for known in KNOWN if known[0].isalpha()], "functions")
         raise CountfitError(f"{quote(node.label)} is not a function that formulas can use. {hint}")

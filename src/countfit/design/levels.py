@@ -38,10 +38,20 @@ class Levels:
         factor, counts = tallies[0].factor, tallies[0].counts
         values, own_order = factor.levels, factor.own_order
         if len(tallies) > 1:
+            tallies = sorted(tallies, key=lambda tally: -len(tally.counts))  # the fullest shows the order
             lists = [tally.factor.levels for tally in tallies]
+            kinds = {levels.dtype.kind for levels in lists}
+            if len(kinds) > 1 and "b" in kinds:
+                raise CountfitError(
+                    f"{quote(name)} is true or false in some partitions and not in others. Give it one type."
+                )
+            if not kinds <= set("fiub"):
+                lists = [np.array([*map(level_name, levels)], dtype=object) for levels in lists]
             codes, values = pd.factorize(np.concatenate(lists))
             counts = np.bincount(codes, np.concatenate([tally.counts for tally in tallies]))
-            own_order = own_order and not all((levels[:-1] < levels[1:]).all() for levels in lists)
+            own_order = all(tally.factor.own_order for tally in tallies) and not all(
+                (levels[:-1] < levels[1:]).all() for levels in lists
+            )
         order = np.flatnonzero(counts)
         if not own_order:
             order = order[np.argsort(values[order], kind="stable")]

@@ -44,6 +44,10 @@ class Census:
     dropped: Mapping[str, int]
     starts: tuple[float, ...]  # observations before each partition
 
+    @property
+    def mean_weight(self) -> float:
+        return self.weight / self.count
+
 
 @dataclass(frozen=True)
 class Model:

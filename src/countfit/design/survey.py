@@ -1,6 +1,6 @@
 """The first pass over the data: usable rows, levels, rough means, and what the response looks like."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -42,7 +42,11 @@ def survey(spec: Spec, table: Table) -> tuple[Model, list[str]]:
     """The model that the data define, and notes on the rows that it leaves out."""
     nodes = [spec.response, *spec.offsets, *spec.variables.values()]
     states = learn_states(nodes, table, partial(_rows_and_frequencies, spec))
-    found: list[_Findings] = table.map(partial(_examine, spec, states))
+    found: list[_Findings] = table.map(partial(_examine, spec, states, set()))
+    kinds = {(name, isinstance(v, Tally)) for part in found for name, v in part.variables.items()}
+    if mixed := {name for name, is_factor in kinds if (name, not is_factor) in kinds}:
+        # Files are typed one by one. A column that is text in any of them is text in all.
+        found = table.map(partial(_examine, spec, states, mixed))
     dropped = add_all(part.dropped for part in found)
     notes = _describe_dropped(dropped, add_all(part.gaps for part in found), found[0].eventless)
     totals = add_all(part.totals for part in found)
@@ -88,6 +92,10 @@ def survey(spec: Spec, table: Table) -> tuple[Model, list[str]]:
         starts=starts,
         signature=totals["signature"],
     )
+    if "Intercept" in means:
+        raise CountfitError(
+            "A predictor called 'Intercept' would share that term's name. Rename or remove it."
+        )
     designs = {part: Design(formula, levels, means, states) for part, formula in spec.formulas.items()}
     eventless = {
         name: Levels(name, values, np.ones(len(values))) for name, values in found[0].eventless.items()
@@ -100,7 +108,7 @@ def _rows_and_frequencies(spec: Spec, whole: Frame) -> tuple[Frame, Array]:
     return frame, np.ones(len(frame)) if spec.frequency is None else numbers(Name(spec.frequency), frame, {})
 
 
-def _examine(spec: Spec, states: States, whole: Frame) -> _Findings:
+def _examine(spec: Spec, states: States, as_text: set[str], whole: Frame) -> _Findings:
     frame, usable = usable_rows(spec, whole)
     if not len(frame):
         return _Findings({"rows": 0, "count": 0}, usable.dropped, usable.gaps, {}, {}, {}, None)
@@ -112,6 +120,8 @@ def _examine(spec: Spec, states: States, whole: Frame) -> _Findings:
     )
 
     def describe(node: Node) -> Tally | Array:
+        if isinstance(node, Name) and node.name in as_text:
+            return Tally.of(replace(frame.factor(node.name), is_text=True), frequency)
         column = variable(node, some, states)
         if isinstance(column, Factor):
             column = column if some is frame else variable(node, frame, states)
@@ -187,11 +197,10 @@ def _vet_factor(levels: Levels, factor: Factor, node: Node, table: Table) -> lis
         return []
 
     def rows_of(place: int) -> list[int]:
-        level = levels.values[place]
 
         def find(frame: Frame) -> list[int]:
             column = frame.factor(name)
-            return frame.positions[np.isin(column.codes, np.flatnonzero(column.levels == level))][:5].tolist()
+            return frame.positions[(column.codes >= 0) & (levels.places(column) == place)][:5].tolist()
 
         return add_all(table.map(find))[:5]
 

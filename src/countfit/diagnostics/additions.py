@@ -165,7 +165,7 @@ def check_additions(estimate: Estimate, columns: list[str] | None) -> tuple[Chec
         some = observations(block, stride)
         return some, [numbers(Name(name), some.frame, {}) for name in smooth]
 
-    scale = estimate.scale if estimate.family.is_scaled else census.weight / census.count
+    scale = estimate.scale if estimate.family.is_scaled else census.mean_weight
     trials = (
         estimate.rows.gather(choose, partial(_try_all, estimate.fitted, scale, smooth, unused))
         if smooth or unused

@@ -64,6 +64,8 @@ def _dispersion_without(estimate: Estimate, positions: Array) -> float:
 def check_outliers(estimate: Estimate) -> Check:
     whole = estimate.model.census.whole and estimate.asked.support.lowest >= 0
     found = np.concatenate(estimate.rows.sum(partial(_candidates, Residuals.of(estimate), whole)))
+    if not estimate.family.is_scaled:  # as in R, Cook's distance grows with the scale of the weights
+        found[:, 4] /= estimate.model.census.mean_weight
     adjusted = np.minimum(found[:, 3] * estimate.nobs, 1.0)
     order = np.lexsort((found[:, 0], -found[:, 4], adjusted))
     found, adjusted = found[order], adjusted[order]

@@ -34,7 +34,7 @@ def _zero_sums(fitted: Fitted, block: Block) -> Array:
 def _test(estimate: Estimate, moment: Moment) -> tuple[float, float, float, float]:
     """Observed, expected, z and p."""
     observed, expected, gap, variance = count_zeros(estimate)
-    unit = estimate.model.census.weight / estimate.nobs
+    unit = estimate.model.census.mean_weight
     if not np.isnan(moment.share):  # the simulation may have seen a sample, but the count is of all rows
         moment = replace(moment, gap=gap / unit, variance=moment.share * variance / unit**2)
     excess = moment.gap - moment.bias

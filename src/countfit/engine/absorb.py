@@ -51,6 +51,28 @@ class Absorbed:
         self.difficulty = 0  # how many methods of solution have proved too slow
         self.last_fit: Array | None = None
 
+    def _totals(self, values: Array) -> Array:
+        totals = np.empty(len(self.main) + len(self.rest))
+        totals[self.main] = np.bincount(self.main_codes, values, len(self.main))
+        totals[self.rest] = sum(np.bincount(codes, values, len(self.rest)) for codes in self.rest_codes)
+        return totals
+
+    def _unweighted(self) -> "EffectSystem":
+        ones = np.ones(len(self.main_codes))
+        return EffectSystem(self, self._totals(ones), ones)
+
+    def slack(self) -> Array:
+        """Random effects, less the part of them that changes any row."""
+        system, effects = (
+            self._unweighted(),
+            np.random.default_rng(0).normal(size=len(self.main) + len(self.rest)),
+        )
+        for _ in range(2):
+            rest = effects[self.rest]
+            rows = effects[self.main][self.main_codes] + sum(rest[codes] for codes in self.rest_codes)
+            effects = effects - system.solve(self._totals(rows), TIGHT)
+        return effects
+
     def redundant(self) -> int:
         """How many effects the others determine. Beyond two factors and a moderate size, a lower bound."""
         from scipy.sparse import coo_array
@@ -58,10 +80,7 @@ class Absorbed:
 
         ones = np.ones(len(self.main_codes))
         if len(self.rest_codes) > 1 and len(self.rest) <= 2_000:
-            diagonal = np.zeros(len(self.main) + len(self.rest))
-            diagonal[self.main] = np.bincount(self.main_codes)
-            diagonal[self.rest] = np.bincount(np.concatenate(self.rest_codes))
-            reduced = EffectSystem(self, diagonal, ones).reduced.toarray()
+            reduced = self._unweighted().reduced.toarray()
             return int((np.linalg.eigvalsh(reduced) < 1e-10).sum())
 
         def pieces(first: Array, second: Array) -> int:

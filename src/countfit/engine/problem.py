@@ -103,7 +103,7 @@ class Problem:
         scales = np.ones(layout.size)
         for part, span in layout.spans.items():
             scales[span] = self.magnitudes(part) / (self.typical_predictor if part == MEAN else 1.0)
-        unit = self.response_unit * census.weight / census.count
+        unit = self.response_unit * census.mean_weight
         return Precision(scales, unit, step=4e-7 if self.is_thrifty else 1e-7)
 
 

@@ -16,6 +16,9 @@ from countfit.design.block import Block
 from countfit.design.coded import Coded
 from countfit.engine.layout import Layout
 from countfit.families.base import Derivatives, Likelihood
+from countfit.families.special import HALF_LOG_TWO_PI
+
+MOST_NODES = 300
 
 
 @cache
@@ -75,10 +78,18 @@ class Groups:
     def nodes(self) -> tuple[Array, Array]:
         """Each group's nodes and their log weights, a row for each node."""
         mode, deviation = self.modes
-        # Groups that say little have skewed posteriors, which take more nodes.
         blur = abs(self.sd) * deviation.max()
-        count = 9 if blur < 0.2 else 15 if blur < 0.5 else 25 if blur < 1 else 45 if blur < 2 else 90
-        standard, weights = (values[:, None] for values in normal_nodes(count))
+        if blur > 0.8:
+            # A group of zeros has a cliff on one side and the prior's tail on the other, which suits no
+            # normal rule. Equal steps, fine enough for the cliff, converge just as fast.
+            step = 0.7 * np.minimum(deviation, 1 / abs(self.sd))
+            reach = np.minimum(7.0, 8 * deviation + 12 * deviation**2 * abs(self.sd))
+            half = int(min((reach / step).max(), MOST_NODES // 2))
+            z = mode + np.maximum(step, reach / half) * np.arange(-half, half + 1)[:, None]
+            return z, np.log(z[1] - z[0]) - 0.5 * z**2 - HALF_LOG_TWO_PI
+        standard, weights = (
+            values[:, None] for values in normal_nodes(9 if blur < 0.2 else 15 if blur < 0.5 else 25)
+        )
         z = mode + deviation * standard
         return z, np.log(weights * deviation) + 0.5 * (standard**2 - z**2)
 

@@ -193,11 +193,11 @@ def sample_size(problem: Problem) -> int | None:
 
 
 def _explore_sample(
-    likelihood: Likelihood, model: Model, is_vetted: bool, blocks: list[Block]
+    likelihood: Likelihood, model: Model, blocks: list[Block]
 ) -> tuple[list[Lead], bool, dict[str, Array]] | None:
     """The promising peaks, whether they clearly beat the Poisson limit, and the sizes of the columns."""
     rows = regroup(blocks, model.block_rows)
-    problem = Problem(likelihood, model, rows, sampled=sum(map(len, blocks)), is_vetted=is_vetted)
+    problem = Problem(likelihood, model, rows, sampled=sum(map(len, blocks)))
     try:
         peaks = _vet_and_explore(problem)
     except Unsound:
@@ -213,7 +213,7 @@ def _explore_sample(
     poisson = [peak for peak in close if peak.problem.likelihood != likelihood]
     if poisson and all(lead.likelihood == likelihood for lead in leads):
         leads.append(Lead(poisson[0].problem.likelihood, _restart(poisson[0].problem, poisson[0]), None))
-    return leads, not poisson, {part: sizes for part, sizes in problem.shared.items() if sizes.all()}
+    return leads, not poisson, problem.shared
 
 
 def informed(likelihood: Likelihood, part: str, block: Block) -> Array:
@@ -229,11 +229,9 @@ def _climb_leads(problem: Problem, leads: list[Lead], clearly_dispersed: bool) -
     peaks = []
     for lead in leads:
         own = problem.using(lead.likelihood)
-        if not np.isfinite(
-            (peak := ascend(own, lead.parameters, first_precision(own), lead.information)).climb.value
-        ):
+        peaks.append(ascend(own, lead.parameters, first_precision(own), lead.information))
+        if not np.isfinite(peaks[-1].climb.value):  # the sample's peak is impossible for some other row
             return explore(problem)
-        peaks.append(peak)
     if not clearly_dispersed:
         poisson = next(peak for peak in _ranked(peaks) if peak.problem.likelihood != problem.likelihood)
         peaks += _from_poisson(problem, poisson, thorough=False)
@@ -253,8 +251,10 @@ def find_peaks(problem: Problem) -> list[Peak]:
     size = sample_size(problem)
     if size is None:
         return _vet_and_explore(problem)
-    use = partial(_explore_sample, problem.likelihood, problem.model, problem.is_vetted)
+    use = partial(_explore_sample, problem.likelihood, problem.model)
     found = problem.rows.gather(Thinning(problem.model, size), use)
+    if found is None and problem.is_vetted:  # the sample misses the few rows that tell some columns apart
+        return explore(problem)
     if found is None:
         raise Unsound
     problem.shared.update(found[2])

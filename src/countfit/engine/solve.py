@@ -113,8 +113,7 @@ def finish(peak: Peak) -> Solution:
             break
     raise ConvergenceError(
         f"The {problem.likelihood.family.name} fit did not converge in {iterations} iterations, so there "
-        "is no result. The data may not determine this model: try fewer terms, a simpler zero part or "
-        "dispersion, or another family."
+        f"is no result. {problem.likelihood.family.if_stuck}"
     )
 
 

@@ -93,6 +93,7 @@ class Family(Likelihood):
     is_count: ClassVar[bool] = True  # it gives each count a probability
     has_likelihood: ClassVar[bool] = True
     is_scaled: ClassVar[bool] = False  # its variance is multiplied by Pearson's dispersion
+    if_stuck: ClassVar[str] = "The data may not determine this model: try fewer terms, or another family."
     cost: ClassVar[int] = 1  # roughly how many Poisson rows take as long as one of its own
     is_glm: ClassVar[bool] = True  # with its parameter held fixed, it is a generalized linear model
 

@@ -38,7 +38,8 @@ def _solve(mean: Array, nu: Array, thin: bool) -> Iterator[tuple[Array, Array, A
         # Near the mean, successive probabilities are in a ratio that is known at both extremes.
         tilt = np.log(centre / (centre + 1)) + power * np.log((centre + 1) / centre)
         tilt = np.where(centre > 1, tilt * np.maximum(0.5, 1 / (1 + power * centre)), tilt)
-        for _ in range(200):
+        low, high = np.full(tilt.shape, -1e300), np.full(tilt.shape, 1e300)
+        for _ in range(100):
             logged = tilt * gaps + shape
             top = logged.max(axis=1, keepdims=True)
             weights = np.exp(logged - top)
@@ -46,12 +47,24 @@ def _solve(mean: Array, nu: Array, thin: bool) -> Iterator[tuple[Array, Array, A
             first = weights * gaps
             miss = first.sum(axis=1, keepdims=True) / total
             variance = np.einsum("ij,ij->i", first, gaps)[:, None] / total - miss**2
-            if not (abs(miss) > 1e-12 * np.minimum(centre, np.sqrt(centre))).any():
+            is_open = abs(miss) > 1e-12 * np.minimum(centre, np.sqrt(centre)) + 1e-15 * variance * abs(tilt)
+            if not (is_open & (high - low > 1e-14 * abs(tilt))).any():
                 break
+            low, high = np.where(miss < 0, tilt, low), np.where(miss > 0, tilt, high)
             # Newton's step for the log of the mean, which is nearly straight in the tilt.
             step = np.log1p(miss / centre) * (centre + miss) / np.maximum(variance, 1e-300)
-            tilt = tilt - np.clip(step, -1 - power, 1 + power)
-        yield rows, counts, weights / total, factorial, tilt[:, 0], (top + np.log(total))[:, 0]
+            # With a large nu the mean rises in stairs, where only a bracket keeps Newton from cycling.
+            trial = tilt - np.clip(np.nan_to_num(step, nan=-1e3), -1 - power, 1 + power)
+            inside = ((low < trial) & (trial < high)) | (high - low > 1e200)
+            tilt = np.where(is_open, np.where(inside, trial, low / 2 + high / 2), tilt)
+        yield (
+            rows,
+            counts,
+            weights / total,
+            factorial,
+            tilt[:, 0],
+            (top + np.log(total * (counts[:, 1:2] - counts[:, :1])))[:, 0],
+        )
 
 
 def _tables(mean: Array, nu: Array) -> Iterator[tuple[Array, Array, Array]]:

@@ -52,6 +52,10 @@ class GenPois(DispersedFamily):
     variance_formula = "phi * mu"
     parameter = "phi"
     poisson_at = 0.0
+    if_stuck = (
+        "With very small or very regular counts its probabilities add up to more than one, and its "
+        "likelihood has no maximum. Use family='compois' or 'poisson'."
+    )
 
     @property
     def phi_se(self) -> float | None:

@@ -140,7 +140,7 @@ def cluster_covariance(estimate: Estimate, jackknife: bool) -> tuple[Array, int]
     covariance = moves.T @ moves * ((count - 1) / count if jackknife else count / (count - 1))
     if lone:
         census = estimate.model.census
-        covariance = covariance + unseen * estimate.cautious_scale * census.weight / census.count
+        covariance = covariance + unseen * estimate.cautious_scale * census.mean_weight
     return covariance, lone
 
 

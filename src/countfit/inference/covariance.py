@@ -69,7 +69,7 @@ def find_errors(estimate: Estimate, kind: str) -> Errors:
 def model_covariance(estimate: Estimate) -> Array:
     """The fallback. Its scale does not depend on that of the weights."""
     census = estimate.model.census
-    return estimate.information.inverse * estimate.cautious_scale * census.weight / census.count
+    return estimate.information.inverse * estimate.cautious_scale * census.mean_weight
 
 
 def _never_zero(estimate: Estimate, covariance: Array) -> tuple[Array, int]:

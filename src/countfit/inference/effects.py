@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.design.coding import CodedTerm, Design
 from countfit.design.evaluate import numbers
@@ -42,10 +43,11 @@ class Effect:
 def effects(estimate: Estimate, table: pd.DataFrame, margins: Margins) -> list[Effect]:
     found, start, curved = [], 0, dict[str, None]()
     values = table[["estimate", "lower", "upper"]].to_numpy()
+    aliased, in_offsets = estimate.coefficients.aliased, columns_in(estimate.model.spec.offsets)
     for part, design in estimate.model.designs.items():
-        entangled = _entangled(design)
+        entangled = _entangled(design, in_offsets)
         for term in design.terms:
-            if entangled.keys() & set(term.variables):
+            if entangled.keys() & set(term.variables) or _has_empty_cell(design, term, aliased[start:]):
                 continue
             for column, cell in zip(term.columns, design.cells(term), strict=True):
                 if not np.isnan(values[start + column, 0]):
@@ -58,10 +60,20 @@ def effects(estimate: Estimate, table: pd.DataFrame, margins: Margins) -> list[E
     ]
 
 
-def _entangled(design: Design) -> dict[str, list[str]]:
+def _has_empty_cell(design: Design, term: CodedTerm, aliased: Array) -> bool:
+    """Below an interaction with an aliased column, coefficients are not the usual comparisons."""
+    above = (
+        other
+        for other in design.terms
+        if len(other.variables) > 1 and set(term.variables) <= set(other.variables)
+    )
+    return any(aliased[other.columns.start : other.columns.stop].any() for other in above)
+
+
+def _entangled(design: Design, in_offsets: list[str]) -> dict[str, list[str]]:
     """Variables whose coefficients cannot be read one by one, such as x beside I(x^2), with their columns."""
     sources = {name: columns_in([node]) for name, node in design.formula.variables.items()}
-    uses = Counter(column for columns in sources.values() for column in columns)
+    uses = Counter(column for columns in (*sources.values(), in_offsets) for column in columns)
     return {
         name: columns
         for name, columns in sources.items()
@@ -123,16 +135,21 @@ def _numeric_change(design: Design, name: str) -> tuple[Change, float]:
     return Change("step", name, 1.0), 1.0
 
 
+def _landmarks(found: list[Array]) -> Array:
+    """The quartiles or, where most rows share one value, those of the distinct values."""
+    values = np.concatenate(found)
+    quartiles = np.quantile(values, [0.25, 0.5, 0.75])
+    return quartiles if np.ptp(quartiles) else np.quantile(np.unique(values), [0, 0.5, 1])
+
+
 def _across_range(estimate: Estimate, margins: Margins, name: str) -> list[Effect]:
     """A curve has no single ratio, so compare its quartiles."""
     stride = max(estimate.nobs / 10_000, 1.0)
 
-    def values(block: Block) -> np.ndarray:
+    def values(block: Block) -> Array:
         return numbers(Name(name), observations(block, stride).frame, {})
 
-    quartiles = estimate.rows.gather(
-        values, lambda found: np.quantile(np.concatenate(found), [0.25, 0.5, 0.75])
-    )
+    quartiles = estimate.rows.gather(values, _landmarks)
     digits = 2 - int(np.floor(np.log10(np.ptp(quartiles) or 1.0)))
     points = sorted({round(float(value), digits) for value in quartiles})
     found = []

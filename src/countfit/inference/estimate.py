@@ -15,6 +15,7 @@ from countfit.design.model import Model
 from countfit.design.spec import DISPERSION, MEAN, ZERO
 from countfit.engine.absorb import Absorbed
 from countfit.engine.linear import Information
+from countfit.engine.newton import DRIFT_STEP
 from countfit.engine.problem import Problem
 from countfit.engine.search import ascend
 from countfit.engine.solve import Solution, finish, solve
@@ -99,6 +100,9 @@ class Estimate:
             transforms.append(transform)
             aliased.append(absent & (basis.limits == 0))
         transform, limit, is_aliased = map(np.concatenate, (transforms, limits, aliased))
+        if self.ridge is not None:
+            moves = transform @ self.ridge[:width]
+            limit = np.where((limit == 0) & (abs(moves) > DRIFT_STEP), np.copysign(np.inf, moves), limit)
         transform[is_aliased | (limit != 0)] = np.nan
         values = np.where(limit == 0, transform @ self.fitted.parameters[:width], limit)
         return Coefficients(names, parts, values, transform, is_aliased)
@@ -108,6 +112,13 @@ class Estimate:
         if not self.model.absorbed:
             return 0
         return self.fitted.layout.effect_count - self.problem.shared[Absorbed].redundant()
+
+    @cached_property
+    def effect_slack(self) -> Array | None:
+        """A change in the absorbed effects that leaves every fitted row alone, and nothing else by chance."""
+        if len(self.model.absorbed) < 2:
+            return None
+        return self.problem.shared[Absorbed].slack()
 
     @cached_property
     def coefficient_count(self) -> int:

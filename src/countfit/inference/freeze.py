@@ -12,6 +12,7 @@ from countfit.design.block import Block
 from countfit.design.spec import DISPERSION, MEAN
 from countfit.engine.absorb import AbsorbedInformation
 from countfit.engine.linear import Information
+from countfit.engine.newton import DRIFT_STEP
 from countfit.engine.problem import Problem, cross_products
 from countfit.engine.quadrature import Groups
 from countfit.engine.solve import Solution, solve
@@ -21,6 +22,7 @@ from countfit.inference.fitted import Fitted, Intercepts
 
 ON_EDGE = 1e-6  # of a typical predictor
 NO_GROUP_SD = 1e-5
+LEVEL = 1e-5  # a curvature that counts as none
 
 
 def estimate(original: Problem) -> Estimate:
@@ -33,6 +35,8 @@ def estimate(original: Problem) -> Estimate:
         # As in MASS, inference on the coefficients holds theta fixed.
         fixed = problem.using(family)
         problem, parameters = fixed, fixed.layout.carry(parameters, problem.layout)
+    if solution.ridge is not None:
+        information = _hold_ridge(problem, information)
     if problem.has_group:
         parameters, information = _positive_sd(parameters, information)
     fitted = Fitted(problem.likelihood, problem.layout, parameters, is_glm)
@@ -64,10 +68,20 @@ def _estimated_family(family: Family, solution: Solution) -> Family:
         # MASS holds the means fixed for theta's error; every other model lets all parameters move.
         alone = solution.problem.likelihood == family and family.is_glm and not layout.has_group
         variance = 1 / information.diagonal[place] if alone else information.inverse[place, place]
-        predictor, error = solution.parameters[place], np.sqrt(abs(variance))
+        runs_off = solution.ridge is not None and abs(solution.ridge[place]) > DRIFT_STEP
+        predictor, error = solution.parameters[place], np.nan if runs_off else np.sqrt(abs(variance))
     value = float(np.exp(family.exponent * predictor))
     changes: dict[str, Any] = {family.parameter: value, "standard_error": value * float(error)}
     return replace(family, **changes)
+
+
+def _hold_ridge(problem: Problem, information: Information) -> Information:
+    """Treat the directions in which the likelihood is level as fixed. Their errors would drown all others."""
+    scales, unit = problem.precision.scales, problem.precision.unit
+    values, axes = np.linalg.eigh(information.matrix / scales / scales[:, None])
+    values = np.where(values < LEVEL * unit, max(values[-1], unit), values)
+    axes = axes * scales[:, None]
+    return Information(axes * values @ axes.T)
 
 
 def _expected_information(fitted: Fitted, block: Block) -> Any:

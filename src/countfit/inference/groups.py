@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from countfit.data.arrays import Array
 from countfit.design.basis import Pin
+from countfit.design.block import Block
 from countfit.design.spec import MEAN
 from countfit.errors import CountfitError
 from countfit.inference import profile
@@ -37,6 +39,17 @@ def absorbed_effects(estimate: Estimate) -> dict[str, pd.Series]:
     return effects
 
 
+def require_linked(slack: Array, block: Block) -> Block:
+    """Levels that no chain of fitted rows connects have effects on separate scales, which cannot be added."""
+    unlinked = abs(block.combine(MEAN, np.zeros(block.matrix(MEAN).width), slack)) > 1e-5
+    block.frame.refuse(
+        unlinked & (block.pins.get(MEAN, 0) == 0),
+        "No fitted rows link the absorbed levels that come together",
+        "Their joint effect cannot be estimated, so leave those rows out.",
+    )
+    return block
+
+
 def _require_groups(estimate: Estimate) -> None:
     if estimate.model.groups is None:
         raise CountfitError("The model has no random intercept. Add one with y ~ x + (1 | site).")
@@ -64,6 +77,7 @@ def group_variation(estimate: Estimate, errors: Errors, level: float) -> pd.Data
     if (profile.is_affordable(estimate) and not errors.is_robust) or np.isnan(limits).any():
         contrast = np.eye(len(errors.covariance))[-1:]
         name, limits = "profile", profile.profile_limits(estimate, contrast, critical(level), 1.0)[0]
+        limits = np.where(np.isnan(limits), [sd - target * error, sd + target * error], limits)
         limits[0] = max(limits[0], 0.0) if statistic > critical(level) ** 2 else 0.0
     columns = {
         "estimate": sd,

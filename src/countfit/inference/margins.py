@@ -5,6 +5,7 @@ from the averages' gradients by the delta method. Random intercepts are averaged
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -22,7 +23,7 @@ from countfit.design.formula import columns_in
 from countfit.design.levels import Levels
 from countfit.design.model import Model
 from countfit.design.spec import MEAN
-from countfit.design.syntax import Call, Name
+from countfit.design.syntax import Call, Chain, Name, Node, walk
 from countfit.errors import CountfitError, quote, require_choice, suggest
 from countfit.inference.covariance import Errors
 from countfit.inference.estimate import Estimate
@@ -31,6 +32,22 @@ from countfit.inference.tables import describe_method, labelled, likelihood_scal
 
 NUDGE = 1e-5
 MOST_PAIRS = 20_000
+STEPS = {
+    "floor",
+    "ceiling",
+    "round",
+    "sign",
+    "as.integer",
+    "cut",
+    "%%",
+    "%/%",
+    "<",
+    "<=",
+    ">",
+    ">=",
+    "==",
+    "!=",
+}
 
 
 @dataclass(frozen=True)
@@ -55,21 +72,22 @@ class _Averager:
     def scenarios(self, settings: Sequence[Mapping[str, Any]], block: Block) -> tuple[Array, float]:
         return np.array([self.totals(block, block.frame.fill(each)) for each in settings]), block.total(1.0)
 
-    def slopes(self, spreads: Mapping[str, float], block: Block) -> tuple[Array, float]:
-        """Central differences. The step shrinks near zero, where log and sqrt end."""
-        found = []
-        for name, spread in spreads.items():
+    def slopes(self, spreads: Mapping[str, float | None], block: Block) -> tuple[Array, float]:
+        """Central differences or, for a spread of None, the change for one unit more."""
+        found = np.full((len(spreads), 1 + self.fitted.layout.size), np.nan)
+        for slope, (name, spread) in zip(found, spreads.items(), strict=True):
             x = numbers(Name(name), block.frame, {})
-            step = np.maximum(NUDGE * np.clip(abs(x), 1e-6 * spread, spread), 1e-13 * abs(x))
-            step[x == 0] = NUDGE * spread
-            up, down = x + step, x - step
-            try:
-                below = self.totals(block, block.frame.assign({name: down}), 1 / (up - down))
-            except CountfitError:  # a transform that ends at some rows' values
-                down = x
-                below = self.totals(block, block.frame, 1 / (up - down))
-            found.append(self.totals(block, block.frame.assign({name: up}), 1 / (up - down)) - below)
-        return np.array(found), block.total(1.0)
+            up, down = x + 1, x
+            if spread is not None:  # the step shrinks near zero, where log and sqrt end
+                step = np.maximum(NUDGE * np.clip(abs(x), 1e-6 * spread, spread), 1e-13 * abs(x))
+                step[x == 0] = NUDGE * spread
+                up, down = x + step, x - step
+            with suppress(CountfitError):  # a transform ends at some rows' values, so there is no slope
+                above, below = (
+                    self.totals(block, block.frame.assign({name: v}), 1 / (up - down)) for v in (up, down)
+                )
+                slope[:] = above - below
+        return found, block.total(1.0)
 
 
 @dataclass(frozen=True)
@@ -144,19 +162,22 @@ class Margins:
 
     def marginal_effects(self, wanted: Sequence[str] | None) -> pd.DataFrame:
         model = self.estimate.model
-        factors, smooth = factor_columns(model), smooth_columns(model)
-        usable = [name for name in model.spec.predictor_columns if name in factors or name in smooth]
+        factors, stepped = factor_columns(model), stepped_columns(model)
+        usable = [
+            n
+            for n in model.spec.predictor_columns
+            if n in factors or n in stepped or n in smooth_columns(model)
+        ]
         for name in wanted or ():
             if name not in usable:
-                raise CountfitError(
-                    f"{quote(name)} has no marginal effect here. {suggest(name, usable, 'predictors')}"
-                )
+                hint = suggest(name, usable, "predictors")
+                raise CountfitError(f"{quote(name)} has no marginal effect here. {hint}")
         chosen = list(wanted or usable)
-        found: dict[str, dict[str, Array]] = {}
-        if numeric := [name for name in chosen if name not in factors]:
-            averager = _Averager(model, self.estimate.fitted)
-            totals, weight = self.estimate.rows.sum(partial(averager.slopes, self._spreads(numeric)))
-            found |= {name: {name: vector / weight} for name, vector in zip(numeric, totals, strict=True)}
+        numeric = [name for name in chosen if name not in factors]
+        slopes = self._slopes(self._spreads([name for name in numeric if name not in stepped]))
+        found = {name: {name: vector} for name, vector in slopes.items() if not np.isnan(vector[0])}
+        changes = self._slopes({name: None for name in numeric if name not in found})
+        found |= {name: {f"{name} + 1": vector} for name, vector in changes.items()}
         settings = [
             {name: value} for name in chosen if name in factors for value in factors[name].values.tolist()
         ]
@@ -168,9 +189,20 @@ class Margins:
             }
         vectors = {term: vector for name in chosen for term, vector in found[name].items()}
         stacked = np.array([*vectors.values()]).reshape(len(vectors), 1 + self.estimate.fitted.layout.size)
+        stacked[~stacked.any(axis=1)] = np.nan  # an aliased column
         return self._table(self._columns(stacked), list(vectors), "term")
 
+    def _slopes(self, spreads: Mapping[str, float | None]) -> dict[str, Array]:
+        if not spreads:
+            return {}
+        averager = _Averager(self.estimate.model, self.estimate.fitted)
+        totals, weight = self.estimate.rows.sum(partial(averager.slopes, spreads))
+        return dict(zip(spreads, totals / weight, strict=True))
+
     def _spreads(self, names: Sequence[str]) -> dict[str, float]:
+        if not names:
+            return {}
+
         def extremes(block: Block) -> list[Array]:
             return [
                 np.array([(x.min(), x.max()) for x in (numbers(Name(n), block.frame, {}) for n in names)])
@@ -222,6 +254,18 @@ def factor_columns(model: Model) -> dict[str, Levels]:
         if isinstance(node, Name):
             found[node.name] = levels
     return found
+
+
+def stepped_columns(model: Model) -> list[str]:
+    """The data's columns in which the prediction jumps, as it does in x for I(x > 0)."""
+
+    def jumps(node: Node) -> bool:
+        if isinstance(node, Chain):
+            is_text = any(isinstance(getattr(operand, "value", None), str) for operand in node.operands)
+            return not is_text and any(operator in STEPS for operator, _ in node.rest)
+        return isinstance(node, Call) and node.function in STEPS
+
+    return columns_in(part for node in model.spec.variables.values() for part in walk(node) if jumps(part))
 
 
 def smooth_columns(model: Model) -> list[str]:

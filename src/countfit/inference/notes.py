@@ -14,6 +14,7 @@ from countfit.families import DispersedFamily, Poisson, Wrapper
 from countfit.inference.choice import format_p
 from countfit.inference.estimate import Coefficients, Estimate
 from countfit.inference.overdispersion import against_negbin, score_tests
+from countfit.inference.tails import chi_squared
 
 SMALL_GROUPS = 20  # rows for each absorbed effect, below which the negative binomial is biased
 CONTRADICTED = 0.01
@@ -50,7 +51,8 @@ def _aliased(estimate: Estimate) -> list[str]:
     source = "the absorbed effects or earlier columns" if estimate.model.absorbed else "earlier columns"
     return [
         f"Aliased, so left out with no estimate: {listing(names, 20)}. In the rows used, "
-        f"{'it is' if len(names) == 1 else 'each is'} constant, empty or a combination of {source}."
+        f"{'it is' if len(names) == 1 else 'each is'} constant, empty or a combination of {source}. "
+        "Predictions take it as zero, which is arbitrary for rows unlike any that were fitted."
     ]
 
 
@@ -144,40 +146,52 @@ def _boundaries(estimate: Estimate, is_chosen: bool) -> list[str]:
         )
     if estimate.ridge is not None:
         coefficients = estimate.coefficients
-        moves = abs(np.nan_to_num(coefficients.transform) @ estimate.ridge[: coefficients.transform.shape[1]])
-        names = [name for name, move in zip(coefficients.names, moves, strict=True) if move > 1e-3]
-        if isinstance(family, DispersedFamily) and DISPERSION in fitted.layout.spans:
-            names += [family.parameter] * bool(
-                abs(estimate.ridge[fitted.layout.spans[DISPERSION]]).max(initial=0) > 1e-3
-            )
+        names = [
+            name
+            for name, value in zip(coefficients.names, coefficients.values, strict=True)
+            if np.isinf(value)
+        ]
+        if (
+            isinstance(family, DispersedFamily)
+            and family.given is not None
+            and np.isnan(family.standard_error or 0)
+        ):
+            names.append(family.parameter)
         notes.append(
-            f"No finite maximum: the likelihood levels off as {listing(names, 10)} run off together, so "
-            "their values mean nothing. The other estimates and the predicted responses are at their limits."
+            "No finite maximum: the likelihood levels off without a peak in "
+            f"{listing(names, 10) or 'its parameters'}. "
+            "The other estimates and the predicted responses are at their limits."
         )
     return notes
 
 
 def contradiction_notes(estimate: Estimate, is_robust: bool) -> list[str]:
     """For a family that the user named: say so if the data disagree with it."""
-    if type(estimate.asked.family) is not Poisson or (is_robust and estimate.model.absorbed):
+    family, ratio = estimate.asked.family, estimate.dispersion / estimate.model.census.mean_weight
+    is_fixed = family.is_count and not family.support.binary and DISPERSION not in family.parts
+    if not is_fixed or estimate.df_resid < 1 or (is_robust and estimate.model.absorbed):
         return []
-    if not estimate.fitted.is_glm:
-        statistic, p = against_negbin(estimate)
-        direction, test = "overdispersed", f"likelihood ratio {statistic:.3g}, {format_p(p)}"
-    elif tests := score_tests(estimate, exact=False):
-        p, direction = tests.p, "overdispersed" if tests.is_over else "underdispersed"
-        test = f"Pearson's ratio {estimate.dispersion:.3g}; score tests, {format_p(p)}"
+    if not isinstance(family, Poisson):  # its dispersion was given
+        upper = chi_squared(ratio * estimate.df_resid, estimate.df_resid)
+        p, is_over = min(upper, 1 - upper) if abs(np.log(ratio)) > np.log(2) else 1.0, ratio > 1
+        test = f"Pearson's ratio {ratio:.3g}"
+    elif estimate.fitted.is_glm and (tests := score_tests(estimate, exact=False)):
+        p, is_over = tests.p, tests.is_over
+        test = f"Pearson's ratio {ratio:.3g}; score tests, {format_p(p)}"
     else:
-        return []
+        (statistic, p), is_over = against_negbin(estimate), True
+        test = f"likelihood ratio {statistic:.3g}, {format_p(p)}"
     if p >= CONTRADICTED:
         return []
-    note = f"The data contradict the Poisson: the counts are {direction} ({test})."
+    finding = ("overdispersed" if is_over else "underdispersed") + " at some means" * (
+        estimate.fitted.is_glm and is_over != (ratio > 1)
+    )
+    note = f"The data contradict this family: the counts are {finding} ({test})."
     if is_robust:
-        return [
-            note + " The robust errors allow for that; probabilities and intervals for new counts do not."
-        ]
-    size = "small" if direction == "overdispersed" else "large"
-    return [note + f" The errors and p-values are too {size}; family='auto' allows for that."]
+        return [note + " The robust errors allow for that; probabilities and simulated counts do not."]
+    is_plain = estimate.model.spec.weights is None and is_over == (ratio > 1)
+    verdict = ("too small" if is_over else "too large") if is_plain else "not to be trusted"
+    return [note + f" The errors and p-values are {verdict}; family='auto' allows for that."]
 
 
 def movement_notes(estimate: Estimate, poisson: Coefficients, errors: Array) -> list[str]:

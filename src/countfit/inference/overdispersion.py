@@ -81,7 +81,7 @@ def _score_sums(fitted: Fitted, inverse: Array, stride: int, block: Block) -> Ar
 def boundary_test(estimate: Estimate, smaller: float, larger: float) -> tuple[float, float]:
     """The likelihood ratio of two maxima, and its halved p-value. The scale of any weights is taken out."""
     census = estimate.model.census
-    statistic = max(2 * (larger - smaller) * census.count / census.weight, 0.0)
+    statistic = max(2 * (larger - smaller) / census.mean_weight, 0.0)
     return statistic, on_boundary(statistic)
 
 

@@ -13,13 +13,15 @@ from countfit.design.block import FAR, Block
 from countfit.design.model import Model
 from countfit.design.spec import DISPERSION, ZERO
 from countfit.errors import CountfitError, require_choice
-from countfit.families import DispersedFamily, Family, Likelihood
+from countfit.families import DispersedFamily, Family, Likelihood, Poisson, QuasiPoisson
 from countfit.families.links import IDENTITY, LOG, LOGIT, Link
+from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
 
 SCALES = ("response", "link", "rate", "count", "zero", "dispersion")
 NOTHING = np.exp(-FAR / 2)
 MOST_COUNTS = 100_000
+CLEARLY_DISPERSED = 1.25
 
 
 def require_seed(seed: int) -> int:
@@ -135,6 +137,20 @@ class NewCount:
     distribution: Likelihood
     scale: float
     level: float
+    whole: bool
+
+    @staticmethod
+    def of(estimate: Estimate, is_robust: bool, level: float) -> "NewCount":
+        """Robust errors say that the Poisson's variance is not trusted, so a clearly larger one is used."""
+        distribution, scale = estimate.distribution, estimate.scale
+        if estimate.family.is_scaled and scale > 0:  # a new row is taken to have the average weight
+            scale /= estimate.model.census.mean_weight
+            distribution = estimate.family.scaled(scale)
+        if is_robust and type(distribution) is Poisson and estimate.cautious_scale > CLEARLY_DISPERSED:
+            scale = estimate.cautious_scale
+            distribution = QuasiPoisson(link=distribution.link).scaled(scale)
+        whole = estimate.model.census.whole and distribution.support.lowest >= 0
+        return NewCount(distribution, scale if scale > 0 else 1.0, level, whole)
 
     def limits(self, eta: list[PerRow], slope: Array, error: Array, critical: float) -> list[Array]:
         variance = self.scale * self.distribution.variance(eta)
@@ -146,7 +162,7 @@ class NewCount:
             moved = eta[0] + side * shift
             moved = np.maximum(moved, 1e-100) if family.needs_positive_predictor else moved
             ends.append(self.distribution.quantile(0.5 + side * self.level / 2, [moved, *eta[1:]]))
-        return ends
+        return [np.floor(ends[0]), np.rint(ends[1])] if self.whole else ends
 
 
 def draws(

@@ -10,6 +10,7 @@ from countfit.data.arrays import Array
 from countfit.data.table import Blocks
 from countfit.design.basis import Step
 from countfit.design.block import Block
+from countfit.engine.layout import Layout
 from countfit.engine.linear import Information
 from countfit.engine.newton import Point, Stop, maximize
 from countfit.engine.problem import Problem
@@ -29,6 +30,14 @@ def is_affordable(estimate: Estimate) -> bool:
         and estimate.nobs * width * cost <= MOST_CELLS
         and not estimate.model.absorbed
     )
+
+
+def _largest_move(layout: Layout, direction: Array, block: Block) -> list[float]:
+    """On the predictors themselves: nearly dependent coefficients move far more than their sum does."""
+    moves = [
+        block.combine(part, direction[span], layout.effects(direction)) for part, span in layout.spans.items()
+    ]
+    return [float(np.max(abs(move))) for move in (*moves, layout.has_group * direction[-1])]
 
 
 @dataclass
@@ -51,7 +60,8 @@ class _Profile:
         effects = self.information.absorbed_share(self.tangent)
         self.tangent = self.tangent if effects is None else np.concatenate([self.tangent, effects])
         self.precision = self.problem.precision._replace(gain=1e-9, drift=1e-6, unit=self.scale)
-        self.reach = float(abs(self.tangent * self.precision.scales).max())
+        moves = self.problem.rows.sum(partial(_largest_move, self.problem.layout, self.tangent))
+        self.reach = max(*moves, 1e-300) / self.problem.typical_predictor
         pivot = np.argmax(abs(self.contrast * self.tangent[: len(self.contrast)]))
         free = np.eye(len(self.contrast))
         free[pivot] = -self.contrast / self.contrast[pivot]
@@ -157,12 +167,13 @@ def one_sided_limits(estimate: Estimate, target: float, scale: float) -> Array:
     last, small = drifted.evaluate(parameters, 2), is_affordable(estimate)
     information, shortfall = last.information, solution.value - last.value
     assert information is not None
-    contrasts, start = {}, 0
+    contrasts, start = dict[int, Array](), 0
     for part, design in estimate.model.designs.items():
         for column in np.flatnonzero(np.isinf(coefficients.values[start : start + design.width])):
-            if part in drifted.layout.spans:
-                contrast = contrasts[start + column] = np.zeros(len(information.matrix))
+            if part in drifted.layout.spans and np.isinf(estimate.model.basis(part).limits[column]):
+                contrast = np.zeros(len(information.matrix))
                 contrast[drifted.layout.spans[part]] = drifted.model.basis(part).transform[column]
+                contrasts |= {start + column: contrast} if contrast.any() else {}
         start += design.width
 
     def use(problem: Problem) -> Array:

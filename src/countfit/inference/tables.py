@@ -50,7 +50,8 @@ def describe_method(errors: Errors, level: float, interval: str) -> str:
 
 def standard_errors(estimate: Estimate, covariance: Array) -> Array:
     transform = estimate.coefficients.transform
-    return np.sqrt(np.einsum("ij,ij->i", transform @ covariance, transform))
+    errors = np.sqrt(np.einsum("ij,ij->i", transform @ covariance, transform))
+    return np.where(np.isfinite(estimate.coefficients.values), errors, np.nan)
 
 
 def coefficient_table(estimate: Estimate, errors: Errors, level: float, interval: str | None) -> pd.DataFrame:
@@ -88,7 +89,7 @@ def likelihood_scale(estimate: Estimate, errors: Errors) -> float:
     """What a likelihood ratio is divided by. Robust errors imply a cautious one."""
     census = estimate.model.census
     if errors.is_robust:
-        return estimate.cautious_scale * census.weight / census.count
+        return estimate.cautious_scale * census.mean_weight
     return estimate.scale if estimate.scale > 0 else 1.0
 
 

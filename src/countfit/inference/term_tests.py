@@ -10,7 +10,7 @@ from countfit.design.basis import Keep
 from countfit.design.coding import CodedTerm
 from countfit.engine.linear import unit_diagonal
 from countfit.engine.solve import solve
-from countfit.errors import require_choice
+from countfit.errors import listing, require_choice
 from countfit.inference.covariance import Errors
 from countfit.inference.estimate import Estimate
 from countfit.inference.tables import labelled, likelihood_scale
@@ -35,13 +35,14 @@ def anova(estimate: Estimate, errors: Errors, kind: int) -> pd.DataFrame:
         return _refit(estimate, without)
 
     residual_df = errors.df
-    lines = []
+    lines, refitted = [], []
     for k, own in enumerate(terms):
         others = terms[k + 1 :] if kind == 1 else [t for t in terms if t != own and _contains(t, own)]
         later = frozenset(term for term in others if term.part == own.part)
         found = _wald_change(estimate, errors, own, later) if errors.is_robust else None
         deviance = np.nan
         if found is None:
+            refitted.append(estimate.prefix(own.part) + own.term.name)
             (large, large_count), (small, small_count) = refit(later), refit(later | {own})
             df = large_count - small_count
             deviance = max(2 * (large - small), 0.0) if df else 0.0
@@ -56,6 +57,9 @@ def anova(estimate: Estimate, errors: Errors, kind: int) -> pd.DataFrame:
     method = f"Type {kind} {short} tests; {errors.method}"
     if errors.is_robust:
         del columns["deviance"]
+        method += f"; scaled deviance for {listing(refitted)}, as some estimates are infinite" * bool(
+            refitted
+        )
     return labelled(columns, [estimate.prefix(t.part) + t.term.name for t in terms], "term", short, method)
 
 

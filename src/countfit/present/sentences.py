@@ -110,6 +110,7 @@ def _latex_text(text: str) -> str:
 
 def equation(parts: Sequence[Part], coefficients: Mapping[str, float], style: str, digits: int) -> str:
     require_choice("format", style, ("text", "latex"))
+    require_choice("digits", digits, range(1, 18))
     is_latex = style == "latex"
     word, times = (_latex_text, r" \cdot ") if is_latex else (printable, " * ")
 

@@ -54,6 +54,7 @@ def write_estimate(estimate: Estimate) -> Fields:
         "parameters": write_array(fitted.parameters),
         "information": write_array(estimate.information.matrix),
         "effect_variance": optional(_write_effect_variance, fitted.effect_variance),
+        "effect_slack": optional(write_array, estimate.effect_slack),
         "random_intercepts": optional(_write_intercepts, fitted.intercepts),
     }
 
@@ -82,6 +83,7 @@ def read_estimate(fields: Fields, model: Model) -> Estimate:
         optional(read_array, fields["ridge"], None),
     )
     estimate.absorbed_count = read_count(fields["absorbed_parameters"])
+    estimate.effect_slack = optional(read_array, fields["effect_slack"], layout.effect_count)
     for field, name in STATISTICS.items():
         if fields["statistics"][field] is not None:
             setattr(estimate, name, read_number(fields["statistics"][field]))

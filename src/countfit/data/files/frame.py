@@ -14,7 +14,7 @@ from countfit.data.files.grid import Columns, Grid
 from countfit.data.files.header import name_columns
 from countfit.data.files.options import Options
 from countfit.data.files.source import describe, open_grid
-from countfit.errors import CountfitError
+from countfit.errors import CountfitError, NoRowsError
 
 
 def read_frames(
@@ -29,7 +29,7 @@ def read_frames(
     chosen = list(range(len(names))) if options.keep_all else sorted(map(names.index, options.needed))
     written, converted, row_notes = _load(grid, names, chosen, options, with_cells)
     if not len(written[chosen[0]]):
-        raise CountfitError(f"There are column names in {label}, but no rows of data.")
+        raise NoRowsError(f"There are column names in {label}, but no rows of data.")
     unnamed = [i for i in chosen if not grid.names[i].strip() and names[i] not in options.needed]
     vacant, row_names = _not_variables(converted, unnamed)
     chosen = [i for i in chosen if i not in vacant + row_names]

@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 from countfit.data.source import as_table
-from countfit.data.threads import one_blas_thread
+from countfit.data.table import Table
+from countfit.data.threads import run_serially, run_threaded
 from countfit.design.model import Model
 from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, Support
 from countfit.design.survey import survey
 from countfit.engine.problem import Problem
 from countfit.errors import CountfitError, plural, quote, require_choice
-from countfit.families import Family, Poisson
+from countfit.families import Family, Likelihood, Poisson
 from countfit.inference.choice import Choice, choose
 from countfit.inference.freeze import estimate
 from countfit.options import choose_likelihood, expand_formulas, refuse_unsupported
@@ -74,12 +75,8 @@ def fit(
     spec = Spec(formulas, support, is_log, exposure, weights, frequency, cluster)
     refuse_unsupported(spec, likelihood, is_auto, se, table.in_memory)
     source, table = table, table.select(spec.columns)
-    with one_blas_thread():
-        model, notes = survey(spec, table)
-        _require_enough_rows(model)
-        model, kind = _settle_errors(model, se, notes)
-        problem = Problem(likelihood, model, model.training_rows(table), main.group is not None)
-        choice = choose(problem) if is_auto else Choice(estimate(problem), False, "")
+    run = run_serially if table.is_small else run_threaded
+    choice, kind, notes = run(_estimate, spec, table, likelihood, is_auto, se)
     is_robust = choice.robust or (is_auto and weights is not None and main.group is None)
     kind = kind or ("hc3" if is_robust else "model")
     given = {
@@ -96,6 +93,16 @@ def fit(
         result.se  # noqa: B018  (robust errors take a pass, which belongs on the cluster that did the fit)
         result.passes = table.passes
     return result
+
+
+def _estimate(
+    spec: Spec, table: Table, likelihood: Likelihood, is_auto: bool, se: str | None
+) -> tuple[Choice, str | None, list[str]]:
+    model, notes = survey(spec, table)
+    _require_enough_rows(model)
+    model, kind = _settle_errors(model, se, notes)
+    problem = Problem(likelihood, model, model.training_rows(table), spec.formula.group is not None)
+    return choose(problem) if is_auto else Choice(estimate(problem), False, ""), kind, notes
 
 
 def _require_enough_rows(model: Model) -> None:

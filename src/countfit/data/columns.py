@@ -124,8 +124,8 @@ def _from_arrow(values: Any, name: str, keep_order: bool) -> Column:
 
 def _level_array(levels: Any) -> Array:
     """Numbers and text stay as they are; anything else, such as intervals, becomes its text."""
-    values = np.asarray(levels)
-    if values.dtype.kind in "fiub" or pd.api.types.infer_dtype(values) in ("string", "empty"):
+    values = np.asarray(getattr(levels, "array", levels))
+    if values.dtype.kind in "fiub" or all(isinstance(value, str) for value in values):
         return values
     return np.array([str(level) for level in levels], dtype=object)
 

@@ -1,12 +1,20 @@
 """A response column that evaluates costly functions once for each distinct count."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from countfit.data.arrays import Array, PerRow
 from countfit.data.lazy import cached_property
+
+SHORT = 4_096
+
+
+@cache
+def _for_small_counts(function: Callable[[Array], Array]) -> Array:
+    return function(np.arange(float(SHORT)))
 
 
 class Counts:
@@ -33,7 +41,13 @@ class Counts:
     def remember(self, function: Callable[[Array], Array]) -> Array:
         """`function(counts)` for every row, kept for later passes."""
         if function not in self._remembered:
-            self._remembered[function] = self.tabulate(lambda counts: [function(counts)])[0]
+            table = self._table
+            found = (
+                _for_small_counts(function).take(table[1])
+                if table and len(table[0]) <= SHORT
+                else function(self.values)
+            )
+            self._remembered[function] = found
         return self._remembered[function]
 
     def __getstate__(self) -> dict[str, Any]:

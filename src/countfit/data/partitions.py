@@ -94,6 +94,7 @@ class DaskTable:
     notes: list[str] = field(default_factory=list)
     lengths: list[int] | None = None  # known after the first pass
     passes: int = 0
+    is_small: bool = False
     in_memory = False
 
     @classmethod

@@ -36,6 +36,7 @@ class Table(Protocol):
     names: list[str]
     notes: list[str]
     passes: int
+    is_small: bool  # too small for threads to help
 
     @property
     def in_memory(self) -> bool: ...
@@ -91,6 +92,7 @@ class MemoryTable:
     def __init__(self, data: Any) -> None:
         self.frame = Frame.of(data)
         self.names = list(self.frame.store.names)
+        self.is_small = len(self.frame) <= 1_000
         notes = data.attrs.get("notes") if isinstance(data, pd.DataFrame) else None
         self.notes = [str(note) for note in notes] if isinstance(notes, list) else []
 

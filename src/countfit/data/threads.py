@@ -89,27 +89,37 @@ def one_blas_thread() -> Iterator[None]:
 
 def run_serially(function: Callable[..., Result], *arguments: Any) -> Result:
     """Call the function as a worker: it starts no threads of its own."""
-    was_worker = getattr(_this_thread, "is_worker", False)
+    if getattr(_this_thread, "is_worker", False):
+        return function(*arguments)
     _this_thread.is_worker = True
     try:
         # Trial steps overflow by design; the solver judges the sums.
         with np.errstate(all="ignore"):
             return function(*arguments)
     finally:
-        _this_thread.is_worker = was_worker
+        _this_thread.is_worker = False
+
+
+def run_threaded(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function that makes many passes. BLAS's idle threads would spin between them, so it gets one."""
+    with one_blas_thread():
+        return function(*arguments)
 
 
 def thread_map(
-    function: Callable[[Item], Result], items: Sequence[Item], threads: bool = True
+    function: Callable[[Item], Result], items: Sequence[Item], threads: bool = True, batch: int = 1
 ) -> Iterator[Result]:
     """The function's results, in the order of the items."""
     if len(items) < 2 or not threads or getattr(_this_thread, "is_worker", False):
-        yield from (run_serially(function, item) for item in items)
+        for item in items:
+            yield run_serially(function, item)
         return
     with _shared.lock:
         pool = _shared.pool = _shared.pool or ThreadPoolExecutor(thread_count(), "countfit")
     with one_blas_thread():
-        yield from pool.map(lambda item: run_serially(function, item), items)
+        batches = [items[start : start + batch] for start in range(0, len(items), batch)]
+        for results in pool.map(lambda some: run_serially(list, map(function, some)), batches):
+            yield from results
 
 
 def add(total: Any, part: Any) -> Any:

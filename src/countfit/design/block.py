@@ -36,11 +36,7 @@ class Block:
         return len(self.y.values)
 
     def matrix(self, part: str) -> Matrix:
-        return self.matrices.get(part) or self._ones
-
-    @cached_property
-    def _ones(self) -> Matrix:
-        return Matrix.ones(len(self))
+        return self.matrices.get(part) or Matrix.ones(len(self))
 
     @cached_property
     def weight(self) -> Array | None:

@@ -1,7 +1,8 @@
 """The one mask of usable rows, with a count of the others by reason, and the refusal of bad values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,10 @@ class Usable:
     eventless: dict[str, Array]  # for each absorbed factor, its levels whose counts are all zero
 
 
+def over_columns(function: Callable[[Any], Any], columns: Sequence[Any], frame: Frame) -> Iterator[Any]:
+    return thread_map(function, columns, len(frame) > MANY_ROWS, batch=len(columns) // 16 + 1)
+
+
 def complete_rows(frame: Frame, names: Sequence[str]) -> tuple[Frame, dict[str, int]]:
     """The rows with no gap in the named columns, and how many gaps each column has."""
 
@@ -39,7 +44,7 @@ def complete_rows(frame: Frame, names: Sequence[str]) -> tuple[Frame, dict[str, 
         return np.isnan(column)
 
     gaps, missing = {}, None
-    for name, found in zip(names, thread_map(find_gaps, names, len(frame) > MANY_ROWS), strict=True):
+    for name, found in zip(names, over_columns(find_gaps, names, frame), strict=True):
         if found is not None and found.any():
             gaps[name] = int(found.sum())
             missing = found if missing is None else missing | found

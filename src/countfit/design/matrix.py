@@ -11,6 +11,7 @@ Products use `np.dot`, which lets other threads run; `@` does not when its resul
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import accumulate
 
 import numpy as np
@@ -39,6 +40,7 @@ class Matrix:
     constant: bool = False  # only an intercept, so that its predictor is a single number
 
     @staticmethod
+    @lru_cache(maxsize=16)
     def ones(rows: int) -> "Matrix":
         return Matrix(np.broadcast_to(1.0, (rows, 1)), constant=True)
 

@@ -12,11 +12,11 @@ from countfit.data.columns import Factor
 from countfit.data.frame import Frame
 from countfit.data.table import Table
 from countfit.data.text import audit_levels
-from countfit.data.threads import add_all, thread_map
+from countfit.data.threads import add_all
 from countfit.design.coding import Design
 from countfit.design.evaluate import States, grouping, learn_states, numbers, variable
 from countfit.design.levels import Levels, Tally
-from countfit.design.mask import MANY_ROWS, check_response, usable_rows
+from countfit.design.mask import check_response, over_columns, usable_rows
 from countfit.design.model import Census, Model
 from countfit.design.spec import Spec
 from countfit.design.syntax import Name, Node
@@ -133,11 +133,10 @@ def _examine(spec: Spec, states: States, as_text: set[str], whole: Frame) -> _Fi
         factor = whole.store.memo[spec, node] = grouping(node, frame)
         return Tally.of(factor, frequency)
 
-    threads = len(frame) > MANY_ROWS
     variables = dict(
-        zip(spec.variables, thread_map(describe, [*spec.variables.values()], threads), strict=True)
+        zip(spec.variables, over_columns(describe, [*spec.variables.values()], frame), strict=True)
     )
-    groupings = dict(zip(spec.groupings, thread_map(tally, [*spec.groupings.values()], threads), strict=True))
+    groupings = dict(zip(spec.groupings, over_columns(tally, [*spec.groupings.values()], frame), strict=True))
     response, outcomes = variable(spec.response, frame, states), None
     if spec.support.binary and isinstance(response, Factor) and response.levels.dtype.kind not in "fiub":
         outcomes, y = Tally.of(response, frequency), np.ones(len(frame))

@@ -8,6 +8,7 @@ are too weakly connected for that, by a sparse factorisation.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,11 @@ from countfit.design.coded import Coded
 from countfit.engine.layout import Layout
 from countfit.engine.linear import Information, Solver, uphill_solver
 
-ROUGH, TIGHT = 1e-2, 1e-9  # relative residuals: for a step, and for the errors
+ROUGH, TIGHT = 3e-2, 1e-9  # relative residuals: for a step, and for the errors
 MOST_ITERATIONS = (40, 400)  # of conjugate gradients: on the rows, then on the reduced matrix
 MOST_REDUCED_ENTRIES = 2e8
 RIDGE = 1e-10
+MANY_ROWS = 200_000  # from which products are split between two threads
 EXACT_VARIANCE_CELLS = 1_000_000
 
 
@@ -93,6 +95,12 @@ class Absorbed:
         return sum(max(pieces(earlier, own) for earlier in codes[:k]) for k, own in enumerate(codes) if k)
 
 
+def _product(pieces: list[Any], vector: Array) -> Any:
+    """The sum of some sparse matrices, times the vector."""
+    threads = bool(pieces) and pieces[0].nnz > MANY_ROWS // 2
+    return sum(thread_map(lambda piece: piece @ vector, pieces, threads))
+
+
 def _conjugate_gradients(
     times: Solver, target: Array, start: Array | None, enough: float, most: int
 ) -> tuple[Array, bool]:
@@ -122,15 +130,20 @@ class EffectSystem:
         self.inverse = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 1e-60)
         self.main_inverse, self.scale = self.inverse[absorbed.main], np.sqrt(self.inverse[absorbed.rest])
         rest, shape = absorbed.rest_codes, (len(absorbed.main), len(absorbed.rest))
-        self.links = [coo_array((weights, (absorbed.main_codes, codes)), shape=shape) for codes in rest]
+        middle = len(weights) // 2 if len(weights) > MANY_ROWS else 0
+        halves = [half for half in (slice(0, middle), slice(middle, len(weights))) if half.stop]
+
+        def table(rows: Array, columns: Array, shape: tuple[int, ...]) -> list[Any]:
+            return [coo_array((weights[half], (rows[half], columns[half])), shape=shape) for half in halves]
+
+        self.links = [piece for codes in rest for piece in table(absorbed.main_codes, codes, shape)]
         self.back = [link.T for link in self.links]
-        pairs = [(a, b) for j, a in enumerate(rest) for k, b in enumerate(rest) if j != k]
-        self.among = [coo_array((weights, pair), shape=shape[1:] * 2) for pair in pairs]
+        self.among = [piece for a, b in permutations(rest, 2) for piece in table(a, b, shape[1:] * 2)]
 
     def _times(self, x: Array) -> Array:
         effects = self.scale * x
-        main = self.main_inverse * sum(link @ effects for link in self.links)
-        return x + self.scale * (sum(m @ effects for m in self.among) - sum(m @ main for m in self.back))
+        main = self.main_inverse * _product(self.links, effects)
+        return x + self.scale * (_product(self.among, effects) - _product(self.back, main))
 
     @cached_property
     def link(self) -> Any:
@@ -176,10 +189,10 @@ class EffectSystem:
         solution = np.empty(len(target))
         solution[main] = alone = self.main_inverse * target[main]
         if len(rest):
-            left = self.scale * (target[rest] - sum(back @ alone for back in self.back))
+            left = self.scale * (target[rest] - _product(self.back, alone))
             guess = None if start is None else start[rest] * self.scale * self.diagonal[rest]
             solution[rest] = effects = self.scale * self._solve_reduced(left, guess, tolerance)
-            solution[main] -= self.main_inverse * sum(link @ effects for link in self.links)
+            solution[main] -= self.main_inverse * _product(self.links, effects)
         return solution
 
     def variance(self) -> "EffectVariance":
@@ -239,44 +252,26 @@ class AbsorbedInformation(Information):
         self.border = border
         self.system = EffectSystem(absorbed, diagonal, np.concatenate(weights))
 
-    def _fit(self, tolerance: float) -> Array:
+    @cached_property
+    def fit(self) -> Array:
         """The inverse of C times B: each regressor's fit on the effects."""
         absorbed, fit = self.system.absorbed, np.empty_like(self.border, order="F")
-        starts: Any = absorbed.last_fit
-
-        def solve(column: int) -> None:
-            start = starts[:, column] if starts is not None and column < len(starts.T) else None
-            fit[:, column] = self.system.solve(self.border[:, column], tolerance, start)
-
-        list(thread_map(solve, range(fit.shape[1]), len(absorbed.main_codes) > 50_000))
+        starts = [] if absorbed.last_fit is None else list(absorbed.last_fit.T)
+        for k, (column, target) in enumerate(zip(fit.T, self.border.T, strict=True)):
+            column[:] = self.system.solve(target, TIGHT, starts[k] if k < len(starts) else None)
         absorbed.last_fit = fit
         return fit
 
     @cached_property
-    def fit(self) -> Array:
-        return self._fit(TIGHT)
-
-    def _reduce(self, fit: Array) -> Array:
-        explained = self.border.T @ fit
-        return self._matrix - 0.5 * (explained + explained.T)
-
-    @cached_property
     def matrix(self) -> Array:
-        return self._reduce(self.fit)
-
-    def damped(self, penalty: Array) -> Information:
-        return self  # these likelihoods are concave, where a plain cut of the step does as well
+        explained = self.border.T @ self.fit
+        return self._matrix - 0.5 * (explained + explained.T)
 
     def absorbed_share(self, coefficients: Array) -> Array:
         return -self.fit @ coefficients
 
     def solver(self, free: Array | None = None) -> Solver:
-        width, fit = len(self._matrix), self.__dict__.get("fit")
-        fit = self._fit(ROUGH / 10) if fit is None else fit
-        # A rough fit will not do for a regressor that the effects nearly explain.
-        if (np.linalg.eigvalsh(self._reduce(fit) - ROUGH * self._matrix) < 0).any():
-            fit = self.fit
-        solve = uphill_solver(self._reduce(fit))
+        width, fit, solve = len(self._matrix), self.fit, uphill_solver(self.matrix)
 
         def step(gradient: Array) -> Array:
             slopes = solve(gradient[:width] - gradient[width:] @ fit)

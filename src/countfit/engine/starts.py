@@ -103,7 +103,7 @@ def dispersion_starts(problem: Problem, poisson: Array) -> list[Array]:
     levels = (
         np.r_[levels[0], levels[1::3]] if problem.has_group else levels
     )  # there each one takes a full quadrature
-    starts = np.tile(poisson, (len(levels), 1))
+    starts = poisson[None].repeat(len(levels), axis=0)
     starts[:, layout.spans[DISPERSION]] = levels[:, None] * constant(problem, DISPERSION)
     if problem.has_group:
         values = np.array([problem.evaluate(start, 0).value for start in starts])

@@ -173,7 +173,7 @@ def one_sided_limits(estimate: Estimate, target: float, scale: float) -> Array:
             if part in drifted.layout.spans and np.isinf(estimate.model.basis(part).limits[column]):
                 contrast = np.zeros(len(information.matrix))
                 contrast[drifted.layout.spans[part]] = drifted.model.basis(part).transform[column]
-                contrasts |= {start + column: contrast} if contrast.any() else {}
+                contrasts |= {start + int(column): contrast} if contrast.any() else {}
         start += design.width
 
     def use(problem: Problem) -> Array:

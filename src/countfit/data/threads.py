@@ -118,7 +118,7 @@ def thread_map(
         pool = _shared.pool = _shared.pool or ThreadPoolExecutor(thread_count(), "countfit")
     with one_blas_thread():
         batches = [items[start : start + batch] for start in range(0, len(items), batch)]
-        for results in pool.map(lambda some: run_serially(list, map(function, some)), batches):
+        for results in pool.map(lambda some: run_serially(list[Result], map(function, some)), batches):
             yield from results
 
 

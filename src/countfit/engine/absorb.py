@@ -267,6 +267,9 @@ class AbsorbedInformation(Information):
         explained = self.border.T @ self.fit
         return self._matrix - 0.5 * (explained + explained.T)
 
+    def damped(self, penalty: Array) -> Information:
+        return self  # these likelihoods are concave, where a plain cut of the step does as well
+
     def absorbed_share(self, coefficients: Array) -> Array:
         return -self.fit @ coefficients
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import signal
 
 import dask
@@ -127,7 +128,8 @@ def test_on_a_cluster(cluster, tmp_path, monkeypatch, end_a_worker):
 def test_a_fit_outlives_its_client(cluster, data):
     with Client(cluster):
         spread = cf.fit("y ~ x + f", dd.from_pandas(data, npartitions=2), cluster="site")
-    assert_same_fit(spread, cf.fit("y ~ x + f", data, cluster="site"))
+    for each in (pickle.loads(pickle.dumps(spread)), spread):
+        assert_same_fit(each, cf.fit("y ~ x + f", data, cluster="site"))
 
 
 def test_a_column_may_be_numbers_in_one_file_and_text_in_another(tmp_path, capsys):

@@ -1,4 +1,4 @@
-"""Run the Python examples of the README and of each page of the docs."""
+"""Run the Python examples of the README and the docs, and check the output that they quote."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(
     r"^(?P<skip><!-- not run -->\s*\n)?```python\n(?P<code>.*?)^```$", re.DOTALL | re.MULTILINE
 )
+QUOTE = re.compile(r"^```\n\n```text\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 
 def examples(text):
@@ -26,7 +27,7 @@ def test_examples_are_found_and_skipped():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
-def test_page_runs(page, tmp_path, monkeypatch):
+def test_page_runs(page, tmp_path, monkeypatch, capsys):
     matplotlib.use("Agg")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}  # later blocks build on earlier ones
@@ -35,3 +36,6 @@ def test_page_runs(page, tmp_path, monkeypatch):
             exec(compile(code, page, "exec"), names)
     finally:
         pyplot.close("all")
+    printed = " ".join(capsys.readouterr().out.split())
+    quotes = [" ".join(text.split()) for text in QUOTE.findall(page.read_text(encoding="utf-8"))]
+    assert [text for text in quotes if text not in printed] == []

@@ -184,3 +184,9 @@ def test_groups_that_differ_enormously():
     densities = stats.poisson.pmf(y.reshape(40, 2, 1), means).prod(axis=1) * stats.norm.pdf(grid)
     assert m.loglik == pytest.approx(np.log(integrate.trapezoid(densities, grid)).sum(), abs=1e-4)
     assert m.group_variation().notna().all(axis=None)
+
+
+def test_group_numbers_with_gaps_are_not_taken_for_empty_groups(tmp_path):
+    m = cf.fit("y ~ x | site", counts().assign(site=lambda d: 3 * d["site"]))
+    assert m.dropped == {}
+    assert len(cf.load(m.save(tmp_path / "m.json")).absorbed_effects()["site"]) == 15

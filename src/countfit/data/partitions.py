@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Any
 from uuid import uuid4
 
+import cloudpickle
 import dask
 import dask.dataframe as dd
 import pandas as pd
@@ -139,6 +140,10 @@ class DaskTable:
         return DaskRows(pieces, self)
 
 
+def _unpickle_rows(content: bytes) -> "DaskRows":
+    return DaskRows(*cloudpickle.loads(content))
+
+
 @dataclass(frozen=True)
 class DaskRows:
     pieces: list[Any]  # a delayed `Blocks` for each partition
@@ -147,7 +152,8 @@ class DaskRows:
     in_memory = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return DaskRows, (self.pieces, self.table)
+        """Without what a cluster holds. The tasks are closures, which only cloudpickle can write."""
+        return _unpickle_rows, (cloudpickle.dumps((self.pieces, self.table)),)
 
     def _each(self, function: Callable[[Blocks], Any]) -> list[Any]:
         pieces = self.cached[1] if self.cached and self.cached[0] == _client_name() else self.pieces

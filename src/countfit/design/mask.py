@@ -97,8 +97,8 @@ def _find_usable(spec: Spec, whole: Frame) -> Usable:
         for node in spec.formula.absorbed:
             factor = grouping(node, frame)
             empty = np.bincount(factor.codes, has_events, len(factor.levels)) == 0
-            if empty.any():
-                rows = empty.take(factor.codes)
+            # A level that no usable row has is empty too, but there is nothing of it to drop.
+            if empty.any() and (rows := empty.take(factor.codes)).any():
                 idle |= rows
                 eventless[title(node)] = factor.levels[np.unique(factor.codes[rows])]
         if has_events.any():

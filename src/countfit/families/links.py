@@ -18,6 +18,9 @@ class Link:
     power: float | None = None  # where the mean is the predictor to this power
     ratio: str | None = None  # what exp(coefficient) is, if it is anything
 
+    def __repr__(self) -> str:
+        return self.name
+
     def __reduce__(self) -> tuple[Callable[[str], "Link"], tuple[str]]:
         return link_named, (self.name,)
 

@@ -99,11 +99,8 @@ def _is_spanned(small: Model, large: Estimate, part: str) -> bool:
         )
 
     try:
-        solve, coefficients, squares = (
-            problem.gram(part, lambda _: 1.0).solver(),
-            np.zeros(layout.size),
-            list[float](),
-        )
+        solve = problem.gram(part, lambda _: 1.0).solver()
+        coefficients, squares = np.zeros(layout.size), list[float]()
         for _ in range(5):
             left, pull = problem.rows.sum(partial(left_over, coefficients))
             coefficients, squares = coefficients + solve(pull), [*squares, left]

@@ -1,6 +1,6 @@
 """A bounded sample of the observations, and ways to cut its values into groups."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -67,10 +67,6 @@ def equal_bins(values: Array, count: int) -> Array:
     if len(distinct) <= count:
         return distinct[:-1]
     return np.unique(np.quantile(values, np.arange(1, count) / count, method="lower"))
-
-
-def bin_means(bins: Array, columns: Mapping[str, Array]) -> pd.DataFrame:
-    return pd.DataFrame(dict(columns)).groupby(bins).mean()
 
 
 @dataclass(frozen=True)

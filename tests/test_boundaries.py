@@ -171,3 +171,13 @@ def test_robust_errors_beside_a_limit_with_no_finite_maximum():
     assert robust.coef["Intercept"] == -np.inf
     assert 0.5 < robust.se["x"] / plain.se["x"] < 3
     assert (robust.predictions()["se"] / plain.predictions()["se"]).between(0.5, 3).all()
+
+
+@pytest.mark.parametrize("family", ["poisson", "negbin"])
+def test_sparse_levels_in_both_parts_of_an_inflated_model(family):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        data = cells(a=[0] * 12, b=[3, *rng.poisson(0.25, 38)], c=[1] + [0] * 21, d=[0] * 7)
+        m = cf.fit("y ~ f", data, family=family, inflation="~ f")
+        assert list(m.predict({"f": ["a", "d"]})) == [0, 0]
+        assert m.loglik >= cf.fit("y ~ f", data, family=family).loglik - 1e-6

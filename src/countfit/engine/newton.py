@@ -87,7 +87,8 @@ def maximize(
         is_exact = point.information is not None
         arrived = size <= precision.step or gain <= precision.gain
         if arrived and (is_exact or not exact_end):
-            return Climb(point, step, Stop.CONVERGED, iteration)
+            # This last step is taken untried, so in a flat direction it must not be long.
+            return Climb(point, step / max(size, 1.0), Stop.CONVERGED, iteration)
         level = level + 1 if gain < min(precision.drift, last_gain) and size > DRIFT_STEP else 0
         if level > 1 and is_exact:
             return Climb(point, step, Stop.DRIFTING, iteration)
@@ -104,7 +105,9 @@ def maximize(
         length = min(1.0, reach / max(size, 1e-300))
         found = _line_search(evaluate, point, step * length, 2 if renew else 1, precision.unit)
         if found is None and is_exact:
-            return Climb(point, step, Stop.CONVERGED if gain < 1e-14 else Stop.FAILED, iteration)
+            return Climb(
+                point, step / max(size, 1.0), Stop.CONVERGED if gain < 1e-14 else Stop.FAILED, iteration
+            )
         trial, share = found or (evaluate(point.parameters, 2), 1.0)
         reach = max(reach, 2 * size * length) if share == 1 else max(size * length * share, FIRST_REACH / 4)
         if trial.information is not None:

@@ -83,9 +83,9 @@ def _find_usable(spec: Spec, whole: Frame) -> Usable:
     for name in spec.exposures:
         unexposed = non_negative(frame, name, "exposure") == 0
         if unexposed.any():
-            rows = frame.take(np.flatnonzero(unexposed))
-            rows.refuse(
-                numbers(spec.response, rows, {}) != 0,
+            suspects = frame.take(np.flatnonzero(unexposed))
+            suspects.refuse(
+                numbers(spec.response, suspects, {}) != 0,
                 f"The exposure {quote(name)} is zero although there are events",
                 "Events need some exposure: correct it, or remove those rows.",
             )

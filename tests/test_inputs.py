@@ -88,12 +88,21 @@ def test_prediction_gives_one_value_for_each_row():
         m.predict(new.drop(columns="t"))
 
 
-def test_later_changes_to_the_data_do_not_reach_the_fit():
+@pytest.mark.skipif(pd.__version__ < "3", reason="earlier frames share their memory, as arrays do")
+def test_later_changes_to_a_frame_do_not_reach_the_fit():
     data = counts()
     expected = cf.fit("y ~ x", data.copy()).marginal_effects()
     m = cf.fit("y ~ x", data)
     data.loc[:, ["x", "y"]] = 0
     pd.testing.assert_frame_equal(m.marginal_effects(), expected)
+
+
+def test_an_array_changed_in_place_is_noticed():
+    data = {name: np.array(counts()[name]) for name in "xy"}
+    m = cf.fit("y ~ x", data)
+    data["x"] *= 2
+    with pytest.raises(cf.CountfitError, match="'x' was changed in place"):
+        m.marginal_effects()
 
 
 def test_users_text_stays_text():

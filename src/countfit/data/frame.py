@@ -13,6 +13,10 @@ from countfit.data.lazy import cached_property
 from countfit.errors import CountfitError, RowError, quote
 
 
+def _glimpse(column: Column) -> bytes:
+    return b"" if isinstance(column, Factor) else column[:: len(column) // 256 + 1].tobytes()
+
+
 @dataclass
 class Store:
     """The user's data, never changed, with the columns converted so far."""
@@ -23,6 +27,7 @@ class Store:
     start: int = 0  # how many rows stand in earlier partitions
     columns: dict[str, Column] = field(default_factory=dict)
     factors: dict[str, Factor] = field(default_factory=dict)
+    glimpses: dict[str, bytes] = field(default_factory=dict)  # of each numeric column, as first seen
     memo: dict[Any, Any] = field(default_factory=dict)  # what one pass worked out and the next needs
 
     @classmethod
@@ -71,8 +76,17 @@ class Store:
 
     def column(self, name: str) -> Column:
         if name not in self.columns:
-            self.columns[name] = as_column(self.data[self.names[name]], name)
+            column = as_column(self.data[self.names[name]], name)
+            self.glimpses[name], self.columns[name] = _glimpse(column), column
         return self.columns[name]
+
+    def require_unchanged(self) -> None:
+        """NumPy arrays, and frames before pandas 3, share their memory with the fit."""
+        for name, glimpse in list(self.glimpses.items()):
+            if name in self.columns and _glimpse(self.columns[name]) != glimpse:
+                raise CountfitError(
+                    f"Column {quote(name)} was changed in place after fitting. Fit the model again."
+                )
 
     def factor(self, name: str) -> Factor:
         if name not in self.factors:

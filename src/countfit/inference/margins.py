@@ -70,10 +70,12 @@ class _Averager:
         return np.concatenate(pieces)
 
     def scenarios(self, settings: Sequence[Mapping[str, Any]], block: Block) -> tuple[Array, float]:
+        block.frame.store.require_unchanged()
         return np.array([self.totals(block, block.frame.fill(each)) for each in settings]), block.total(1.0)
 
     def slopes(self, spreads: Mapping[str, float | None], block: Block) -> tuple[Array, float]:
         """Central differences or, for a spread of None, the change for one unit more."""
+        block.frame.store.require_unchanged()
         found = np.full((len(spreads), 1 + self.fitted.layout.size), np.nan)
         for slope, (name, spread) in zip(found, spreads.items(), strict=True):
             x = numbers(Name(name), block.frame, {})

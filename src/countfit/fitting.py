@@ -88,7 +88,7 @@ def fit(
         "dispersion": dispersion,
     }
     options = {name: value for name, value in given.items() if value is not None}
-    result = Fit(choice, kind, options, [*source.notes, *notes], source, table)
+    result = Fit(choice, kind, options, [*source.notes, *notes], source)
     if not table.in_memory:
         result.se  # noqa: B018  (robust errors take a pass, which belongs on the cluster that did the fit)
         result.passes = table.passes

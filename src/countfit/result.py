@@ -44,7 +44,6 @@ class Fit(Shown):
         options: Mapping[str, Any],
         data_notes: Sequence[str],
         source: Table | None = None,
-        table: Table | None = None,
     ) -> None:
         self._choice, self._estimate, self._error_kind = choice, choice.estimate, error_kind
         self._data_notes, self._source = data_notes, source
@@ -54,7 +53,7 @@ class Fit(Shown):
         self.reason = choice.reason  # why family="auto" chose as it did
         self.nobs = self._estimate.nobs
         self.iterations = self._estimate.iterations
-        self.passes = 0 if table is None else table.passes  # that the fit made over a Dask table
+        self.passes = 0  # that the fit made over a Dask table
 
     def _remember(self, key: tuple[Any, ...], compute: Any) -> Any:
         if key not in self._tables:

@@ -72,6 +72,10 @@ class Block:
                 start += factor.size
         return value
 
+    def effect_totals(self, values: Array) -> Array:
+        """The sum within each absorbed level, factor after factor; empty if nothing is absorbed."""
+        return np.concatenate([np.empty(0), *(factor.totals(values) for factor in self.effects)])
+
     def predictor(self, part: str, coefficients: Array, effects: Array | None = None) -> PerRow:
         value = self.combine(part, coefficients, effects)
         if part == MEAN and self.offset is not None:

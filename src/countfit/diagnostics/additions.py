@@ -54,7 +54,7 @@ class _Tester:
         information = self.matrix.cross(self.weight, self.matrix)
         self.demean: Callable[[Array], Array] = lambda column: column
         if block.effects:
-            diagonal = np.concatenate([factor.totals(self.weight) for factor in block.effects])
+            diagonal = block.effect_totals(self.weight)
             self.demean = partial(
                 self._absorb, EffectSystem(Absorbed([block.effects]), diagonal, self.weight)
             )
@@ -67,7 +67,7 @@ class _Tester:
         self.solve = uphill_solver(information)
 
     def _absorb(self, system: EffectSystem, column: Array) -> Array:
-        totals = np.concatenate([factor.totals(self.weight * column) for factor in self.block.effects])
+        totals = self.block.effect_totals(self.weight * column)
         return column - self.block.combine(MEAN, np.zeros(self.matrix.width), system.solve(totals, TIGHT))
 
     def terms(self, columns: list[Array]) -> tuple[float, float, float]:

@@ -33,7 +33,7 @@ def border_sums(layout: Layout, block: Block, weights: Sequence[Array]) -> tuple
     """One block's share of B and of C's diagonal, and its rows' weights, which give the rest of C."""
     pairs = list(zip(layout.spans, weights, strict=True))
     border = [[block.matrix(part).group_totals(w, factor) for part, w in pairs] for factor in block.effects]
-    diagonal = np.concatenate([factor.totals(weights[0]) for factor in block.effects])
+    diagonal = block.effect_totals(weights[0])
     return np.block(border), diagonal, [weights[0]]
 
 

@@ -128,7 +128,7 @@ def _sweep(
     scores = [block.weigh(rows) for rows in found.gradient]
     gradient = layout.totals(block, scores)
     if block.effects:
-        gradient = np.concatenate([gradient, *(factor.totals(scores[0]) for factor in block.effects)])
+        gradient = np.concatenate([gradient, block.effect_totals(scores[0])])
     if order == 1:
         return value, gradient, None
     weights = [[block.weigh(rows) for rows in line] for line in found.curvature]

@@ -120,7 +120,7 @@ def _effect_direction(problem: Problem, sorter: _Sorter, direction: Array, step:
 
     def moved(block: Block) -> Array:
         change = sorter.firm(block) * block.combine(MEAN, direction, step)
-        return np.concatenate([factor.totals(change) for factor in block.effects])
+        return block.effect_totals(change)
 
     return step - gram.system.solve(problem.rows.sum(moved), TIGHT)
 

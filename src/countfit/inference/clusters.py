@@ -139,8 +139,7 @@ def cluster_covariance(estimate: Estimate, jackknife: bool) -> tuple[Array, int]
         unseen, lone = unseen + blind, lone + found
     covariance = moves.T @ moves * ((count - 1) / count if jackknife else count / (count - 1))
     if lone:
-        census = estimate.model.census
-        covariance = covariance + unseen * estimate.cautious_scale * census.mean_weight
+        covariance = covariance + unseen * estimate.fallback_scale
     return covariance, lone
 
 

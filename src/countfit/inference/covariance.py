@@ -66,19 +66,13 @@ def find_errors(estimate: Estimate, kind: str) -> Errors:
     return Errors(covariance, kind, df, method, True, tuple(notes))
 
 
-def model_covariance(estimate: Estimate) -> Array:
-    """The fallback. Its scale does not depend on that of the weights."""
-    census = estimate.model.census
-    return estimate.information.inverse * estimate.cautious_scale * census.mean_weight
-
-
 def _never_zero(estimate: Estimate, covariance: Array) -> tuple[Array, int]:
     transform, inverse = estimate.coefficients.transform, estimate.information.inverse
     robust, model = (np.einsum("ij,ij->i", transform @ matrix, transform) for matrix in (covariance, inverse))
     flat = robust <= 1e-10 * model * estimate.problem.precision.unit
     if not flat.any():
         return covariance, 0
-    shared = model_covariance(estimate) @ transform[flat].T
+    shared = estimate.fallback_scale * inverse @ transform[flat].T
     return covariance + shared @ np.linalg.pinv(transform[flat] @ shared, hermitian=True) @ shared.T, int(
         flat.sum()
     )

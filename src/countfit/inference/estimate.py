@@ -178,6 +178,11 @@ class Estimate:
         observed = self._misfit[2] / self.df_resid if self.df_resid > 0 else 0.0
         return observed if observed > 0 and not self.model.census.whole else max(observed, 1.0)
 
+    @property
+    def fallback_scale(self) -> float:
+        """What multiplies the inverse information where robust errors cannot serve. Weights' units cancel."""
+        return self.cautious_scale * self.model.census.mean_weight
+
     def _null(self, likelihood: Likelihood) -> Solution:
         model = self.model.emptied()
         rows = self.base.rows.transform(partial(_empty_block, model.designs[MEAN].width))

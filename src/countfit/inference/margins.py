@@ -66,7 +66,7 @@ class _Averager:
             [weight @ self.fitted.distribution.mean(eta)],
             layout.totals(changed, slopes[: len(layout.spans)]),
         ]
-        pieces += [[slopes[-1].sum()]] * layout.has_group + [f.totals(slopes[0]) for f in changed.effects]
+        pieces += [[slopes[-1].sum()]] * layout.has_group + [changed.effect_totals(slopes[0])]
         return np.concatenate(pieces)
 
     def scenarios(self, settings: Sequence[Mapping[str, Any]], block: Block) -> tuple[Array, float]:

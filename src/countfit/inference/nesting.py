@@ -94,9 +94,7 @@ def _is_spanned(small: Model, large: Estimate, part: str) -> bool:
         left = block.spread(
             target - block.predictor(part, coefficients[: layout.width], layout.effects(coefficients))
         )
-        return float(left @ left), np.concatenate(
-            [layout.totals(block, [left]), *(f.totals(left) for f in block.effects)]
-        )
+        return float(left @ left), np.concatenate([layout.totals(block, [left]), block.effect_totals(left)])
 
     try:
         solve = problem.gram(part, lambda _: 1.0).solver()

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from countfit.data.arrays import Array
+from countfit.data.lazy import cached_property
 from countfit.data.table import Blocks
 from countfit.design.basis import Step
 from countfit.design.block import Block
@@ -59,13 +60,16 @@ class _Profile:
         self.tangent = spread / (self.contrast @ spread)
         effects = self.information.absorbed_share(self.tangent)
         self.tangent = self.tangent if effects is None else np.concatenate([self.tangent, effects])
-        self.precision = self.problem.precision._replace(gain=1e-9, drift=1e-6, unit=self.scale)
         moves = self.problem.rows.sum(partial(_largest_move, self.problem.layout, self.tangent))
         self.reach = max(*moves, 1e-300) / self.problem.typical_predictor
+
+    @cached_property
+    def free(self) -> Array:
+        """The directions that leave the contrast as it is."""
         pivot = np.argmax(abs(self.contrast * self.tangent[: len(self.contrast)]))
         free = np.eye(len(self.contrast))
         free[pivot] = -self.contrast / self.contrast[pivot]
-        self.free = np.delete(free, pivot, axis=1)
+        return np.delete(free, pivot, axis=1)
 
     def at(self, start: Array) -> tuple[Array, float, float] | None:
         """The parameters, the fall in log-likelihood and its slope; None where there is no such fit."""
@@ -76,7 +80,7 @@ class _Profile:
         climb = maximize(
             self.problem.evaluate,
             start,
-            self.precision,
+            self.problem.precision._replace(gain=1e-9, drift=1e-6, unit=self.scale),
             guess=guess,
             thrifty=self.is_regular,
             exact_end=False,
@@ -160,9 +164,9 @@ def one_sided_limits(estimate: Estimate, target: float, scale: float) -> Array:
     """The finite end for each infinite coefficient. In large problems the other coefficients stay put."""
     coefficients, solution = estimate.coefficients, estimate.solution
     limits = np.full(len(coefficients.names), np.nan)
-    if estimate.problem and (solution is None or solution.before_pins is None):
+    assert solution is not None
+    if solution.before_pins is None:
         return limits
-    assert solution is not None and solution.before_pins is not None
     drifted, parameters = solution.before_pins
     last, small = drifted.evaluate(parameters, 2), is_affordable(estimate)
     information, shortfall = last.information, solution.value - last.value
@@ -185,7 +189,6 @@ def one_sided_limits(estimate: Estimate, target: float, scale: float) -> Array:
         return limits
 
     later = solution.problem.model.steps[len(drifted.model.steps) :]
-    drifted.precision  # noqa: B018  (measured on all the rows, before only some are taken)
     whole = small or drifted.has_group
     return _in_one_place(drifted, _whole if whole else partial(_pinned_rows, later), use)
 

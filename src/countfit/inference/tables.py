@@ -87,9 +87,8 @@ def coefficient_table(estimate: Estimate, errors: Errors, level: float, interval
 
 def likelihood_scale(estimate: Estimate, errors: Errors) -> float:
     """What a likelihood ratio is divided by. Robust errors imply a cautious one."""
-    census = estimate.model.census
     if errors.is_robust:
-        return estimate.cautious_scale * census.mean_weight
+        return estimate.fallback_scale
     return estimate.scale if estimate.scale > 0 else 1.0
 
 

@@ -7,7 +7,7 @@ from samples import counts
 from scipy.optimize import minimize
 
 import countfit as cf
-from countfit.engine import solve
+from countfit.engine import finish
 
 CRITICAL = 3.841458820694124  # of chi-squared on 1 df
 
@@ -137,7 +137,7 @@ def test_a_truncated_fit_with_no_finite_maximum_says_so():
 
 def test_a_fit_that_has_not_converged_is_an_error(monkeypatch):
     monkeypatch.setattr("countfit.engine.newton.MOST_HALVINGS", 0)
-    monkeypatch.setattr(solve, "MOST_ROUNDS", 3)
+    monkeypatch.setattr(finish, "MOST_ROUNDS", 3)
     with pytest.raises(cf.ConvergenceError, match="did not converge"):
         cf.fit("y ~ x", counts(), family="poisson")
 

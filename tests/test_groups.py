@@ -8,7 +8,7 @@ from samples import counts
 from scipy import integrate, stats
 
 import countfit as cf
-from countfit.engine import absorb
+from countfit.engine import effects as effect_solver
 
 SLOPES = ["x", "z"]
 
@@ -83,7 +83,7 @@ def test_fixest_errors_can_be_reproduced(case):
 
 @pytest.mark.parametrize("iterations", [(40, 400), (2, 400), (2, 2)])
 def test_weakly_connected_effects_with_separation_between_them(iterations, monkeypatch):
-    monkeypatch.setattr(absorb, "MOST_ITERATIONS", iterations)
+    monkeypatch.setattr(effect_solver, "MOST_ITERATIONS", iterations)
     rng = np.random.default_rng(1)
     worker = np.arange(1200) // 6
     firm = worker // 4 + (np.arange(1200) % 24 == 23)  # a chain: one row links each firm to the next

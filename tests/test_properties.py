@@ -14,7 +14,7 @@ from samples import MODELS, assert_same_fit, counts
 from threadpoolctl import threadpool_info
 
 import countfit as cf
-from countfit.design import model as model_module
+from countfit.design import encode
 from countfit.families import FAMILIES, WRAPPERS
 
 every_model = pytest.mark.parametrize("name", MODELS)
@@ -38,9 +38,9 @@ def test_row_order_changes_nothing(name, seed):
 @every_model
 def test_block_size_changes_nothing(name, monkeypatch):
     whole = fit(name, counts())
-    monkeypatch.setattr(model_module, "MOST_BLOCK_ROWS", 70)
+    monkeypatch.setattr(encode, "MOST_BLOCK_ROWS", 70)
     cut = fit(name, counts())
-    assert len(cut._estimate.rows.blocks) > 1
+    assert len(cut.workings.estimate.rows.blocks) > 1
     assert_same_fit(whole, cut)
     pd.testing.assert_frame_equal(whole.predictions(), cut.predictions(), rtol=1e-6)
 

@@ -153,7 +153,14 @@ def test_power_matches_the_normal_approximation():
 
 
 def test_the_wrong_family_inflates_type_one_error():
-    options = {"family": "negbin", "theta": 1, "design": ARMS, "n": 200, "replicates": 300, "level": 0.1}
+    options = {
+        "family": "negbin",
+        "theta": 1,
+        "design": ARMS,
+        "n": 200,
+        "replicates": 300,
+        "significance": 0.1,
+    }
     right = cf.power("y ~ arm", [np.log(8), 0], **options)
     wrong = cf.power("y ~ arm", [np.log(8), 0], analysis={"family": "poisson"}, **options)
     assert right.rejection_rate[1] == pytest.approx(0.1, abs=0.05)
@@ -187,7 +194,7 @@ def test_progress_goes_to_standard_error_only_when_wanted(monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"level": 0.95}, "significance level"),
+        ({"significance": 0.95}, "significance must be"),
         ({"replicates": 10**7}, "100,000"),
         ({"n": 10**7}, "simulated rows in all"),
         ({"n": range(10, 10**9)}, "100 sample sizes"),

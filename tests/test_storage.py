@@ -102,7 +102,7 @@ def test_a_loaded_model_gives_what_the_original_gave(name, tmp_path):
 def test_the_rest_is_the_same_or_asks_for_the_data(name, tmp_path):
     m, data = original(name)
     loaded = cf.load(m.save(tmp_path / "m.json"))
-    a, b = (data.iloc[row][m.prediction_columns].to_dict() for row in (0, -1))
+    a, b = (data.iloc[row][m.workings.estimate.model.spec.prediction_columns].to_dict() for row in (0, -1))
     assert_same(lambda m: m.contrast(a, b), m, loaded)
     assert_same(lambda m: cf.compare(m, m), m, loaded)
     for method in (

@@ -26,9 +26,8 @@ class LikelihoodRatio(Shown):
     boundary: bool  # whether the smaller model lies at the edge of the larger, which halves p
 
     def document(self) -> Document:
-        lines = [
-            f"Likelihood-ratio test: statistic {number(self.statistic)} on {self.df} df, p = {self.p:.3g}"
-        ]
+        figures = f"statistic {number(self.statistic)} on {self.df} df, p = {self.p:.3g}"
+        lines = [f"Likelihood-ratio test: {figures}"]
         if self.boundary:
             lines.append(
                 "The smaller model is on the boundary of the larger, so p is adjusted "
@@ -45,10 +44,17 @@ def _require_fits(fits: Sequence[Any]) -> None:
 def lr_test(first: Fit, second: Fit) -> LikelihoodRatio:
     """Test a model against a larger one that contains it. They may come in either order."""
     _require_fits([first, second])
-    small, large = sorted((first._estimate, second._estimate), key=lambda each: each.parameter_count)
+    small, large = sorted(
+        (first.workings.estimate, second.workings.estimate), key=lambda each: each.parameter_count
+    )
     if not (small.family.has_likelihood and large.family.has_likelihood):
         raise CountfitError(
             "A quasi family has no likelihood, so there is no likelihood ratio. Use anova() for F tests."
+        )
+    if any("cluster" in each.options and np.isnan(each.group_sd) for each in (first, second)):
+        raise CountfitError(
+            "A likelihood ratio takes rows as independent, and cluster= says that they are not. "
+            "Use anova() on the larger model, whose tests allow for the clusters."
         )
     if not same_rows(small, large):
         raise CountfitError(
@@ -87,7 +93,7 @@ def compare(*fits: Fit, names: Sequence[str] | None = None) -> pd.DataFrame:
     """
     _require_fits(fits)
     terms = list(dict.fromkeys(term for each in fits for term in each.coef.index))
-    comparable = all(same_rows(fits[0]._estimate, each._estimate) for each in fits)
+    comparable = all(same_rows(fits[0].workings.estimate, each.workings.estimate) for each in fits)
     any_counts = any(each.family.is_count for each in fits)
     notes = [] if comparable else ["AIC and BIC are blank: the models were fitted to different rows."]
     columns = {}
@@ -98,10 +104,15 @@ def compare(*fits: Fit, names: Sequence[str] | None = None) -> pd.DataFrame:
         criteria = [each.aic, each.bic] if comparable and usable else [np.nan] * 2
         pairs = np.column_stack([each.coef.reindex(terms), each.se.reindex(terms)])
         columns[name] = [*pairs.ravel(), each.nobs, *criteria, each.dispersion]
-    rows = [*(row for term in terms for row in (term, f"{term} (se)")), "nobs", "aic", "bic", "dispersion"]
+    figures = ["nobs", "aic", "bic", "dispersion"]
+    rows = [*(row for term in terms for row in (_apart(term, figures), f"{term} (se)")), *figures]
     table = pd.DataFrame(columns, pd.Index(rows, name="term"))
     table.attrs["notes"] = notes
     return table
+
+
+def _apart(term: str, figures: Sequence[str]) -> str:
+    return f"{term} (term)" if term in figures else term
 
 
 def candidate_fits(
@@ -125,7 +136,7 @@ def candidate_fits(
     first = next((each for each in found.values() if isinstance(each, Fit)), None)
     if first is None:
         raise found["poisson"]  # type: ignore[misc]
-    census, terms = first._estimate.model.census, first._estimate.model.spec.formula.terms
+    census, terms = first.workings.estimate.model.census, first.workings.estimate.model.spec.formula.terms
     if census.nonzero < census.rows:
         same_terms = "~ " + (" + ".join(":".join(node.label for node in term) for term in terms) or "1")
         for option, default in (("inflation", "~ 1"), ("hurdle", same_terms)):
@@ -137,12 +148,19 @@ def candidate_fits(
 def families_table(candidates: dict[str, Fit | CountfitError]) -> pd.DataFrame:
     fits = {name: each for name, each in candidates.items() if isinstance(each, Fit)}
     first = next(iter(fits.values()))
-    terms = [term for term in first.parts[0].terms if term != "Intercept"]
+    terms = [term for term in first.workings.parts[0].terms if term != "Intercept"]
     rows = []
     for each in fits.values():
-        criteria = [each.aic, each.bic] if same_rows(first._estimate, each._estimate) else [np.nan] * 2
-        rows.append([*criteria, each.dispersion, *count_zeros(each._estimate)[:2], *each.coef.reindex(terms)])
-    names = ["aic", "bic", "dispersion", "observed_zeros", "expected_zeros", *terms]
+        criteria = (
+            [each.aic, each.bic]
+            if same_rows(first.workings.estimate, each.workings.estimate)
+            else [np.nan] * 2
+        )
+        rows.append(
+            [*criteria, each.dispersion, *count_zeros(each.workings.estimate)[:2], *each.coef.reindex(terms)]
+        )
+    figures = ["aic", "bic", "dispersion", "observed_zeros", "expected_zeros"]
+    names = [*figures, *(_apart(term, figures) for term in terms)]
     table = pd.DataFrame(rows, pd.Index(list(fits), name="model"), names)
     failed: dict[str, list[str]] = {}
     for name, outcome in candidates.items():

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from countfit import families
+from countfit.arguments import require_count, require_seed
 from countfit.data.arrays import Array
-from countfit.errors import CountfitError, quote
-from countfit.inference.predict import require_seed
+from countfit.errors import CountfitError
+from countfit.phrases import capital, quote
 from countfit.simulation.generator import LARGEST_MEAN
-from countfit.simulation.predictors import MOST_ROWS, require_count
+from countfit.simulation.predictors import MOST_ROWS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -140,7 +141,7 @@ def plot_distributions(*values: Distribution, ax: Any = None) -> "Figure":
 
 
 def _describe(value: Distribution) -> str:
-    return f"{value.family.title}: mean {value.mean:.4g}, variance {value.variance:.4g}"
+    return f"{capital(value.family.title)}: mean {value.mean:.4g}, variance {value.variance:.4g}"
 
 
 def _require_number(name: str, value: Any, least: float, most: float) -> float:

@@ -3,19 +3,23 @@
 from dataclasses import replace
 from typing import Any
 
+from countfit.arguments import require_choice
 from countfit.data.source import as_table
 from countfit.data.table import Table
 from countfit.data.threads import run_serially, run_threaded
+from countfit.design.encode import training_rows
 from countfit.design.model import Model
-from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, Support
+from countfit.design.spec import MEAN, Spec, Support
 from countfit.design.survey import survey
 from countfit.engine.problem import Problem
-from countfit.errors import CountfitError, plural, quote, require_choice
+from countfit.errors import CountfitError
 from countfit.families import Family, Likelihood, Poisson
 from countfit.inference.choice import Choice, choose
-from countfit.inference.freeze import estimate
-from countfit.options import choose_likelihood, expand_formulas, refuse_unsupported
+from countfit.inference.freeze import fit_problem
+from countfit.options import read_model, refuse_unsupported, require_column_names
+from countfit.phrases import plural, quote
 from countfit.result import Fit
+from countfit.workings import Workings
 
 FEWEST_DEFAULT_CLUSTERS = 10
 
@@ -53,60 +57,51 @@ def fit(
     truncated: whether zeros cannot be observed.
     """
     columns = {"exposure": exposure, "weights": weights, "frequency": frequency, "cluster": cluster}
-    for option, name in columns.items():
-        if not isinstance(name, str | None):
-            raise CountfitError(
-                f"{option}= takes a column's name, such as {option}='years', not a {type(name).__name__}."
-            )
-    require_choice("se", se, (None, "model", "hc0", "hc3"))
-    is_auto = isinstance(family, str) and family == "auto"
-    zeros = {"inflation": inflation, "hurdle": hurdle, "truncated": truncated or None}
-    likelihood = choose_likelihood(
-        Poisson() if is_auto else family, link, [k for k, v in zeros.items() if v is not None]
-    )
-    table = as_table(data)
-    texts = {MEAN: formula, ZERO: hurdle if inflation is None else inflation, DISPERSION: dispersion}
-    formulas = expand_formulas(texts, [name for name in table.names if name not in columns.values()])
-    main = formulas[MEAN]
-    # Only plain Poisson counts can give way to quasi-Poisson when they turn out to be fractional.
-    is_open = is_auto and isinstance(likelihood, Family) and dispersion is None and main.group is None
-    support = Support(whole=False) if is_open else likelihood.support
-    is_log = likelihood.family.link.name == "log"
-    spec = Spec(formulas, support, is_log, exposure, weights, frequency, cluster)
-    refuse_unsupported(spec, likelihood, is_auto, se, table.in_memory)
-    source, table = table, table.select(spec.columns)
-    run = run_serially if table.is_small else run_threaded
-    choice, kind, notes = run(_estimate, spec, table, likelihood, is_auto, se)
-    is_robust = choice.robust or (is_auto and weights is not None and main.group is None)
-    kind = kind or ("hc3" if is_robust else "model")
-    given = {
-        "family": None if is_auto else family,
-        "link": link,
-        **columns,
-        "se": se,
-        **zeros,
+    parts: dict[str, Any] = {
+        "inflation": inflation,
+        "hurdle": hurdle,
+        "truncated": truncated or None,
         "dispersion": dispersion,
     }
+    is_auto = isinstance(family, str) and family == "auto"
+    given = {"family": None if is_auto else family, "link": link, **columns, "se": se, **parts}
     options = {name: value for name, value in given.items() if value is not None}
-    result = Fit(choice, kind, options, [*source.notes, *notes], source)
-    if not table.in_memory:
-        result.se  # noqa: B018  (robust errors take a pass, which belongs on the cluster that did the fit)
-        result.passes = table.passes
-    return result
+    require_column_names(columns)
+    require_choice("se", se, (None, "model", "hc0", "hc3"))
+
+    source = as_table(data)
+    others = [name for name in source.names if name not in columns.values()]
+    likelihood, formulas = read_model(formula, others, Poisson() if is_auto else family, link=link, **parts)
+    # Only plain Poisson counts can give way to quasi-Poisson when they turn out to be fractional.
+    is_open = (
+        is_auto and isinstance(likelihood, Family) and dispersion is None and formulas[MEAN].group is None
+    )
+    support = Support(whole=False) if is_open else likelihood.support
+    spec = Spec(formulas, support, likelihood.family.link.name == "log", **columns)
+    refuse_unsupported(spec, likelihood, is_auto, se, source.in_memory)
+
+    run = run_serially if source.is_small else run_threaded
+    return Fit(run(_work_out, spec, source, likelihood, options))
 
 
-def _estimate(
-    spec: Spec, table: Table, likelihood: Likelihood, is_auto: bool, se: str | None
-) -> tuple[Choice, str | None, list[str]]:
+def _work_out(spec: Spec, source: Table, likelihood: Likelihood, options: dict[str, Any]) -> Workings:
+    table, se, is_auto = source.select(spec.columns), options.get("se"), "family" not in options
     model, notes = survey(spec, table)
     _require_enough_rows(model)
-    model, kind = _settle_errors(model, se, notes)
-    problem = Problem(likelihood, model, model.training_rows(table), spec.formula.group is not None)
-    return choose(problem) if is_auto else Choice(estimate(problem), False, ""), kind, notes
+    model, cluster_notes = _with_default_clusters(model, se)
+    problem = Problem(likelihood, model, training_rows(model, table), has_group=model.groups is not None)
+    choice = choose(problem) if is_auto else Choice(fit_problem(problem), False, "")
+    kind = se or _default_errors(model, choice.robust or (is_auto and spec.weights is not None))
+    notes = [*source.notes, *notes, *cluster_notes]
+    workings = Workings(choice.estimate, kind, options, choice.reason, choice.poisson, notes, source)
+    if not table.in_memory:
+        workings.errors  # noqa: B018  (robust errors take a pass, which belongs on the cluster that did the fit)
+        workings.passes = table.passes
+    return workings
 
 
 def _require_enough_rows(model: Model) -> None:
-    count, width = model.census.count, sum(design.width for design in model.designs.values())
+    count, width = model.census.count, model.width
     # Empty cells of a table leave it more columns than rows, but they are aliased, not estimated.
     empty_cells = any(
         sum(n in d.levels for n in t.variables) > 1 for d in model.designs.values() for t in d.terms
@@ -124,23 +119,22 @@ def _require_enough_rows(model: Model) -> None:
             )
 
 
-def _settle_errors(model: Model, se: str | None, notes: list[str]) -> tuple[Model, str | None]:
-    """The kind of errors, where options or grouping decide it."""
+def _with_default_clusters(model: Model, se: str | None) -> tuple[Model, list[str]]:
+    """Clustered on its grouping, where that goes without saying, with a note."""
     if model.groups is not None and se == "hc0":
-        return replace(model, clustered_on=model.groups.name), se
-    if model.clusters is not None:
-        return model, se or ("hc3" if model.groups is None else "hc0")
-    if not model.absorbed or se is not None:
-        return model, se
-    first = model.absorbed[0]
+        return replace(model, clustered_on=model.groups.name), []
+    if not model.absorbed or model.clusters is not None or se is not None:
+        return model, []
+    first, name = model.absorbed[0], quote(model.absorbed[0].name)
     if len(first) < FEWEST_DEFAULT_CLUSTERS:
-        notes.append(
-            f"{quote(first.name)} has too few levels to cluster on ({len(first)}), "
-            "so errors are robust by row."
-        )
-        return model, "hc3"
-    notes.append(
-        f"Errors are clustered on {quote(first.name)}, the first absorbed factor; "
-        "se= or cluster= changes that."
-    )
-    return replace(model, clustered_on=first.name), "hc3"
+        return model, [
+            f"{name} has too few levels to cluster on ({len(first)}), so errors are robust by row."
+        ]
+    note = f"Errors are clustered on {name}, the first absorbed factor; se= or cluster= changes that."
+    return replace(model, clustered_on=first.name), [note]
+
+
+def _default_errors(model: Model, is_doubted: bool) -> str:
+    if model.groups is not None:  # its rows are not independent, so errors cannot be robust by row
+        return "model" if model.clusters is None else "hc0"
+    return "hc3" if is_doubted or model.absorbed or model.clusters is not None else "model"

@@ -2,15 +2,43 @@
 
 from dataclasses import replace
 
+from countfit.arguments import require_choice
 from countfit.design.formula import Formula, expand, has_dot
-from countfit.design.spec import DISPERSION, MEAN, Spec
+from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec
 from countfit.design.syntax import title
-from countfit.errors import CountfitError, quote, require_choice, suggest
+from countfit.errors import CountfitError
 from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Likelihood, Wrapper
 from countfit.families.links import link_named
+from countfit.phrases import quote, suggest
 
 
-def choose_likelihood(family: str | Family, link: str | None, wrappers: list[str]) -> Likelihood:
+def read_model(
+    formula: str,
+    names: list[str],
+    family: str | Family,
+    *,
+    link: str | None = None,
+    inflation: str | None = None,
+    hurdle: str | None = None,
+    dispersion: str | None = None,
+    truncated: bool = False,
+) -> tuple[Likelihood, dict[str, Formula]]:
+    """The likelihood, and each part's formula. `names` are the columns that "." can stand for."""
+    zeros = {"inflation": inflation, "hurdle": hurdle, "truncated": truncated or None}
+    likelihood = _likelihood(family, link, [name for name, value in zeros.items() if value is not None])
+    texts = {MEAN: formula, ZERO: hurdle if inflation is None else inflation, DISPERSION: dispersion}
+    return likelihood, _formulas(texts, names)
+
+
+def require_column_names(options: dict[str, str | None]) -> None:
+    for option, name in options.items():
+        if not isinstance(name, str | None):
+            raise CountfitError(
+                f"{option}= takes a column's name, such as {option}='years', not a {type(name).__name__}."
+            )
+
+
+def _likelihood(family: str | Family, link: str | None, wrappers: list[str]) -> Likelihood:
     if not isinstance(family, Family):
         if not isinstance(family, str) or family not in FAMILIES:
             raise CountfitError(
@@ -36,7 +64,7 @@ def choose_likelihood(family: str | Family, link: str | None, wrappers: list[str
     return WRAPPERS[wrappers[0]](family)
 
 
-def expand_formulas(texts: dict[str, str | None], names: list[str]) -> dict[str, Formula]:
+def _formulas(texts: dict[str, str | None], names: list[str]) -> dict[str, Formula]:
     formulas: dict[str, Formula] = {}
     for part, text in texts.items():
         if text is not None or part == MEAN:

@@ -10,13 +10,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from countfit.arguments import require_seed
 from countfit.comparison import model_names
 from countfit.diagnostics.pictures import effects, frequencies, residuals, spread, variance
 from countfit.diagnostics.pictures.scene import Scene, held_values
-from countfit.errors import CountfitError, quote, suggest
+from countfit.errors import CountfitError
 from countfit.inference.nesting import same_rows
-from countfit.inference.predict import require_seed
-from countfit.inference.tables import percent
+from countfit.phrases import percent, quote, suggest
 from countfit.present.plots import effects as draw_effects
 from countfit.present.plots import frequencies as draw_frequencies
 from countfit.present.plots import intervals as draw_intervals
@@ -88,36 +88,42 @@ def _diagnostics(fit: Fit, seed: int = 0) -> list[Panel]:
 
 
 def _rootogram(fit: Fit, max_count: int | None = None) -> list[Panel]:
-    table = frequencies.frequencies(fit._estimate, frequencies.choose_bars(fit._estimate, max_count))
+    table = frequencies.frequencies(
+        fit.workings.estimate, frequencies.choose_bars(fit.workings.estimate, max_count)
+    )
     return [Panel(partial(draw_frequencies.rootogram, table))]
 
 
 def _observed(models: Models, max_count: int | None = None) -> list[Panel]:
-    bars = frequencies.choose_bars(_first_of_same_rows(models)._estimate, max_count)
-    tables = {name: frequencies.frequencies(fit._estimate, bars) for name, fit in models.items()}
+    bars = frequencies.choose_bars(_first_of_same_rows(models).workings.estimate, max_count)
+    tables = {name: frequencies.frequencies(fit.workings.estimate, bars) for name, fit in models.items()}
     return [Panel(partial(draw_frequencies.observed, tables))]
 
 
 def _qq(fit: Fit, level: float = 0.95, seed: int = 0) -> list[Panel]:
-    return [Panel(partial(draw_residuals.qq, residuals.normal_quantiles(fit._estimate, level, seed)))]
+    return [Panel(partial(draw_residuals.qq, residuals.normal_quantiles(fit.workings.estimate, level, seed)))]
 
 
 def _residuals(fit: Fit, x: Names = None, type: str | None = None, seed: int = 0) -> list[Panel]:
     columns: Sequence[str | None] = _listed("x", x) or [None]
     return [
         Panel(
-            partial(draw_residuals.scatter, residuals.scatter(fit._estimate, name, type, seed), name is None)
+            partial(
+                draw_residuals.scatter,
+                residuals.scatter(fit.workings.estimate, name, type, seed),
+                name is None,
+            )
         )
         for name in columns
     ]
 
 
 def _variance(fit: Fit) -> list[Panel]:
-    return [Panel(partial(draw_variance.variance, variance.variances(fit._estimate)))]
+    return [Panel(partial(draw_variance.variance, variance.variances(fit.workings.estimate)))]
 
 
 def _influence(fit: Fit) -> list[Panel]:
-    return [Panel(partial(draw_residuals.influence, residuals.influence(fit._estimate)))]
+    return [Panel(partial(draw_residuals.influence, residuals.influence(fit.workings.estimate)))]
 
 
 def _effects(
@@ -128,13 +134,15 @@ def _effects(
     at: Mapping[str, Any] | None = None,
     level: float = 0.95,
 ) -> list[Panel]:
-    scene, held, found = Scene.of(fit._estimate), held_values(at), []
-    free = [name for name in fit._estimate.model.spec.predictor_columns if name != by and name not in held]
+    scene, held, found = Scene.of(fit.workings.estimate), held_values(at), []
+    free = [
+        name for name in fit.workings.estimate.model.spec.predictor_columns if name != by and name not in held
+    ]
     if not (columns := _listed("x", x) or free[:MOST_EFFECTS]):
         raise CountfitError("by= and at= leave no predictor to plot against.")
     for name in columns:
         group = effects.partner(scene, name, held) if by is None or by is True else by or None
-        table = effects.effect(scene, fit._errors, name, group, scale, held, level)
+        table = effects.effect(scene, fit.workings.errors, name, group, scale, held, level)
         found.append(Panel(partial(draw_effects.effect, table, level)))
     return found
 
@@ -143,7 +151,7 @@ def _spread(
     models: Models, x: str | None = None, at: Mapping[str, Any] | None = None, level: float = 0.95
 ) -> list[Panel]:
     _first_of_same_rows(models)
-    scenes, held = {name: Scene.of(fit._estimate) for name, fit in models.items()}, held_values(at)
+    scenes, held = {name: Scene.of(fit.workings.estimate) for name, fit in models.items()}, held_values(at)
     if x is None:
         first, *others = scenes.values()
         shared = [
@@ -170,7 +178,7 @@ def _forest(
     for name, fit in models.items():
         table = fit.rate_ratios(per, level) if is_ratio or per is not None else fit.coefficients(level)
         tables[name] = table.loc[~table.index.duplicated(), ["estimate", "lower", "upper"]].reindex(chosen)
-    parts = [part for fit in fits for part in fit.parts if set(part.terms) & set(chosen)]
+    parts = [part for fit in fits for part in fit.workings.parts if set(part.terms) & set(chosen)]
     meanings = {part.ratio or "coefficient" for part in parts}
     notes = [f"{percent(level)} intervals", note]
     if per is not None:
@@ -194,7 +202,11 @@ def _forest(
 def _dispersion(fit: Fit, terms: Names = None, level: float = 0.95) -> list[Panel]:
     chosen, note = _terms([fit], terms, MOST_ERROR_CURVES, lambda fit: np.isfinite(fit.coef))
     return [
-        Panel(partial(draw_variance.dispersion, variance.error_curves(fit._estimate, chosen, level), [note]))
+        Panel(
+            partial(
+                draw_variance.dispersion, variance.error_curves(fit.workings.estimate, chosen, level), [note]
+            )
+        )
     ]
 
 
@@ -223,7 +235,7 @@ def _terms(
             if term not in known:
                 raise CountfitError(f"{quote(term)} has no estimate to plot. {suggest(term, known, 'terms')}")
         return wanted, ""
-    intercepts = {f"{part.prefix}Intercept" for fit in fits for part in fit.parts}
+    intercepts = {f"{part.prefix}Intercept" for fit in fits for part in fit.workings.parts}
     if not (slopes := [term for term in known if term not in intercepts]):
         raise CountfitError(
             "The model has no estimate to plot but its intercept. terms='Intercept' shows that."
@@ -233,7 +245,7 @@ def _terms(
 
 def _first_of_same_rows(models: Models) -> Fit:
     first, *others = models.values()
-    if not all(same_rows(first._estimate, other._estimate) for other in others):
+    if not all(same_rows(first.workings.estimate, other.workings.estimate) for other in others):
         raise CountfitError(
             "The models were fitted to different rows or responses, so they cannot share a plot."
         )

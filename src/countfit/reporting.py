@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 
 import countfit
+from countfit.arguments import require_seed
 from countfit.comparison import candidate_fits, families_table
 from countfit.data.files import atomic_path
-from countfit.data.table import MemoryTable
-from countfit.errors import CountfitError, quote, suggest
+from countfit.errors import CountfitError
 from countfit.families import Family
-from countfit.inference.predict import require_seed
+from countfit.phrases import quote, suggest
 from countfit.plotting import MOST_EFFECTS, panels
 from countfit.present import printout, report
+from countfit.present.comparisons import family_grids
 from countfit.present.document import Lines
 from countfit.present.report import Code, Piece, Section, Unavailable
 from countfit.result import Fit
 
 MOST_ROWS_REFITTED = 200_000
+MOST_COMPARED_TERMS = 12
 OPTIONS = ("title", "data_call", "families", "seed", "inputs")
 DIAGNOSTICS = ("rootogram", "qq", "residuals", "variance", "influence")
 
@@ -50,7 +52,7 @@ def write_report(
         raise CountfitError(f"A report needs a file's name, such as 'report.html', not {quote(path)}.")
     seed = require_seed(seed)
     with atomic_path(path, inputs=inputs) as draft:  # first, so that a bad path costs no waiting
-        heading = title or f"{fit.title} of {fit._estimate.model.spec.response_name}"
+        heading = title or f"{fit.title} of {fit.workings.estimate.model.spec.response_name}"
         page = report.render(
             heading, fit.formula, _sections(fit, data_call, families, seed), countfit.__version__
         )
@@ -59,24 +61,26 @@ def write_report(
 
 
 def _sections(fit: Fit, data_call: str | None, families: bool | None, seed: int) -> list[Section]:
-    census = fit._estimate.model.census
+    census = fit.workings.estimate.model.census
     zeros = None if fit.family.support.binary else census.rows - census.nonzero
     data = report.data_used(census.rows, fit.nobs, zeros, fit.dropped)
-    notes = [note for note in fit.notes if note != fit.choice_note and note not in fit._data_notes]
+    notes = [
+        note for note in fit.notes if note != fit.workings.choice_note and note not in fit.workings.data_notes
+    ]
     groups = [] if np.isnan(fit.group_sd) else _pictures(fit, "caterpillar")
     diagnostics = [
         piece
         for kind in DIAGNOSTICS
         for piece in _pictures(fit, kind, **({"seed": seed} if kind in ("qq", "residuals") else {}))
     ]
-    predictors = len(fit._estimate.model.spec.predictor_columns)
+    predictors = len(fit.workings.estimate.model.spec.predictor_columns)
     return [
-        Section("Data", [data, *report.bullets(fit._data_notes)]),
+        Section("Data", [data, *report.bullets(fit.workings.data_notes)]),
         Section("Model", [*_attempt("The description", partial(_model, fit)), *report.bullets(notes)]),
         Section(
             "Estimates",
             [
-                *_attempt("The table", partial(printout.estimate_grids, fit)),
+                *_attempt("The table", partial(printout.estimate_grids, fit.workings)),
                 *_pictures(fit, "forest"),
                 *groups,
             ],
@@ -89,7 +93,7 @@ def _sections(fit: Fit, data_call: str | None, families: bool | None, seed: int)
                 *_pictures(fit, "effects"),
             ],
         ),
-        Section("Checks", _attempt("Checking", lambda: report.verdicts(fit.check(seed)))),
+        Section("Checks", _attempt("Checking", lambda: fit.check(seed).verdicts())),
         Section("Diagnostic plots", diagnostics),
         Section("Families side by side", _attempt("The comparison", partial(_families, fit, families))),
         Section("To reproduce this", [Code(reproducing_call(fit, data_call, seed))]),
@@ -105,7 +109,7 @@ def _attempt(what: str, build: Callable[[], Iterable[Piece]]) -> list[Piece]:
 
 def _pictures(fit: Fit, kind: str, **options: Any) -> list[Piece]:
     def build() -> list[Piece]:
-        return [report.picture(kind, panel) for panel in panels({fit.title: fit}, kind, **options)]
+        return [report.picture(kind, panel) for panel in panels({"": fit}, kind, **options)]
 
     return _attempt(report.PLOT_NAMES[kind], build)
 
@@ -114,35 +118,38 @@ def _model(fit: Fit) -> list[Piece]:
     why = fit.reason or "The family was specified, not chosen from the data."
     facts = [
         f"Family: {fit.title}, {fit.family.link.name} link",
-        *printout.model_lines(fit),
-        *printout.grouping_lines(fit),
-        printout.family_line(fit),
-        f"Standard errors: {fit._errors.method}",
+        *printout.model_lines(fit.workings),
+        *printout.grouping_lines(fit.workings),
+        printout.family_line(fit.workings),
+        f"Standard errors: {fit.workings.errors.method}",
         f"Why: {why}",
     ]
     return [report.Facts.of(facts), Code(fit.equation())]
 
 
 def _families(fit: Fit, wanted: bool | None) -> list[Piece]:
-    source, support = fit._source, fit.family.support
+    source, support = fit.workings.source, fit.family.support
     if wanted is not None and not wanted:
         return [Lines(["The comparison was left out on request."])]
     if support.binary or support.lowest < 0:
         raise CountfitError(f"It is between families of counts, and {fit.family.name} is not one.")
     if source is None:
         raise CountfitError("It needs the data, which a saved model does not hold.")
-    if not wanted and (not source.in_memory or fit._estimate.model.census.rows > MOST_ROWS_REFITTED):
+    if not wanted and (not source.in_memory or fit.workings.estimate.model.census.rows > MOST_ROWS_REFITTED):
         raise CountfitError("It takes up to eight more fits of a large table. families=True includes it.")
-    data = source.frame.store.data if isinstance(source, MemoryTable) else source.data  # type: ignore[attr-defined]
     varied = ("family", "inflation", "hurdle", "dispersion")
     shared = {name: value for name, value in fit.options.items() if name not in varied}
     zeros = fit.options.get("inflation") or fit.options.get("hurdle")
-    candidates = candidate_fits(fit.formula, data, zeros, **shared)
+    candidates = candidate_fits(fit.formula, source.data, zeros, **shared)
     own = " ".join([fit.family.name, *(name for name in ("inflation", "hurdle") if name in fit.options)])
     twin = candidates.get(own)
-    if isinstance(twin, Fit) and twin._estimate.parameter_count == fit._estimate.parameter_count:
+    if (
+        isinstance(twin, Fit)
+        and twin.workings.estimate.parameter_count == fit.workings.estimate.parameter_count
+    ):
         del candidates[own]
-    return report.families(families_table({f"{own} (this model)": fit, **candidates}))
+    table = families_table({f"{own} (this model)": fit, **candidates})
+    return [*family_grids(table, MOST_COMPARED_TERMS), *report.bullets(table.attrs["notes"])]
 
 
 def reproducing_call(fit: Fit, data_call: str | None = None, seed: int = 0) -> str:
@@ -165,8 +172,7 @@ def _source_of(value: object) -> str:
     """As Python. A family's own repr shows its link's functions, which cannot be typed back."""
     if not isinstance(value, Family):
         return repr(value)
-    given = getattr(value, "given", None)
-    arguments = [] if given is None else [f"{value.parameter}={float(given)!r}"]  # type: ignore[attr-defined]
+    arguments = [] if value.given is None else [f"{value.parameter}={float(value.given)!r}"]
     if value.link.name != value.links[0]:
         arguments.append(f"link=cf.families.links.link_named({value.link.name!r})")
     return f"cf.families.{type(value).__name__}({', '.join(arguments)})"

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from countfit.cli.parser import build_parser
 from countfit.errors import CountfitError
+from countfit.phrases import printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,8 +47,7 @@ def _run(args: Namespace) -> None:
 
 
 def _fail(message: str) -> int:
-    lines = ("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in message.splitlines())
-    print("countfit: error:", *lines, file=sys.stderr)
+    print("countfit: error:", *map(printable, message.splitlines()), file=sys.stderr)
     return 1
 
 

@@ -18,7 +18,8 @@ import pyarrow.csv
 from countfit.cli.records import as_json
 from countfit.cli.terminal import progress, remark
 from countfit.data.files import atomic_path
-from countfit.errors import CountfitError, plural, quote
+from countfit.errors import CountfitError
+from countfit.phrases import plural, quote
 
 SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
 FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"

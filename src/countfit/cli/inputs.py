@@ -14,7 +14,8 @@ from typing import Any
 from countfit.cli.parser import READ_OPTIONS
 from countfit.cli.terminal import remark
 from countfit.data.files import read
-from countfit.errors import CountfitError, NoRowsError, quote
+from countfit.errors import CountfitError, NoRowsError
+from countfit.phrases import quote
 
 PARQUET, TEXT = (".parquet", ".pq"), (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 CONNECT_SECONDS = 10

@@ -15,9 +15,11 @@ from countfit.cli.terminal import progress, remark, say
 from countfit.data.files import atomic_path
 from countfit.design.formula import columns_in, expand
 from countfit.design.syntax import parse
-from countfit.errors import CountfitError, quote
-from countfit.present.document import Content, Document, Grid, Heading, Lines, number
-from countfit.present.printout import model_lines
+from countfit.errors import CountfitError
+from countfit.phrases import quote
+from countfit.present.comparisons import family_grids, model_grid
+from countfit.present.document import Content, Document, Heading, Lines, notes_section
+from countfit.present.printout import headline, model_lines
 
 
 def _options(args: Namespace) -> dict[str, Any]:
@@ -65,8 +67,8 @@ def check(args: Namespace) -> None:
         checks, notes = m.check(args.seed), m.notes
     if args.json:
         return say(as_json(checks_record(m, checks)))
-    head: list[Content] = [Heading(f"{m.title}, {m.nobs:,} observations"), Lines(model_lines(m))]
-    say(Document([*head, *checks.document().pieces, *_notes(notes)]))
+    head: list[Content] = [headline(m.workings), Lines(model_lines(m.workings))]
+    say(Document([*head, *checks.document().pieces, *notes_section(notes)]))
 
 
 def compare(args: Namespace) -> None:
@@ -80,16 +82,7 @@ def _compare_families(args: Namespace, options: dict[str, Any]) -> None:
     notes += table.attrs["notes"]
     if args.json:
         return say(as_json({"formula": args.formula[0], "models": table, "notes": notes}))
-    figures, terms = table.iloc[:, :5], table.iloc[:, 5:]
-    header = ["", "AIC", "BIC", "dispersion", "zeros", "expected zeros"]
-    rows = [[name, *map(_cell, figures.columns, row)] for name, *row in figures.itertuples()]
-    contents: list[Content] = [
-        Heading(f"Formula: {args.formula[0]}"),
-        Grid(header, rows, "A lower AIC or BIC is better. Dispersion near 1 means that the variance fits."),
-    ]
-    if len(terms.columns):
-        contents += [Heading("Coefficients of the count part"), _grid(terms.T)]
-    say(Document([*contents, *_notes(notes)]))
+    say(Document([Heading(f"Formula: {args.formula[0]}"), *family_grids(table), *notes_section(notes)]))
 
 
 def _compare_formulas(args: Namespace, options: dict[str, Any]) -> None:
@@ -106,21 +99,7 @@ def _compare_formulas(args: Namespace, options: dict[str, Any]) -> None:
         models = [{"model": name, "formula": m.formula, "family": m.family.name} for name, m in fits.items()]
         return say(as_json({"models": models, "table": table, "notes": notes}))
     key = Lines([f"{name}: {m.formula} ({m.family.name})" for name, m in fits.items()])
-    say(Document([key, _grid(table), *_notes(notes)]))
-
-
-def _cell(name: str, value: float) -> str:
-    decimals = {"aic": 1, "bic": 1, "nobs": 0, "observed_zeros": 0, "expected_zeros": 1}.get(name)
-    return number(value) if decimals is None or pd.isna(value) else f"{value:,.{decimals}f}"
-
-
-def _grid(table: pd.DataFrame) -> Grid:
-    rows = [[name, *(_cell(name, value) for value in row)] for name, *row in table.itertuples()]
-    return Grid(["", *table.columns], rows)
-
-
-def _notes(notes: Sequence[str]) -> list[Content]:
-    return [Heading("Notes"), Lines(notes, bullets=True)] if notes else []
+    say(Document([key, model_grid(table), *notes_section(notes)]))
 
 
 def report(args: Namespace) -> None:

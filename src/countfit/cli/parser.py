@@ -5,7 +5,7 @@ from textwrap import fill
 from typing import Any, NoReturn
 
 from countfit import __version__
-from countfit.errors import suggest
+from countfit.phrases import capital, suggest
 
 FIT_OPTIONS = {
     "family": (
@@ -108,7 +108,7 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"countfit {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, (add_arguments, purpose) in COMMANDS.items():
-        description, epilog = fill(f"{purpose[0].upper()}{purpose[1:]}.", 78), "examples:" + EXAMPLES[name]
+        description, epilog = fill(capital(purpose) + ".", 78), "examples:" + EXAMPLES[name]
         usage = f"countfit {name} {USAGES.get(name, 'FILE FORMULA')} [options]"
         command = commands.add_parser(name, help=purpose, usage=usage, description=description, epilog=epilog)
         add_arguments(command)

@@ -13,7 +13,9 @@ from countfit.cli.inputs import Source, given, read_options
 from countfit.cli.parser import PARAMETERS, SIMULATE_OPTIONS
 from countfit.cli.terminal import remark
 from countfit.data.files import read_with_cells
-from countfit.errors import CountfitError, NoRowsError, plural, quote
+from countfit.design.usage import text_columns
+from countfit.errors import CountfitError, NoRowsError
+from countfit.phrases import plural, quote
 from countfit.result import Fit
 
 STATED = ("family", *SIMULATE_OPTIONS, "truncated", *PARAMETERS)
@@ -77,15 +79,16 @@ def _extend(args: Namespace, model: str, m: Fit, results: Callable[[pd.DataFrame
 
 
 def _read_new(path: str, m: Fit, args: Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
-    new, cells = read_with_cells(path, expect=m.prediction_columns, **read_options(args))
+    model = m.workings.estimate.model
+    new, cells = read_with_cells(path, expect=model.spec.prediction_columns, **read_options(args))
     written = [name.strip() for name in cells.columns]
     # An identifier such as 007 must come out as it went in.
     padded = (
         name
         for k, name in enumerate(written)
-        if name not in m.prediction_columns and cells.iloc[:, k].str.match(r"0\d").any()
+        if name not in model.spec.prediction_columns and cells.iloc[:, k].str.match(r"0\d").any()
     )
-    for name in (*m.text_columns, *padded):
+    for name in (*text_columns(model), *padded):
         # Of the levels 01, 02 and A, a file may hold only those that look like numbers.
         if name in new and new[name].dtype.kind in "fiub" and written.count(name) == 1:
             new[name] = cells.iloc[:, written.index(name)].str.strip().where(new[name].notna())

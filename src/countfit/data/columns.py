@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from countfit.data.arrays import Array
-from countfit.errors import CountfitError, quote
+from countfit.errors import CountfitError
+from countfit.phrases import quote
 
 DENSE_CODE_RANGE = 4  # integers that span at most this many times their number are coded without hashing
 

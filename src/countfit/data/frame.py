@@ -10,7 +10,8 @@ import pandas as pd
 from countfit.data.arrays import Array, PerRow
 from countfit.data.columns import Column, Factor, as_column, as_factor
 from countfit.data.lazy import cached_property
-from countfit.errors import CountfitError, RowError, quote
+from countfit.errors import CountfitError, RowError
+from countfit.phrases import quote
 
 
 def _glimpse(column: Column) -> bytes:
@@ -34,9 +35,8 @@ class Store:
     def of(cls, data: Any, start: int = 0) -> "Store":
         if isinstance(data, pd.DataFrame):
             # A shallow copy keeps later changes to the user's frame out of the fit.
-            return cls(
-                data.copy(deep=False), {str(key): key for key in data.columns.tolist()}, len(data), start
-            )
+            names = {str(key): key for key in data.columns.tolist()}
+            return cls(data.copy(deep=False), names, len(data), start)
         if isinstance(data, Mapping):
             return cls._of_mapping(data)
         if type(data).__name__ == "LazyFrame":
@@ -107,6 +107,11 @@ class Frame:
         store = Store.of(data, start)
         return cls(store, range(store.length))
 
+    @classmethod
+    def bare(cls, rows: range | Array, columns: Mapping[str, Column] | None = None) -> "Frame":
+        """Rows of no table, with only the given columns."""
+        return cls(Store.of({}), rows, columns or {})
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -135,11 +140,8 @@ class Frame:
     def take(self, rows: slice | Array) -> "Frame":
         """A slice of the rows, or those at the given integer positions."""
         own: Any = self.rows
-        chosen = (
-            own.start + own.step * rows
-            if isinstance(own, range) and not isinstance(rows, slice)
-            else own[rows]
-        )
+        is_arithmetic = isinstance(own, range) and not isinstance(rows, slice)
+        chosen = own.start + own.step * rows if is_arithmetic else own[rows]
         return Frame(self.store, chosen, {name: column[rows] for name, column in self.overrides.items()})
 
     def assign(self, columns: Mapping[str, Column]) -> "Frame":
@@ -150,10 +152,6 @@ class Frame:
         columns = {name: as_column([value], name) for name, value in values.items()}
         first = np.zeros(len(self), dtype=np.intp)
         return self.assign({name: column[first] for name, column in columns.items()})
-
-    def detached(self) -> "Frame":
-        """The rows' positions alone, which no longer hold on to the columns."""
-        return Frame(Frame.of({}).store, self.positions)
 
     def error(self, bad: Array, problem: str, remedy: str) -> RowError:
         found = np.sort(self.positions[bad])

@@ -1,6 +1,7 @@
 """A Dask data frame as a table. Dask schedules the passes; partitions stay where they are."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
@@ -60,11 +61,8 @@ def _detach(chosen: Any) -> Any:
     """Rows taken from a block still see their whole partition, which must not travel with them."""
     if isinstance(chosen, tuple):
         return tuple(map(_detach, chosen)) if type(chosen) is tuple else chosen
-    return (
-        replace(chosen, frame=chosen.frame.detached())
-        if isinstance(getattr(chosen, "frame", None), Frame)
-        else chosen
-    )
+    frame = getattr(chosen, "frame", None)
+    return replace(chosen, frame=Frame.bare(frame.positions)) if isinstance(frame, Frame) else chosen
 
 
 def _active_client() -> Any:
@@ -169,25 +167,23 @@ class DaskRows:
         totals = self._each(lambda piece: piece.sum(function))
         while len(totals) > 1:
             groups = [totals[k : k + FAN_IN] for k in range(0, len(totals), FAN_IN)]
-            totals = _submit(lambda *parts: add_all(parts), groups)
+            # A total may grow in place, and Dask reuses a task's inputs if it must run the task again.
+            totals = _submit(lambda first, *others: add_all([deepcopy(first), *others]), groups)
         return self._compute(totals[0])
 
     def transform(self, function: Callable[[Any], Any]) -> "DaskRows":
         def applied(pieces: list[Any]) -> list[Any]:
             return _submit(lambda piece: piece.transform(function), [(piece,) for piece in pieces])
 
-        return DaskRows(
-            applied(self.pieces), self.table, self.cached and (self.cached[0], applied(self.cached[1]))
-        )
+        cached = self.cached and (self.cached[0], applied(self.cached[1]))
+        return DaskRows(applied(self.pieces), self.table, cached)
 
     def per_row(self, function: Callable[[Any], Mapping[Any, Array]], names: Sequence[Any]) -> Any:
         def checked(part: Any) -> Any:
             _raise_any([part])
             return part
 
-        parts = [
-            dask.delayed(checked)(part) for part in self._each(lambda piece: piece.per_row(function, names))
-        ]
+        parts = list(map(dask.delayed(checked), self._each(lambda piece: piece.per_row(function, names))))
         data = self.table.data
         meta = pd.DataFrame(index=dd.utils.make_meta(data).index, columns=list(names), dtype=float)
         return dd.from_delayed(parts, meta=meta, divisions=data.divisions, verify_meta=False)

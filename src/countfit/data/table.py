@@ -10,7 +10,8 @@ import pandas as pd
 from countfit.data.arrays import Array
 from countfit.data.frame import Frame
 from countfit.data.threads import add_all, run_serially, thread_map
-from countfit.errors import CountfitError, quote, suggest
+from countfit.errors import CountfitError
+from countfit.phrases import quote, suggest
 
 
 class Rows(Protocol):
@@ -33,6 +34,7 @@ class Rows(Protocol):
 
 
 class Table(Protocol):
+    data: Any  # as the user gave it
     names: list[str]
     notes: list[str]
     passes: int
@@ -91,7 +93,7 @@ class MemoryTable:
 
     def __init__(self, data: Any) -> None:
         self.frame = Frame.of(data)
-        self.names = list(self.frame.store.names)
+        self.data, self.names = self.frame.store.data, list(self.frame.store.names)
         self.is_small = len(self.frame) <= 1_000
         notes = data.attrs.get("notes") if isinstance(data, pd.DataFrame) else None
         self.notes = [str(note) for note in notes] if isinstance(notes, list) else []

@@ -1,10 +1,10 @@
 """Is a text column really a factor? Numbers, dates and slips of typing must not become levels unseen."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
 
-from countfit.errors import CountfitError, listing, name_rows, quote
+from countfit.errors import CountfitError
+from countfit.phrases import listing, name_rows, quote, tidy
 
 RowsOf = Callable[[int], Sequence[int]]
 
@@ -105,12 +105,12 @@ def _are_bands(numbers: list[str], words: list[str]) -> bool:
 def _near_twins(name: str, levels: Sequence[str], rows_of: RowsOf) -> list[str]:
     groups: dict[str, list[int]] = {}
     for i, level in enumerate(levels):
-        groups.setdefault(_tidy(level).casefold(), []).append(i)
+        groups.setdefault(tidy(level).casefold(), []).append(i)
     genotypes = []
     for key, group in groups.items():
         if len(group) == 1:
             continue
-        if _GENOTYPE.fullmatch(key) and len({_tidy(levels[i]) for i in group}) == len(group):
+        if _GENOTYPE.fullmatch(key) and len({tidy(levels[i]) for i in group}) == len(group):
             genotypes += [quote(levels[i]) for i in group]
             continue
         first, second = group[:2]
@@ -122,8 +122,3 @@ def _near_twins(name: str, levels: Sequence[str], rows_of: RowsOf) -> list[str]:
     if not genotypes:
         return []
     return [f"In {quote(name)}, {listing(genotypes)} differ only in case and were kept as separate levels."]
-
-
-def _tidy(level: str) -> str:
-    # Normalised because an accent can be typed in two ways that look the same.
-    return " ".join(unicodedata.normalize("NFC", level).split())

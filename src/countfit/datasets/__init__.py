@@ -4,7 +4,8 @@ from importlib.resources import files
 
 import pandas as pd
 
-from countfit.errors import CountfitError, quote, suggest
+from countfit.errors import CountfitError
+from countfit.phrases import quote, suggest
 
 _CREDITS = {
     "biochemists": "Articles by 915 doctoral students in biochemistry. Long (1990), from the R package pscl.",

@@ -4,6 +4,7 @@ Working columns start as the design's, centred. Three kinds of step change them.
 steps and replays them on new data, so predictions are as well conditioned as the fit was.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -105,3 +106,9 @@ class Pin:
 
 
 Step: TypeAlias = Keep | Residualise | Pin
+
+
+def replay(steps: Iterable[Step], block: Block) -> Block:
+    for step in steps:
+        block = step.on_block(block)
+    return block

@@ -45,6 +45,14 @@ class Block:
             return self.frequency if self.weights is None else self.weights
         return self.weights * self.frequency
 
+    @property
+    def row_weights(self) -> PerRow:
+        return 1.0 if self.weights is None else self.weights
+
+    @property
+    def repeats(self) -> PerRow:
+        return 1.0 if self.frequency is None else self.frequency
+
     def spread(self, values: PerRow) -> Array:
         return values if getattr(values, "ndim", 0) else np.full(len(self), values)
 
@@ -53,9 +61,8 @@ class Block:
 
     def total(self, values: PerRow) -> float:
         """The sum as the likelihood takes it, with weights and repeats."""
-        return float(
-            self.spread(values).sum() if self.weight is None else np.dot(self.spread(values), self.weight)
-        )
+        values = self.spread(values)
+        return float(values.sum() if self.weight is None else np.dot(values, self.weight))
 
     def tally(self, values: PerRow) -> float:
         """The sum over observations: with repeats, without weights."""

@@ -17,7 +17,8 @@ from countfit.data.text import first_non_number
 from countfit.design.spread import Spread
 from countfit.design.syntax import Call, Chain, Constant, Name, Node, title, walk
 from countfit.design.transforms import TRANSFORMS, State
-from countfit.errors import CountfitError, RowError, quote, suggest
+from countfit.errors import CountfitError, RowError
+from countfit.phrases import quote, suggest
 
 States: TypeAlias = Mapping[str, State]
 

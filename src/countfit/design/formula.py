@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 from countfit.data.lazy import cached_property
 from countfit.design.syntax import Call, Chain, Constant, Name, Node, parse, title, walk
-from countfit.errors import CountfitError, quote
+from countfit.errors import CountfitError
+from countfit.phrases import quote
 
 MAX_TERMS = 5_000
 MAX_PRODUCTS = 1_000_000  # pairs of terms multiplied while expanding one formula
@@ -15,7 +16,7 @@ MAX_PRODUCTS = 1_000_000  # pairs of terms multiplied while expanding one formul
 Term: TypeAlias = tuple[Node, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Formula:
     text: str
     response: Node | None
@@ -25,6 +26,11 @@ class Formula:
     absorbed: tuple[Node, ...]
     group: Node | None  # the grouping of a random intercept
     others: tuple[str, ...]  # the columns that "." could stand for
+
+    @property
+    def has_intercept(self) -> bool:
+        """Absorbed effects take the intercept's place."""
+        return self.intercept and not self.absorbed
 
     @cached_property
     def variables(self) -> dict[str, Node]:

@@ -10,7 +10,8 @@ from countfit.data.arrays import Array
 from countfit.data.columns import Column, Factor, as_factor, level_name
 from countfit.data.frame import Frame
 from countfit.data.lazy import cached_property
-from countfit.errors import CountfitError, quote, suggest
+from countfit.errors import CountfitError
+from countfit.phrases import quote, suggest
 
 
 @dataclass(frozen=True)

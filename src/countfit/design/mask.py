@@ -13,7 +13,7 @@ from countfit.data.threads import thread_map
 from countfit.design.evaluate import grouping, numbers
 from countfit.design.spec import Spec
 from countfit.design.syntax import Name, title
-from countfit.errors import quote
+from countfit.phrases import quote
 
 MANY_ROWS = 50_000  # from here on, columns are worth a thread each
 WHOLE_TOLERANCE = 1e-9  # a rate times an exposure misses its count by rounding

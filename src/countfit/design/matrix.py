@@ -95,9 +95,8 @@ class Matrix:
             return weights.sum(keepdims=True)
         if self.slots is None:
             return np.dot(weights, self.dense)
-        return np.concatenate([*(term.totals(weights) for term in self.coded), np.dot(weights, self.dense)])[
-            self.slots
-        ]
+        totals = [*(term.totals(weights) for term in self.coded), np.dot(weights, self.dense)]
+        return np.concatenate(totals)[self.slots]
 
     def cross(self, weights: Array, other: "Matrix") -> Array:
         """X.T @ diag(w) @ Z"""
@@ -153,11 +152,8 @@ class Matrix:
             cells[:, k] = term.codes + span.start
         cells += (groups.codes * dense.stop).astype(np.int32)[:, None]
         ends = np.arange(len(ones) + 1, dtype=np.int32) * values.shape[1]
-        table = (
-            csc_array((values.ravel(), cells.ravel(), ends), (groups.size * dense.stop, len(ones)))
-            @ weights.T
-        )
-        return table.reshape(groups.size, dense.stop, len(weights))[:, self._places]
+        spread = csc_array((values.ravel(), cells.ravel(), ends), (groups.size * dense.stop, len(ones)))
+        return (spread @ weights.T).reshape(groups.size, dense.stop, len(weights))[:, self._places]
 
     def group_cross(self, weights: Array, other: "Matrix", groups: Coded) -> Array:
         """X.T @ diag(w) @ Z within each group."""

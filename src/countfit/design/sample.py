@@ -64,9 +64,5 @@ def regroup(blocks: Sequence[Block], rows: int) -> Blocks:
     total = sum(map(len, blocks))
     count = 1 if total < 8_000 else 2 * ceil(total / (2 * rows))
     places = (np.cumsum([len(block) for block in blocks]) - 1).clip(0) * count // max(total, 1)
-    return Blocks(
-        [
-            Block.join([blocks[k] for k in np.flatnonzero(places == place).tolist()])
-            for place in np.unique(places)
-        ]
-    )
+    members = (np.flatnonzero(places == place).tolist() for place in np.unique(places))
+    return Blocks([Block.join([blocks[k] for k in some]) for some in members])

@@ -20,7 +20,8 @@ from countfit.design.mask import check_response, over_columns, usable_rows
 from countfit.design.model import Census, Model
 from countfit.design.spec import Spec
 from countfit.design.syntax import Name, Node
-from countfit.errors import CountfitError, listing, plural, quote
+from countfit.errors import CountfitError, RowError
+from countfit.phrases import listing, plural, quote
 
 ROWS_FOR_MEANS = 500
 
@@ -55,17 +56,8 @@ def survey(spec: Spec, table: Table) -> tuple[Model, list[str]]:
         raise CountfitError(f"No rows are left to fit. {reason} Check the columns used, or leave some out.")
     starts = tuple(accumulate((part.totals["count"] for part in found), initial=0.0))
     found = [part for part in found if part.totals["rows"]]
-    levels, means = dict[str, Levels](), dict[str, Any]()
-    for name, node in spec.variables.items():
-        pieces = [part.variables[name] for part in found]
-        tallies = [piece for piece in pieces if isinstance(piece, Tally)]
-        if tallies:
-            levels[name] = Levels.merge(name, tallies)
-            notes += _vet_factor(levels[name], tallies[0].factor, node, table)
-        else:
-            means[name] = sum(
-                p * (part.totals["rows"] / totals["rows"]) for p, part in zip(pieces, found, strict=True)
-            )
+    levels, means, level_notes = _merge_variables(spec, found, table)
+    notes += level_notes
     groupings = {
         name: Levels.merge(name, [part.groupings[name] for part in found]) for name in spec.groupings
     }
@@ -80,27 +72,48 @@ def survey(spec: Spec, table: Table) -> tuple[Model, list[str]]:
             f"The response {quote(spec.response_name)} is zero in all {plural(totals['rows'], 'row')} used, "
             "so nothing can be estimated. Check that it is the right column, or gather more data."
         )
-    census = Census(
+    designs = {part: Design(formula, levels, means, states) for part, formula in spec.formulas.items()}
+    eventless = {
+        name: Levels(name, values, np.ones(len(values))) for name, values in found[0].eventless.items()
+    }
+    census = _census(totals, dropped, starts)
+    return Model(spec, designs, groupings, eventless, outcomes, census, spec.cluster), notes
+
+
+def _merge_variables(
+    spec: Spec, found: list[_Findings], table: Table
+) -> tuple[dict[str, Levels], dict[str, Array], list[str]]:
+    """The factors' levels, the numeric variables' rough means, and notes on doubtful levels."""
+    levels, means, notes = dict[str, Levels](), dict[str, Any](), list[str]()
+    rows = sum(part.totals["rows"] for part in found)
+    shares = [part.totals["rows"] / rows for part in found]
+    for name, node in spec.variables.items():
+        pieces: list[Any] = [part.variables[name] for part in found]
+        if tallies := [piece for piece in pieces if isinstance(piece, Tally)]:
+            levels[name] = Levels.merge(name, tallies)
+            notes += _vet_factor(levels[name], tallies[0].factor, node, table)
+        else:
+            means[name] = sum(piece * share for piece, share in zip(pieces, shares, strict=True))
+    if "Intercept" in means:
+        raise CountfitError(
+            "A predictor called 'Intercept' would share that term's name. Rename or remove it."
+        )
+    return levels, means, notes
+
+
+def _census(totals: dict[str, float], dropped: dict[str, int], starts: tuple[float, ...]) -> Census:
+    return Census(
         rows=int(totals["rows"]),
         count=int(totals["count"]),
         weight=totals["weight"],
         nonzero=int(totals["nonzero"]),
         response=totals["response"],
+        squares=totals["squares"],
         exposure=totals["exposure"],
         whole=not totals["fractional"],
         dropped={reason: rows for reason, rows in dropped.items() if rows},
         starts=starts,
-        signature=totals["signature"],
     )
-    if "Intercept" in means:
-        raise CountfitError(
-            "A predictor called 'Intercept' would share that term's name. Rename or remove it."
-        )
-    designs = {part: Design(formula, levels, means, states) for part, formula in spec.formulas.items()}
-    eventless = {
-        name: Levels(name, values, np.ones(len(values))) for name, values in found[0].eventless.items()
-    }
-    return Model(spec, designs, groupings, eventless, outcomes, census, spec.cluster), notes
 
 
 def _rows_and_frequencies(spec: Spec, whole: Frame) -> tuple[Frame, Array]:
@@ -113,16 +126,16 @@ def _examine(spec: Spec, states: States, as_text: set[str], whole: Frame) -> _Fi
     if not len(frame):
         return _Findings({"rows": 0, "count": 0}, usable.dropped, usable.gaps, {}, {}, {}, None)
     frequency = None if spec.frequency is None else numbers(Name(spec.frequency), frame, {})
-    some = (
-        frame.take(slice(None, None, len(frame) // ROWS_FOR_MEANS + 1))
-        if len(frame) > ROWS_FOR_MEANS
-        else frame
-    )
+    stride = len(frame) // ROWS_FOR_MEANS + 1
+    some = frame.take(slice(None, None, stride)) if stride > 1 else frame
 
     def describe(node: Node) -> Tally | Array:
         if isinstance(node, Name) and node.name in as_text:
             return Tally.of(replace(frame.factor(node.name), is_text=True), frequency)
-        column = variable(node, some, states)
+        try:
+            column = variable(node, some, states)
+        except RowError:
+            column = variable(node, frame, states)  # fails likewise, but names all the rows
         if isinstance(column, Factor):
             column = column if some is frame else variable(node, frame, states)
             assert isinstance(column, Factor)
@@ -142,6 +155,11 @@ def _examine(spec: Spec, states: States, as_text: set[str], whole: Frame) -> _Fi
         outcomes, y = Tally.of(response, frequency), np.ones(len(frame))
     else:
         y = numbers(spec.response, frame, states)
+    totals = _totals(spec, frame, y, frequency)
+    return _Findings(totals, usable.dropped, usable.gaps, usable.eventless, variables, groupings, outcomes)
+
+
+def _totals(spec: Spec, frame: Frame, y: Array, frequency: Array | None) -> dict[str, float]:
     whole_numbers = check_response(spec, frame, y)
     weight = frequency
     if spec.weights is not None:
@@ -149,7 +167,7 @@ def _examine(spec: Spec, states: States, as_text: set[str], whole: Frame) -> _Fi
     exposure = weight
     for name in spec.exposures:
         exposure = numbers(Name(name), frame, {}) * (1.0 if exposure is None else exposure)
-    totals = {
+    return {
         "rows": len(frame),
         "count": len(frame) if frequency is None else float(frequency.sum()),
         "weight": len(frame) if weight is None else float(weight.sum()),
@@ -157,9 +175,8 @@ def _examine(spec: Spec, states: States, as_text: set[str], whole: Frame) -> _Fi
         "response": float(y.sum() if weight is None else y @ weight),
         "exposure": len(frame) if exposure is None else float(exposure.sum()),
         "fractional": int(not whole_numbers),
-        "signature": float(y @ y if weight is None else (y * y) @ weight),
+        "squares": float(y @ y if weight is None else (y * y) @ weight),
     }
-    return _Findings(totals, usable.dropped, usable.gaps, usable.eventless, variables, groupings, outcomes)
 
 
 def _describe_dropped(

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from countfit.data.lazy import cached_property
-from countfit.errors import CountfitError, quote
+from countfit.errors import CountfitError
+from countfit.phrases import quote
 
 MAX_LENGTH = 100_000
 MAX_NESTING = 50

@@ -19,15 +19,16 @@ from countfit.design.evaluate import numbers
 from countfit.design.sample import observations
 from countfit.design.spec import MEAN
 from countfit.design.syntax import Name
+from countfit.design.usage import smooth_columns
 from countfit.diagnostics.bootstrap import SAMPLE_ROWS
 from countfit.diagnostics.check import LEVEL, Check
-from countfit.engine.absorb import TIGHT, Absorbed, EffectSystem
+from countfit.engine.effects import TIGHT, Absorbed, EffectSystem
 from countfit.engine.linear import uphill_solver
-from countfit.errors import CountfitError, listing, plural, quote
+from countfit.errors import CountfitError
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
-from countfit.inference.margins import smooth_columns
 from countfit.inference.tails import chi_squared, skewed_upper
+from countfit.phrases import capital, listing, plural, quote
 
 FEW_LEVELS = 8  # more than this, and a column is tried as a grouping
 MOST_COLUMNS = 300
@@ -211,6 +212,4 @@ def _verdict(trials: list[Trial], noun: str) -> Check:
         "" if ranked[0].role == "curve" else " Leave out any column that is itself made from the response."
     )
     step = "; ".join(steps[:4])
-    return check(
-        f"Of {plural(tried, noun)}, {listing(readings, 4)}.", f"{step[0].upper()}{step[1:]}.{caution}"
-    )
+    return check(f"Of {plural(tried, noun)}, {listing(readings, 4)}.", f"{capital(step)}.{caution}")

@@ -15,20 +15,22 @@ from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.design.block import Block
 from countfit.design.sample import observations
+from countfit.engine.climb import ascend
 from countfit.engine.layout import Layout
 from countfit.engine.linear import Information
+from countfit.engine.problem import Problem
 from countfit.engine.quadrature import Groups
-from countfit.engine.search import ascend
 from countfit.families import Family, Likelihood
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
-from countfit.inference.predict import draws
+from countfit.inference.new_counts import draws
 from countfit.inference.tails import skewed_upper
 
 SAMPLE_ROWS = 50_000
 DRAWS = 120_000
 LEAST_SHARE = 0.01  # of a statistic's variance that fitting is taken to leave
 REFITS, MOST_REFITTED_ROWS = 40, 20_000
+STATISTICS = ("zeros", "fit", "pearson", "trend")
 
 
 @dataclass(frozen=True)
@@ -71,26 +73,26 @@ def _statistics(likelihood: Likelihood, y: Counts, eta: list[PerRow], value: Arr
 def simulate_moments(estimate: Estimate, seed: int) -> dict[str, Moment] | None:
     """None where the model is too large to refit."""
     solution = estimate.solution
-    if estimate.model.spec.formula.groupings:
-        affordable = (
-            estimate.nobs * estimate.family.cost <= MOST_REFITTED_ROWS
-            and estimate.model.spec.frequency is None
-        )
-        return _refitted(estimate, seed) if affordable else None
-    rows, stride = estimate.rows, max(estimate.nobs / SAMPLE_ROWS, 1.0)
-    assert solution is not None
-    joint = replace(estimate.fitted, likelihood=solution.problem.likelihood, layout=solution.problem.layout)
-    use = partial(_expanded, replace(joint, parameters=solution.parameters), stride, seed)
-    return rows.gather(partial(observations, stride=stride), use)
+    problem = solution.problem  # in which theta is a parameter like the others
+    fitted = replace(
+        estimate.fitted, likelihood=problem.likelihood, layout=problem.layout, parameters=solution.parameters
+    )
+    if not estimate.model.spec.formula.groupings:
+        stride = max(estimate.nobs / SAMPLE_ROWS, 1.0)
+        use = partial(_expanded, fitted, stride, seed)
+        return estimate.rows.gather(partial(observations, stride=stride), use)
+    if estimate.nobs * estimate.family.cost > MOST_REFITTED_ROWS:
+        return None
+    if estimate.model.spec.frequency is not None:  # each repeat draws a count of its own
+        problem = replace(problem, rows=problem.rows.transform(partial(observations, stride=1)), shared={})
+    return _refitted(problem, fitted, seed)
 
 
 @np.errstate(all="ignore")
 def _expanded(fitted: Fitted, stride: float, seed: int, blocks: list[Block]) -> dict[str, Moment]:
     block, likelihood, layout = Block.join(blocks), fitted.likelihood, fitted.layout
-    eta, count = (
-        fitted.predictors(block),
-        int(np.clip(DRAWS / likelihood.family.cost**0.5 / len(block), 3, 1000)),
-    )
+    eta = fitted.predictors(block)
+    count = int(np.clip(DRAWS / likelihood.family.cost**0.5 / len(block), 3, 1000))
     tiled = [np.broadcast_to(v, (count, len(block))) if np.ndim(v) else v for v in eta]
     fake = Counts(likelihood.draw(tiled, np.random.default_rng(seed)))
     seen, drawn = likelihood.derivatives(block.y, eta, 1), likelihood.derivatives(fake, eta, 2)
@@ -104,22 +106,18 @@ def _expanded(fitted: Fitted, stride: float, seed: int, blocks: list[Block]) -> 
     observed, moments = _statistics(likelihood, block.y, eta, seen.value), {}
     for name, values in _statistics(likelihood, fake, eta, drawn.value).items():
         centred = values - values.mean(axis=0)
-        slopes = inverse @ layout.totals(
-            block, [(centred * score).sum(axis=0) / (count - 1) for score in scores]
-        )
+        covariances = [(centred * score).sum(axis=0) / (count - 1) for score in scores]
+        slopes = inverse @ layout.totals(block, covariances)
         loadings = [block.matrix(part).dot(slopes[span]) for part, span in layout.spans.items()]
-        left = values - sum(loading * score for loading, score in zip(loadings, scores, strict=True))
-        own = observed[name] - sum(
-            loading * score for loading, score in zip(loadings, seen.gradient, strict=True)
-        )
+        left = values - sum(map(np.multiply, loadings, scores))
+        own = observed[name] - sum(map(np.multiply, loadings, seen.gradient))
         gap, left = own.sum() - left.mean(axis=0).sum(), left - left.mean(axis=0)
         whole = np.square(centred).sum() / (count - 1)
         variance = np.square(left).sum() / (count - 1) + LEAST_SHARE * whole
         skew = (left * left * left).sum() * count / ((count - 1) * (count - 2)) / max(variance, 1e-100) ** 1.5
         bias = -0.5 * (left * bend).sum() / (count - 1) / stride
-        moments[name] = Moment(
-            gap, bias, variance * (1 + 1 / count), skew, variance / whole if whole else 1.0
-        )
+        share = variance / whole if whole else 1.0
+        moments[name] = Moment(gap, bias, variance * (1 + 1 / count), skew, share)
     return moments
 
 
@@ -129,23 +127,17 @@ def _totals(likelihood: Likelihood, layout: Layout, parameters: Array, block: Bl
         groups = Groups(likelihood, layout, parameters, block)
         eta[0] = eta[0] + groups.sd * groups.local.gather(groups.modes[0])
     found = _statistics(likelihood, block.y, eta, likelihood.derivatives(block.y, eta, 0).value)
-    return np.array([values.sum() for values in found.values()])
+    return np.array([found[name].sum() for name in STATISTICS])
 
 
 @np.errstate(all="ignore")
-def _refitted(estimate: Estimate, seed: int) -> dict[str, Moment]:
-    solution = estimate.solution
-    assert solution is not None
-    problem, parameters = solution.problem, solution.parameters
-    fitted = replace(
-        estimate.fitted, likelihood=problem.likelihood, layout=problem.layout, parameters=parameters
-    )
+def _refitted(problem: Problem, fitted: Fitted, seed: int) -> dict[str, Moment]:
+    parameters = fitted.parameters
     precision = problem.precision._replace(gain=1e-2, drift=0.0)
 
     def redraw(number: int, block: Block) -> Block:
-        return replace(
-            block, y=Counts(draws(fitted, fitted.distribution, ["y"], seed * REFITS + number, block)["y"])
-        )
+        drawn = draws(fitted, fitted.distribution, ["y"], seed * REFITS + number, block)
+        return replace(block, y=Counts(drawn["y"]))
 
     totals = []
     for number in range(REFITS):
@@ -155,7 +147,5 @@ def _refitted(estimate: Estimate, seed: int) -> dict[str, Moment]:
     observed = problem.rows.sum(partial(_totals, problem.likelihood, problem.layout, parameters))
     # The last factor turns Student's t on so few refits into about a normal.
     variances = np.nanvar(totals, axis=0, ddof=1) * (1 + 1 / REFITS) * (1 + 2.5 / REFITS)
-    rows = zip(
-        ("zeros", "fit", "pearson", "trend"), observed, np.nanmean(totals, axis=0), variances, strict=True
-    )
+    rows = zip(STATISTICS, observed, np.nanmean(totals, axis=0), variances, strict=True)
     return {name: Moment(gap, bias, variance, 0.0, np.nan) for name, gap, bias, variance in rows}

@@ -11,7 +11,6 @@ from countfit.design.block import Block
 from countfit.design.spec import DISPERSION
 from countfit.diagnostics.bootstrap import Moment
 from countfit.diagnostics.check import LEVEL, NOTHING_TO_DO, Check
-from countfit.engine.search import has_poisson_limit
 from countfit.families import Poisson
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
@@ -57,7 +56,7 @@ def check_dispersion(
     details, wider = _classical(estimate, is_poisson), negbin()
     if wider is not None:
         details["lr_statistic"], details["lr_p"] = boundary_test(estimate, estimate.maximum, wider.maximum)
-    elif has_poisson_limit(estimate.asked) and DISPERSION not in estimate.model.designs:
+    elif estimate.asked.family.has_poisson_limit and DISPERSION not in estimate.model.designs:
         details["lr_statistic"], details["lr_p"] = against_poisson(estimate)
     if estimate.family.is_scaled:
         return _scaled(estimate, details)
@@ -116,10 +115,8 @@ def _simulated(
     level, trend = moments["pearson"], moments["trend"]
     worst = min(level, trend, key=lambda moment: moment.two_sided)
     details |= {"z_level": level.z, "z_trend": trend.z}
-    p, method = (
-        min(tests * worst.two_sided, 1.0),
-        "Pearson's statistic and its trend with the mean, by simulation",
-    )
+    p = min(tests * worst.two_sided, 1.0)
+    method = "Pearson's statistic and its trend with the mean, by simulation"
     check = partial(Check, worst.z, p, method=method, details=details)
     ratio = f"Pearson's ratio is {estimate.dispersion:.3g}"
     if p >= LEVEL:
@@ -139,13 +136,10 @@ def _simulated(
 def _trend_sums(fitted: Fitted, scale: float, block: Block) -> Array:
     """Sums of 1, the excess and its square, each times 1, the predictor and its square."""
     eta = fitted.predictors(block)[0]
-    excess = (1.0 if block.weights is None else block.weights) * fitted.pearson(block) ** 2 / scale - 1
+    excess = block.row_weights * fitted.pearson(block) ** 2 / scale - 1
     # Where few events are expected, squared residuals are mostly tiny and rarely huge, and tell nothing.
-    counted = (
-        fitted.likelihood.mean([eta]) > scale / (1.0 if block.weights is None else block.weights)
-        if fitted.likelihood.support.lowest == 0
-        else 1.0
-    )
+    is_counts = fitted.likelihood.support.lowest == 0
+    counted = fitted.likelihood.mean([eta]) > scale / block.row_weights if is_counts else 1.0
     return np.array([[block.tally(counted * excess**j * eta**k) for k in range(3)] for j in range(3)])
 
 

@@ -1,6 +1,7 @@
 """Does the model's distribution fit the counts as a whole?"""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,12 @@ def _mean_sums(fitted: Fitted, block: Block) -> tuple[float, float]:
     return block.tally(mean <= LEAST_MEAN), block.tally(1 / (6 * np.maximum(mean, LEAST_MEAN)))
 
 
+def classical_fit(estimate: Estimate, is_valid: bool) -> dict[str, Any]:
+    deviance, df = estimate.deviance, estimate.df_resid
+    p = chi_squared(deviance, df) if estimate.fitted.is_glm else np.nan
+    return {"deviance": deviance, "df": df, "classical_p": p, "classical_is_valid": is_valid}
+
+
 def check_fit(estimate: Estimate, moment: Moment) -> Check:
     deviance, df = estimate.deviance, estimate.df_resid
     is_poisson = estimate.fitted.is_glm and isinstance(estimate.family, Poisson)
@@ -31,10 +38,9 @@ def check_fit(estimate: Estimate, moment: Moment) -> Check:
         and bias < MOST_BIAS * np.sqrt(2 * df)
         and estimate.model.spec.weights is None
     )
-    classical = chi_squared(deviance, df) if estimate.fitted.is_glm else np.nan
-    details = {"deviance": deviance, "df": df, "classical_p": classical, "classical_is_valid": bool(is_valid)}
+    details = classical_fit(estimate, bool(is_valid))
     if is_valid:
-        statistic, p, method = deviance, classical, "deviance against chi-squared"
+        statistic, p, method = deviance, details["classical_p"], "deviance against chi-squared"
     else:
         statistic, p = moment.z, moment.upper if is_poisson else moment.two_sided
         method = f"{'log-likelihood' if np.isnan(deviance) else 'deviance'} against a parametric bootstrap"

@@ -5,30 +5,26 @@ from functools import partial
 
 import numpy as np
 
-from countfit.data.arrays import Array
+from countfit.data.arrays import Array, largest
 from countfit.design.block import Block
 from countfit.diagnostics.check import LEVEL, Check
 from countfit.diagnostics.residuals import Residuals
-from countfit.engine.search import ascend
-from countfit.errors import name_rows
+from countfit.engine.climb import ascend
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
+from countfit.phrases import name_rows
 
 INFLUENTIAL = 0.5  # Cook's distance
 CANDIDATES, MOST_NAMED = 200, 10
 
 
-def _largest(values: Array, count: int) -> Array:
-    return np.argpartition(-values, count)[:count] if len(values) > count else np.arange(len(values))
-
-
 def _candidates(residuals: Residuals, whole: bool, block: Block) -> list[Array]:
     """The block's most extreme rows: position, response, fitted mean, two-sided tail and Cook's distance."""
-    size = np.nan_to_num(abs(residuals.pearson(block)))
+    size = abs(residuals.pearson(block))
     distance = np.zeros(len(block))
     if residuals.fitted.intercepts is None:
         distance = np.nan_to_num(residuals.influence(block)["cooks_distance"])
-    rows = np.union1d(_largest(size, CANDIDATES), _largest(distance, MOST_NAMED))
+    rows = np.union1d(largest(size, CANDIDATES), largest(distance, MOST_NAMED))
     some, distribution = block.take(rows), residuals.distribution
     y, eta = some.y.values, residuals.fitted.predictors(some)
     mean = distribution.mean(eta)
@@ -43,11 +39,7 @@ def _candidates(residuals: Residuals, whole: bool, block: Block) -> list[Array]:
 def _dispersion_without(estimate: Estimate, positions: Array) -> float:
     def without(block: Block) -> Block:
         kept = ~np.isin(block.frame.positions, positions)
-        return (
-            block
-            if kept.all()
-            else replace(block, weights=kept * (1.0 if block.weights is None else block.weights))
-        )
+        return block if kept.all() else replace(block, weights=kept * block.row_weights)
 
     def pearson(fitted: Fitted, block: Block) -> tuple[float, float]:
         return block.total(fitted.pearson(block) ** 2), block.tally(np.isin(block.frame.positions, positions))
@@ -78,10 +70,8 @@ def check_outliers(estimate: Estimate) -> Check:
     )
     check = partial(Check, float(found[:, 4].max()), p, method=method, details=details)
     if not len(named):
-        reading, (position, *_, distance) = (
-            "No row is a surprise under the model.",
-            found[found[:, 4].argmax()],
-        )
+        reading = "No row is a surprise under the model."
+        position, *_, distance = found[found[:, 4].argmax()]
         if distance:
             reading += (
                 f" The most influential is {name_rows([position])}, with Cook's distance {distance:.2f}."
@@ -96,10 +86,8 @@ def check_outliers(estimate: Estimate) -> Check:
             "So many are seldom errors. Allow for overdispersion or a missing term first, then check again."
         )
     else:
-        reading, step = (
-            _few_rows(named, p),
-            "Check those rows for errors. Remove one only for a reason that you can state.",
-        )
+        reading = _few_rows(named, p)
+        step = "Check those rows for errors. Remove one only for a reason that you can state."
     details["dispersion_without"] = without = _dispersion_without(estimate, positions)
     which = "it" if len(named) == 1 else f"the {len(named)} most extreme"
     return check(

@@ -1,15 +1,19 @@
 """Residuals and influence, for each row of a block."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
+from countfit.arguments import require_choice, require_seed
 from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.design.sample import observation_rows
-from countfit.errors import CountfitError, require_choice
+from countfit.errors import CountfitError
 from countfit.families import Likelihood
+from countfit.inference.covariance import FULL_LEVERAGE
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
 
@@ -84,9 +88,7 @@ class Residuals:
             return self.fitted.leverage(block, self.inverse, self.fitted.derivatives(block))
         eta = self.fitted.predictors(block)
         own = self.fitted.variance_of(block, self.distribution.mean_gradient(eta), self.inverse, 1.0)
-        return np.minimum(
-            own * _root_weights(block) ** 2 / np.maximum(self.distribution.variance(eta), 1e-13), 1.0
-        )
+        return np.minimum(own * block.row_weights / np.maximum(self.distribution.variance(eta), 1e-13), 1.0)
 
     def influence(self, block: Block) -> dict[str, Array]:
         """Cook's distance is the size of the one-step change in all coefficients when a row is left out."""
@@ -95,9 +97,22 @@ class Residuals:
             shift = self.pearson(block) ** 2 * leverage
         else:
             scores = self.fitted.derivatives(block).gradient
-            shift = self.fitted.variance_of(block, scores, self.inverse, 1.0) * _root_weights(block) ** 4
+            shift = self.fitted.variance_of(block, scores, self.inverse, 1.0) * block.row_weights**2
         distance = shift / (self.scale * max(self.coefficient_count, 1) * _rest(leverage) ** 2)
         return {"leverage": leverage, "cooks_distance": distance}
+
+
+def residual_column(estimate: Estimate, kind: str | None, seed: int) -> pd.Series:
+    kind = kind or ("deviance" if estimate.fitted.is_glm else "pearson")
+    residuals = Residuals.of(estimate, require_seed(seed))
+    residuals.require(kind)
+    return estimate.rows.per_row(partial(residuals.values, kind), [kind])[kind]
+
+
+def influence_table(estimate: Estimate) -> pd.DataFrame:
+    residuals = Residuals.of(estimate)
+    residuals.require_leverage()
+    return estimate.rows.per_row(residuals.influence, ["leverage", "cooks_distance"])
 
 
 def _root_weights(block: Block) -> Array | float:
@@ -106,14 +121,13 @@ def _root_weights(block: Block) -> Array | float:
 
 def _rest(leverage: Array) -> Array:
     """1 - leverage; NaN for a row that is fitted exactly, as in R."""
-    return np.where(leverage > 1 - 1e-10, np.nan, 1 - leverage)
+    return np.where(leverage > FULL_LEVERAGE, np.nan, 1 - leverage)
 
 
 def _uniform(positions: Array, seed: int) -> Array:
     """A uniform number for each row from its position alone (SplitMix64), whatever the blocks."""
-    state = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.random.SeedSequence(
-        seed
-    ).generate_state(1, np.uint64)
+    start = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    state = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
     return ((state >> np.uint64(11)) + 0.5) / 2.0**53

@@ -27,7 +27,7 @@ def _zero_sums(fitted: Fitted, block: Block) -> Array:
     is_zero, chance = 1.0 * (block.y.values == 0), np.full(len(block), np.nan)
     if fitted.likelihood.family.is_count:
         chance = fitted.distribution.pmf(0.0, fitted.predictors(block))
-    variance = block.total(chance * (1 - chance) * (1.0 if block.weights is None else block.weights))
+    variance = block.total(chance * (1 - chance) * block.row_weights)
     return np.array([block.tally(is_zero), block.tally(chance), block.total(is_zero - chance), variance])
 
 

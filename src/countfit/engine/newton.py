@@ -92,22 +92,20 @@ def maximize(
         level = level + 1 if gain < min(precision.drift, last_gain) and size > DRIFT_STEP else 0
         if level > 1 and is_exact:
             return Climb(point, step, Stop.DRIFTING, iteration)
-        rate = gain / last_gain
+        rate = abs(gain) / last_gain
         is_last = iteration > 1 and (6 * size * rate**0.5 < precision.step or gain * rate < precision.gain)
         renew = not thrifty or rate > SLOW or (exact_end and is_last)
         if size > 10 * reach and point.information is not None:
             # Cutting such a step to length would leave nothing of it but its flattest direction.
             pull = abs(point.gradient / np.maximum(precision.scales, 1e-300)).max()
-            step = point.information.damped(precision.scales**2 * pull / (10 * reach)).solver(free)(
-                point.gradient
-            )
+            damped = point.information.damped(precision.scales**2 * pull / (10 * reach))
+            step = damped.solver(free)(point.gradient)
             size = float(abs(step * precision.scales).max())
         length = min(1.0, reach / max(size, 1e-300))
         found = _line_search(evaluate, point, step * length, 2 if renew else 1, precision.unit)
         if found is None and is_exact:
-            return Climb(
-                point, step / max(size, 1.0), Stop.CONVERGED if gain < 1e-14 else Stop.FAILED, iteration
-            )
+            stop = Stop.CONVERGED if gain < 1e-14 else Stop.FAILED
+            return Climb(point, step / max(size, 1.0), stop, iteration)
         trial, share = found or (evaluate(point.parameters, 2), 1.0)
         reach = max(reach, 2 * size * length) if share == 1 else max(size * length * share, FIRST_REACH / 4)
         if trial.information is not None:

@@ -14,12 +14,16 @@ from countfit.design.basis import Step
 from countfit.design.block import Block
 from countfit.design.model import Model
 from countfit.design.spec import MEAN
-from countfit.engine.absorb import Absorbed, AbsorbedInformation, border_sums
+from countfit.engine.absorb import AbsorbedInformation, border_sums
+from countfit.engine.effects import Absorbed, EffectSystem
 from countfit.engine.layout import Layout
 from countfit.engine.linear import Information
 from countfit.engine.newton import Point, Precision
 from countfit.engine.quadrature import sweep_groups
+from countfit.families import Family, Poisson
 from countfit.families.base import Derivatives, Likelihood
+
+THRIFTY_CELLS = 200_000  # rows times coefficients
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,13 @@ class Problem:
     def using(self, likelihood: Likelihood) -> "Problem":
         return replace(self, likelihood=likelihood)
 
+    def with_family(self, family: Family) -> "Problem":
+        """Inside the same zero part, if there is one."""
+        return self.using(self.likelihood.with_family(family))
+
+    def as_poisson(self) -> "Problem":
+        return self.with_family(Poisson(link=self.likelihood.family.link))
+
     def after(self, step: Step) -> "Problem":
         shared = {key: value for key, value in self.shared.items() if key != step.part}
         return replace(
@@ -60,7 +71,13 @@ class Problem:
             return Information(cross)
         if Absorbed not in self.shared:
             self.shared[Absorbed] = Absorbed(self.rows.sum(lambda block: [block.effects]))
-        return AbsorbedInformation(self.shared[Absorbed], *cross)
+        own, border, diagonal, weights = cross
+        system = EffectSystem(self.shared[Absorbed], diagonal, np.concatenate(weights))
+        return AbsorbedInformation(own, border, system, self._guesses)
+
+    @cached_property
+    def _guesses(self) -> dict[int, Array]:
+        return {}
 
     def gram(self, part: str, weights: Callable[[Block], PerRow]) -> Information:
         """X.T @ diag(w) @ X for one part."""
@@ -79,23 +96,22 @@ class Problem:
     def typical_predictor(self) -> float:
         """1 on the log and logit scales; on others, the predictor of a typical response."""
         census, link = self.model.census, self.likelihood.family.link
-        return 1.0 if link.power is None else float(link.forward((census.signature / census.weight) ** 0.5))
+        return 1.0 if link.power is None else float(link.forward((census.squares / census.weight) ** 0.5))
 
     @cached_property
     def response_unit(self) -> float:
         """1 for counts. Other responses have no natural unit, so it is a typical one."""
         census = self.model.census
         if self.likelihood.support.lowest < 0:
-            return census.signature / census.weight
+            return census.squares / census.weight
         return 1.0 if census.whole else census.response / census.weight * census.rows / census.nonzero
 
     @property
     def is_thrifty(self) -> bool:
         """Whether a pass without the information is much the cheaper. On Dask, every pass is dear."""
         cells = (self.sampled or self.model.census.rows) * self.layout.width
-        return (
-            self.rows.in_memory and not self.has_group and (cells > 200_000 or bool(self.layout.effect_count))
-        )
+        is_large = cells > THRIFTY_CELLS or bool(self.layout.effect_count)
+        return is_large and self.rows.in_memory and not self.has_group
 
     @cached_property
     def precision(self) -> Precision:
@@ -105,6 +121,11 @@ class Problem:
             scales[span] = self.magnitudes(part) / (self.typical_predictor if part == MEAN else 1.0)
         unit = self.response_unit * census.mean_weight
         return Precision(scales, unit, step=4e-7 if self.is_thrifty else 1e-7)
+
+    @property
+    def first_precision(self) -> Precision:
+        """With one predictor a separation can be proved, so a first climb stops at the first sign of one."""
+        return self.precision._replace(drift=1e-3) if len(self.layout.spans) == 1 else self.precision
 
 
 def cross_products(layout: Layout, block: Block, weights: Sequence[Sequence[Array]]) -> Any:

@@ -87,9 +87,8 @@ class Groups:
             half = int(min((reach / step).max(), MOST_NODES // 2))
             z = mode + np.maximum(step, reach / half) * np.arange(-half, half + 1)[:, None]
             return z, np.log(z[1] - z[0]) - 0.5 * z**2 - HALF_LOG_TWO_PI
-        standard, weights = (
-            values[:, None] for values in normal_nodes(9 if blur < 0.2 else 15 if blur < 0.5 else 25)
-        )
+        count = 9 if blur < 0.2 else 15 if blur < 0.5 else 25
+        standard, weights = (values[:, None] for values in normal_nodes(count))
         z = mode + deviation * standard
         return z, np.log(weights * deviation) + 0.5 * (standard**2 - z**2)
 

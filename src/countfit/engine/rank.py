@@ -7,7 +7,7 @@ that need one, and factors stay codes.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,8 +15,10 @@ import numpy as np
 from countfit.data.arrays import Array, PerRow
 from countfit.design.basis import Basis, Keep, Residualise, Step
 from countfit.design.block import Block
+from countfit.design.spec import MEAN
 from countfit.engine.linear import Information, inverse_root
 from countfit.engine.problem import Problem
+from countfit.families import Likelihood
 
 Weights = Callable[[Block], PerRow]
 
@@ -24,6 +26,10 @@ MOST_INFLATION = 1e7  # of a variance by the other columns, before the Gram matr
 ROUNDING = 1e-13  # of the numbers that went into a column
 NEGLIGIBLE = 1e-9  # of a column's own spread
 PANEL = 128
+
+
+class Unsound(Exception):
+    """The columns may be dependent, and must be vetted before any climbing."""
 
 
 @dataclass(frozen=True)
@@ -51,19 +57,43 @@ def is_sound(gram: Information) -> bool:
     return root is not None and bool((np.square(root) @ gram.diagonal < MOST_INFLATION).all())
 
 
+def require_sound_side_parts(problem: Problem) -> None:
+    """The mean's columns need no pass of their own: the first information shows whether they are sound."""
+    for part in problem.model.designs.keys() & problem.layout.spans.keys() - {MEAN}:
+        if not (
+            problem.is_vetted or is_sound(problem.gram(part, partial(_informed, problem.likelihood, part)))
+        ):
+            raise Unsound
+
+
+def vetted(problem: Problem) -> Problem:
+    """With aliased columns dropped, and nearly dependent ones rewritten."""
+    for part in problem.likelihood.parts:
+        if part in problem.model.designs:
+            problem = examine(problem, part, partial(_informed, problem.likelihood, part)).problem
+    return replace(problem, is_vetted=True)
+
+
+def _informed(likelihood: Likelihood, part: str, block: Block) -> Array:
+    """1 for the rows that say anything about the part."""
+    return 1.0 * block.spread(likelihood.informs(part, block.y.values))
+
+
 def examine(problem: Problem, part: str, weights: Weights, may_alias: bool = True) -> Rank:
+    """`weights` may depend on the columns as they stand, so it is applied once, to a copy of the rows."""
+    weighted = replace(problem, rows=problem.rows.transform(partial(_with_weights, weights)))
     width = problem.model.basis(part).width
     change = Basis(np.eye(width), np.arange(width), np.zeros(width), np.zeros(width))
     aliased, null, null_effects = list[int](), [np.empty((width, 0))], list[Array]()
     for _ in range(12):
-        gram = problem.gram(part, weights)
+        gram = weighted.gram(part, lambda block: block.weights)
         if is_sound(gram):
             break
         suspects, recipes = _suspects(gram)
         if not len(suspects):
             break
         effects = gram.absorbed_share(recipes)
-        squares, total = problem.rows.sum(partial(_squares, part, weights, recipes, effects))
+        squares, total = weighted.rows.sum(partial(_squares, part, recipes, effects))
         total = max(total, 1e-300)
         own = np.sqrt(gram.diagonal / total)
         hidden = (own + problem.model.basis(part).hidden) @ abs(recipes)
@@ -80,18 +110,19 @@ def examine(problem: Problem, part: str, weights: Weights, may_alias: bool = Tru
         if gone.any():
             steps.append(Keep(part, np.delete(np.arange(change.width), suspects[gone])))
         for step in steps:
-            problem, change = problem.after(step), step.on_basis(change)
+            problem, weighted, change = problem.after(step), weighted.after(step), step.on_basis(change)
         if gone.all():
             break
     shares = np.hstack(null_effects) if null_effects else None
     return Rank(problem, change, np.array(aliased, dtype=np.intp), np.hstack(null), shares)
 
 
-def _squares(
-    part: str, weights: Weights, recipes: Array, effects: Array | None, block: Block
-) -> tuple[Array, float]:
-    weight = block.spread(weights(block)) * 1.0
-    squares = np.empty(recipes.shape[1])
+def _with_weights(weights: Weights, block: Block) -> Block:
+    return replace(block, weights=block.spread(weights(block)) * 1.0, frequency=None)
+
+
+def _squares(part: str, recipes: Array, effects: Array | None, block: Block) -> tuple[Array, float]:
+    weight, squares = block.spread(block.weights), np.empty(recipes.shape[1])
     for start in range(0, len(squares), 16):
         some = slice(start, start + 16)
         left = block.combine(part, recipes[:, some], None if effects is None else effects[:, some])

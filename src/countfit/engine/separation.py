@@ -16,7 +16,8 @@ from countfit.data.arrays import Array
 from countfit.design.basis import Keep, Pin
 from countfit.design.block import Block
 from countfit.design.spec import MEAN
-from countfit.engine.absorb import TIGHT, AbsorbedInformation
+from countfit.engine.absorb import AbsorbedInformation
+from countfit.engine.effects import TIGHT
 from countfit.engine.layout import Layout
 from countfit.engine.newton import Climb
 from countfit.engine.problem import Problem
@@ -70,10 +71,8 @@ def pin_separated(problem: Problem, climb: Climb) -> tuple[Problem, Array] | Non
     original, parameters, step = problem, climb.parameters, climb.step
     if problem.likelihood.family.link.power is not None and len(problem.layout.spans) == 1:
         return None
-    flat = (
-        np.clip(3 * abs(climb.point.gradient @ step) / problem.precision.unit, FLAT, 1e-2)
-        * problem.response_unit
-    )
+    gain = abs(climb.point.gradient @ step) / problem.precision.unit
+    flat = np.clip(3 * gain, FLAT, 1e-2) * problem.response_unit
     for part in original.layout.spans:
         sorter = _Sorter(problem.likelihood, problem.layout, parameters, part, float(flat))
         pin = _find_pin(problem, sorter, step[original.layout.spans[part]], original.layout.effects(step))

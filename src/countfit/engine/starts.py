@@ -39,9 +39,8 @@ def first_start(problem: Problem) -> Array:
         level = link.forward(census.response / census.weight)
         level -= problem.rows.sum(lambda block: block.total(block.offset)) / census.weight
     start[layout.spans[MEAN]] = level * constant(problem, MEAN)
-    if problem.likelihood.family.needs_positive_predictor and not np.isfinite(
-        problem.evaluate(start, 0).value
-    ):
+    is_bounded = problem.likelihood.family.needs_positive_predictor
+    if is_bounded and not np.isfinite(problem.evaluate(start, 0).value):
         start[layout.spans[MEAN]] = _feasible(problem)
     return start
 
@@ -52,9 +51,8 @@ def _start_effects(problem: Problem, start: Array) -> Array:
 
     def totals(k: int, block: Block) -> tuple[Array, Array]:
         fitted = np.exp(block.predictor(MEAN, start[layout.spans[MEAN]], layout.effects(start)))
-        return block.effects[k].totals(block.weigh(block.y.values)), block.effects[k].totals(
-            block.weigh(fitted)
-        )
+        factor = block.effects[k]
+        return factor.totals(block.weigh(block.y.values)), factor.totals(block.weigh(fitted))
 
     for k, levels in enumerate(problem.model.absorbed):
         observed, fitted = problem.rows.sum(partial(totals, k))
@@ -95,14 +93,13 @@ def dispersion_starts(problem: Problem, poisson: Array) -> list[Array]:
     """From the Poisson fit, given in this problem's layout: each peak of a scan over the dispersion."""
     family, layout, census = problem.likelihood.family, problem.layout, problem.model.census
     assert isinstance(family, DispersedFamily)
-    mean = census.signature / census.response  # large counts weigh most in the dispersion
+    mean = census.squares / census.response  # large counts weigh most in the dispersion
     if np.isfinite(family.poisson_at):
         return [poisson]
     ladder = 0.03 * 4.0 ** np.arange(np.log(1e4 * mean) / np.log(4))
     levels = family.predictor_for(np.concatenate([[1e-14, 1e-6, 1e-3], ladder]), mean)
-    levels = (
-        np.r_[levels[0], levels[1::3]] if problem.has_group else levels
-    )  # there each one takes a full quadrature
+    if problem.has_group:  # there each level takes a full quadrature
+        levels = np.r_[levels[0], levels[1::3]]
     starts = poisson[None].repeat(len(levels), axis=0)
     starts[:, layout.spans[DISPERSION]] = levels[:, None] * constant(problem, DISPERSION)
     if problem.has_group:
@@ -140,10 +137,7 @@ def mixture_starts(problem: Problem, counts: Array) -> list[Array]:
     sloped = np.flatnonzero(one == 0) if one.any() else np.arange(len(one))
     if len(sloped):
         spread = np.sqrt(problem.gram(ZERO, lambda _: 1.0).diagonal / problem.rows.sum(len))
-        per_spread = (
-            np.eye(len(one))[sloped]
-            / np.maximum(spread[sloped], 0.3 * problem.magnitudes(ZERO)[sloped])[:, None]
-        )
+        per_spread = np.diag(1 / np.maximum(spread, 0.3 * problem.magnitudes(ZERO)))[sloped]
         slopes = [sign * line for line in per_spread[:STEEP_COLUMNS] for sign in (1, -1)]
         if len(sloped) > 1:
             mixes = np.random.default_rng(0).normal(size=(RANDOM_STARTS, len(sloped)))

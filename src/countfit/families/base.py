@@ -1,9 +1,11 @@
 """What every likelihood offers: one row's distribution, given its one to three linear predictors."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, TypeAlias
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from countfit.design.spec import DISPERSION, MEAN, Support
 from countfit.errors import CountfitError
 from countfit.families.links import LOG, Link
 from countfit.families.quantile import search_quantile
+from countfit.phrases import capital
 
 Predictors: TypeAlias = Sequence[PerRow]  # one for each of the likelihood's `parts`, the mean's first
 
@@ -58,6 +61,10 @@ class Likelihood(ABC):
     @abstractmethod
     def variance(self, eta: Predictors) -> PerRow: ...
 
+    def prefix(self, part: str) -> str:
+        """What the names of the part's coefficients start with."""
+        return "" if part == MEAN else f"{part}_"
+
     def informs(self, part: str, y: Array) -> PerRow:
         """Which rows say anything about the part."""
         return True
@@ -87,7 +94,8 @@ class Family(Likelihood):
     link: Link = field(default=LOG, kw_only=True)
 
     name: ClassVar[str]
-    title: ClassVar[str]
+    title: ClassVar[str]  # as it is written inside a sentence
+    parameter: ClassVar[str | None] = None  # the field that holds its dispersion or scale, if it has one
     variance_formula: ClassVar[str]
     links: ClassVar[tuple[str, ...]] = ("log",)  # the first is the default
     is_count: ClassVar[bool] = True  # it gives each count a probability
@@ -112,7 +120,21 @@ class Family(Likelihood):
     @property
     def parameters(self) -> dict[str, float]:
         """The values to show with the family's name."""
-        return {}
+        return {} if self.parameter is None or self.given is None else {self.parameter: self.given}
+
+    @property
+    def given(self) -> float | None:
+        """The parameter's value, unless it is still to be estimated."""
+        return None if self.parameter is None else getattr(self, self.parameter)
+
+    def with_parameter(self, value: float, **others: Any) -> "Family":
+        others[str(self.parameter)] = value
+        return replace(self, **others)
+
+    @property
+    def has_poisson_limit(self) -> bool:
+        """Whether the Poisson lies at an end of a free dispersion's range, where no climb can arrive."""
+        return False
 
     @property
     def needs_positive_predictor(self) -> bool:
@@ -169,7 +191,7 @@ class Family(Likelihood):
 
     def __str__(self) -> str:
         values = "".join(f", {name} = {value:.4g}" for name, value in self.parameters.items())
-        return f"{self.title}, variance {self.variance_formula}{values}"
+        return f"{capital(self.title)}, variance {self.variance_formula}{values}"
 
 
 @dataclass(frozen=True)
@@ -178,22 +200,18 @@ class DispersedFamily(Family):
 
     standard_error: float | None = field(default=None, kw_only=True)
 
-    parameter: ClassVar[str]  # the name of the field that holds it
+    parameter: ClassVar[str]
     exponent: ClassVar[int] = 1  # the parameter is exp(exponent * predictor)
     poisson_at: ClassVar[float]  # the predictor's value at which the family is the Poisson
     is_glm: ClassVar[bool] = False
-
-    @property
-    def given(self) -> float | None:
-        return getattr(self, self.parameter)
 
     @property
     def parts(self) -> tuple[str, ...]:
         return (MEAN, DISPERSION) if self.given is None else (MEAN,)
 
     @property
-    def parameters(self) -> dict[str, float]:
-        return {} if self.given is None else {self.parameter: self.given}
+    def has_poisson_limit(self) -> bool:
+        return self.given is None and math.isinf(self.poisson_at)
 
     def value(self, eta: Predictors) -> PerRow:
         """The dispersion parameter."""
@@ -208,7 +226,5 @@ class DispersedFamily(Family):
         return Derivatives(found.value, found.gradient[:kept], found.curvature[:kept])
 
     def __post_init__(self) -> None:
-        if self.given is not None and not (
-            isinstance(self.given, int | float | np.number) and self.given >= 0
-        ):
+        if self.given is not None and not (isinstance(self.given, Real) and self.given >= 0):
             raise CountfitError(f"{self.parameter} must be a positive number, not {self.given!r}.")

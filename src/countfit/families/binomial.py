@@ -27,7 +27,7 @@ class Binomial(Family):
     link: Link = field(default=LOGIT, kw_only=True)
 
     name = "binomial"
-    title = "Binomial"
+    title = "binomial"
     variance_formula = "mu * (1 - mu)"
     links = ("logit",)
 

@@ -22,16 +22,13 @@ class Gaussian(Family):
     title = "Gaussian"
     variance_formula = "sigma^2"
     links = ("identity",)
+    parameter = "sigma"
     is_count = False
     is_scaled = True
 
     @property
     def support(self) -> Support:
         return Support(lowest=-np.inf, whole=False)
-
-    @property
-    def parameters(self) -> dict[str, float]:
-        return {} if self.sigma is None else {"sigma": self.sigma}
 
     def loglik(self, maximum: float, count: int, log_weights: Callable[[], float]) -> float:
         variance = max(-2 * maximum / count, 1e-300)

@@ -48,7 +48,7 @@ class GenPois(DispersedFamily):
     phi: float | None = None
 
     name = "genpois"
-    title = "Generalized Poisson"
+    title = "generalized Poisson"
     variance_formula = "phi * mu"
     parameter = "phi"
     poisson_at = 0.0

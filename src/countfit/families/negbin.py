@@ -64,9 +64,8 @@ def negbin_derivatives(y: Counts, mean: PerRow, theta: PerRow, order: int, in_th
 
 def negbin_above(count: PerRow, mean: PerRow, theta: PerRow) -> PerRow:
     theta = np.minimum(theta, LARGEST_TAIL_THETA * (1 + mean))
-    if np.any(
-        mean > 1e6 * theta
-    ):  # then mean / (mean + theta) rounds towards 1, and its complement is needed
+    if np.any(mean > 1e6 * theta):
+        # Then mean / (mean + theta) rounds towards 1, and its complement is needed.
         far = betaincc(theta, count + 1, theta / (mean + theta))
         return np.where(mean > theta, far, betainc(count + 1, theta, mean / (mean + theta)))
     return betainc(count + 1, theta, mean / (mean + theta))
@@ -83,7 +82,7 @@ class NegBin(DispersedFamily):
     theta: float | None = None
 
     name = "negbin"
-    title = "Negative binomial"
+    title = "negative binomial"
     variance_formula = "mu + mu^2/theta"
     links = ("log", "identity", "sqrt")
     parameter = "theta"

@@ -15,7 +15,7 @@ class NegBin1(DispersedFamily):
     alpha: float | None = None
 
     name = "negbin1"
-    title = "Negative binomial (linear variance)"
+    title = "negative binomial (linear variance)"
     variance_formula = "mu * (1 + alpha)"
     parameter = "alpha"
     poisson_at = -np.inf

@@ -53,8 +53,9 @@ class QuasiPoisson(Poisson):
     dispersion: float | None = field(default=None, kw_only=True)
 
     name = "quasipoisson"
-    title = "Quasi-Poisson"
+    title = "quasi-Poisson"
     variance_formula = "dispersion * mu"
+    parameter = "dispersion"
     is_count = False
     has_likelihood = False
     is_scaled = True
@@ -62,10 +63,6 @@ class QuasiPoisson(Poisson):
     @property
     def support(self) -> Support:
         return Support(whole=False)
-
-    @property
-    def parameters(self) -> dict[str, float]:
-        return {} if self.dispersion is None else {"dispersion": self.dispersion}
 
     def scaled(self, dispersion: float) -> Family:
         return replace(self, dispersion=dispersion)

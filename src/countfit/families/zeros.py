@@ -25,7 +25,7 @@ class Wrapper(Likelihood):
 
     name: ClassVar[str]  # the option of `fit` that asks for it
     title: ClassVar[str]
-    prefix: ClassVar[str] = ""  # of the zero part's coefficients
+    zero_prefix: ClassVar[str] = ""
     event: ClassVar[str] = ""  # what the zero part gives the probability of
     is_mixture: ClassVar[bool] = False  # then the likelihood can have several peaks
 
@@ -43,6 +43,9 @@ class Wrapper(Likelihood):
 
     def with_family(self, family: Family) -> Likelihood:
         return replace(self, counts=family)
+
+    def prefix(self, part: str) -> str:
+        return self.zero_prefix if part == ZERO else super().prefix(part)
 
     @abstractmethod
     def factor(self, eta: Predictors, order: int = 0) -> tuple[PerRow, list[PerRow]]:
@@ -92,7 +95,7 @@ def _truncated(counts: Family, y: Counts, eta: Predictors, order: int) -> Deriva
 @dataclass(frozen=True)
 class Truncated(Wrapper):
     name = "truncated"
-    title = "Zero-truncated"
+    title = "zero-truncated"
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -114,8 +117,8 @@ class Truncated(Wrapper):
 @dataclass(frozen=True)
 class Hurdle(Wrapper):
     name = "hurdle"
-    title = "Hurdle"
-    prefix = "hurdle_"
+    title = "hurdle"
+    zero_prefix = "hurdle_"
     event = "a count above zero"
 
     def informs(self, part: str, y: Array) -> PerRow:
@@ -142,8 +145,8 @@ class Hurdle(Wrapper):
 @dataclass(frozen=True)
 class Inflated(Wrapper):
     name = "inflation"
-    title = "Zero-inflated"
-    prefix = "inflate_"
+    title = "zero-inflated"
+    zero_prefix = "inflate_"
     event = "an extra (structural) zero"
     is_mixture = True
 

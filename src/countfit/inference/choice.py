@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from countfit.design.spec import DISPERSION
 from countfit.engine.problem import Problem
 from countfit.families import Family, NegBin, QuasiPoisson, Wrapper
-from countfit.inference.estimate import Coefficients, Estimate
-from countfit.inference.freeze import estimate
+from countfit.inference.coefficients import Coefficients
+from countfit.inference.estimate import Estimate
+from countfit.inference.freeze import fit_problem
 from countfit.inference.overdispersion import boundary_test, score_tests
+from countfit.phrases import p_equals
 
 # Missed overdispersion makes intervals too narrow; missed underdispersion only makes them too wide.
 OVER_LEVEL, UNDER_LEVEL = 0.05, 0.025
@@ -17,13 +19,9 @@ FEW_ROWS, DOUBT_LEVEL = 100, 0.35  # in so few rows the tests miss overdispersio
 @dataclass(frozen=True)
 class Choice:
     estimate: Estimate
-    robust: bool  # whether the errors should be, unless the user says otherwise
+    robust: bool  # whether the errors should be, unless options or grouping decide
     reason: str
     poisson: Coefficients | None = None  # the fit that was set aside
-
-
-def format_p(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
 
 
 def choose(problem: Problem) -> Choice:
@@ -31,33 +29,32 @@ def choose(problem: Problem) -> Choice:
     link, model = problem.likelihood.family.link, problem.model
 
     def fit(family: Family) -> Estimate:
-        return estimate(problem.using(problem.likelihood.with_family(family)))
+        return fit_problem(problem.with_family(family))
 
     if not model.census.whole:
         reason = "The response has fractional values, which only quasi-Poisson can take."
         return Choice(fit(QuasiPoisson(link=link)), True, reason)
     if model.absorbed:
         reason = "With absorbed effects, Poisson estimates stay consistent whatever the dispersion."
-        return Choice(estimate(problem), True, reason)
+        return Choice(fit_problem(problem), True, reason)
     if DISPERSION in model.designs:
-        return Choice(
-            fit(NegBin(link=link)), True, "A dispersion formula needs a family that has a dispersion."
-        )
-    poisson = estimate(problem)
+        reason = "A dispersion formula needs a family that has a dispersion."
+        return Choice(fit(NegBin(link=link)), True, reason)
+    poisson = fit_problem(problem)
     if isinstance(problem.likelihood, Wrapper) or problem.has_group:
         negbin = fit(NegBin(link=link))
         statistic, p = boundary_test(poisson, poisson.maximum, negbin.maximum)
-        test = f"likelihood ratio {statistic:.3g}, {format_p(p)}"
+        test = f"likelihood ratio {statistic:.3g}, {p_equals(p)}"
         if p >= OVER_LEVEL:
             return Choice(poisson, False, f"Within this model the counts show no overdispersion ({test}).")
         reason = f"Within this model the counts are still overdispersed ({test})."
-        return Choice(negbin, not problem.has_group, reason, poisson.coefficients)
+        return Choice(negbin, True, reason, poisson.coefficients)
     tests = score_tests(poisson, exact=False)
     if tests is None:
         return Choice(poisson, False, "The model fits every row exactly, so the dispersion cannot be tested.")
     scores = f"score tests z = {tests.z[0]:.1f} and {tests.z[1]:.1f}"
     if min(tests.over) < OVER_LEVEL:
-        reason = f"The counts vary more than Poisson counts do ({scores}, {format_p(min(tests.over))})."
+        reason = f"The counts vary more than Poisson counts do ({scores}, {p_equals(min(tests.over))})."
         negbin = fit(NegBin(link=link))
         if not negbin.family.parameters["alpha"]:
             reason += (
@@ -66,7 +63,7 @@ def choose(problem: Problem) -> Choice:
             )
         return Choice(negbin, True, reason, poisson.coefficients)
     if min(tests.under) < UNDER_LEVEL:
-        reason = f"The counts vary less than Poisson counts do ({scores}, {format_p(min(tests.under))})."
+        reason = f"The counts vary less than Poisson counts do ({scores}, {p_equals(min(tests.under))})."
         return Choice(fit(QuasiPoisson(link=link)), True, reason)
     if poisson.nobs < FEW_ROWS and min(tests.over) < DOUBT_LEVEL:
         reason = f"The counts pass as Poisson ({scores}), but so few cannot rule out overdispersion."

@@ -5,13 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from countfit.arguments import require_positive
 from countfit.data.arrays import Array
 from countfit.design.block import Block
-from countfit.errors import plural, quote
 from countfit.families.base import Derivatives
 from countfit.inference.clusters import cluster_covariance
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
+from countfit.phrases import plural, quote
 
 FULL_LEVERAGE = 1 - 1e-6
 LEAST_SHARE = 0.05  # of a row's weight, that the other rows are taken to have in its predictors
@@ -73,9 +74,8 @@ def _never_zero(estimate: Estimate, covariance: Array) -> tuple[Array, int]:
     if not flat.any():
         return covariance, 0
     shared = estimate.fallback_scale * inverse @ transform[flat].T
-    return covariance + shared @ np.linalg.pinv(transform[flat] @ shared, hermitian=True) @ shared.T, int(
-        flat.sum()
-    )
+    added = shared @ np.linalg.pinv(transform[flat] @ shared, hermitian=True) @ shared.T
+    return covariance + added, int(flat.sum())
 
 
 def _row_covariance(estimate: Estimate, jackknife: bool) -> tuple[Array, int]:
@@ -89,7 +89,7 @@ def _row_covariance(estimate: Estimate, jackknife: bool) -> tuple[Array, int]:
 def _meat(fitted: Fitted, inverse: Array, jackknife: bool, block: Block) -> tuple[Array, Array | None, int]:
     """The scores' cross products; and the information and number of the rows that are fitted exactly."""
     found, layout = fitted.derivatives(block), fitted.layout
-    weights = 1.0 if block.weights is None else block.weights
+    weights = block.row_weights
     squared = block.weigh(weights)
     if len(layout.spans) == 1:
         leverage = fitted.leverage(block, inverse, found)
@@ -104,18 +104,15 @@ def _meat(fitted: Fitted, inverse: Array, jackknife: bool, block: Block) -> tupl
         lone &= replace(fitted, effect_variance=None).leverage(block, inverse, found) > 1 - FULL_LEVERAGE
     if not lone.any():
         return meat, None, 0
-    return (
-        meat,
-        layout.cross(block, lambda j, k: squared * lone * abs(found.between(j, k)) * (j == k)),
-        int(lone.sum()),
-    )
+    spare = layout.cross(block, lambda j, k: squared * lone * abs(found.between(j, k)) * (j == k))
+    return meat, spare, int(lone.sum())
 
 
 def _left_out_scores(
     fitted: Fitted, inverse: Array, block: Block, found: Derivatives
 ) -> tuple[list[Array], Array]:
     """With several predictors, one Newton step without a row turns its score g into (I - W A)^-1 g."""
-    count, weights = len(found.gradient), 1.0 if block.weights is None else block.weights
+    count, weights = len(found.gradient), block.row_weights
     spread = Derivatives(None, (), fitted.covariances(block, inverse))
     rest = np.empty((count, count, len(block)))
     for j, k in np.ndindex(count, count):
@@ -133,3 +130,28 @@ def _left_out_scores(
             scores[k] -= rest[k, j] * scores[j]
             rest[k] -= rest[k, j] * rest[j]
     return scores, lone
+
+
+def standard_errors(estimate: Estimate, covariance: Array) -> Array:
+    transform = estimate.coefficients.transform
+    errors = np.sqrt(np.einsum("ij,ij->i", transform @ covariance, transform))
+    return np.where(np.isfinite(estimate.coefficients.values), errors, np.nan)
+
+
+def likelihood_scale(estimate: Estimate, errors: Errors) -> float:
+    """What a likelihood ratio is divided by. Robust errors imply a cautious one."""
+    if errors.is_robust:
+        return estimate.fallback_scale
+    return estimate.scale if estimate.scale > 0 else 1.0
+
+
+def user_covariance(estimate: Estimate, errors: Errors) -> Array:
+    transform = estimate.coefficients.transform
+    known = np.where(np.isfinite(estimate.coefficients.values), 1.0, np.nan)
+    return transform @ errors.covariance @ transform.T * known * known[:, None]
+
+
+def at_dispersion(estimate: Estimate, dispersion: float) -> Errors:
+    """Model-based errors at a dispersion that the user states."""
+    covariance = estimate.information.inverse * require_positive("dispersion", dispersion)
+    return Errors(covariance, "model", np.inf, "model-based errors", False)

@@ -5,17 +5,19 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 
 from countfit.data.arrays import Array
 from countfit.design.block import Block
-from countfit.design.coding import CodedTerm, Design
+from countfit.design.coding import Design
 from countfit.design.evaluate import numbers
 from countfit.design.formula import columns_in
 from countfit.design.sample import observations
 from countfit.design.syntax import Call, Name
+from countfit.design.terms import CodedTerm
+from countfit.design.usage import factor_columns
 from countfit.inference.estimate import Estimate
-from countfit.inference.margins import Margins, factor_columns
+from countfit.inference.margins import Margins
+from countfit.inference.results import ResultTable
 
 LOG_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
 
@@ -40,24 +42,23 @@ class Effect:
     upper: float
 
 
-def effects(estimate: Estimate, table: pd.DataFrame, margins: Margins) -> list[Effect]:
-    found, start, curved = [], 0, dict[str, None]()
-    values = table[["estimate", "lower", "upper"]].to_numpy()
-    aliased, in_offsets = estimate.coefficients.aliased, columns_in(estimate.model.spec.offsets)
-    for part, design in estimate.model.designs.items():
-        entangled = _entangled(design, in_offsets)
+def effects(estimate: Estimate, table: ResultTable, margins: Margins) -> list[Effect]:
+    model, found, curved = estimate.model, [], dict[str, None]()
+    intervals = np.column_stack([table.columns[name] for name in ("estimate", "lower", "upper")])
+    for part, design in model.designs.items():
+        values, aliased = intervals[model.spans[part]], estimate.coefficients.aliased[model.spans[part]]
+        entangled = _entangled(design, columns_in(model.spec.offsets))
         for term in design.terms:
-            if entangled.keys() & set(term.variables) or _has_empty_cell(design, term, aliased[start:]):
+            if entangled.keys() & set(term.variables) or _has_empty_cell(design, term, aliased):
                 continue
-            for column, cell in zip(term.columns, design.cells(term), strict=True):
-                if not np.isnan(values[start + column, 0]):
-                    found.append(_effect(part, design, term, cell, *values[start + column]))
+            for column, cell in zip(term.columns, term.cells, strict=True):
+                if not np.isnan(values[column, 0]):
+                    found.append(_effect(part, design, term, cell, *values[column].tolist()))
         curved |= dict.fromkeys(name for names in entangled.values() for name in names)
-        start += design.width
-    factors = factor_columns(estimate.model)
-    return found + [
-        e for name in curved if name not in factors for e in _across_range(estimate, margins, name)
-    ]
+    factors = factor_columns(model)
+    for name in curved:
+        found += [] if name in factors else _across_range(estimate, margins, name)
+    return found
 
 
 def _has_empty_cell(design: Design, term: CodedTerm, aliased: Array) -> bool:
@@ -98,9 +99,8 @@ def _effect(
             changes.append(change)
             factor *= step
         elif skip:
-            changes.append(
-                Change("level", name, design.levels[name].names[place], design.levels[name].names[0])
-            )
+            levels = design.levels[name].names
+            changes.append(Change("level", name, levels[place], levels[0]))
         else:
             conditions[name] = design.levels[name].names[place]
     compared = {name for name in term.variables if name not in conditions}
@@ -111,9 +111,8 @@ def _effect(
                     conditions[name] = design.levels[name].names[0] if name in design.levels else "0"
     size = max(abs(value), abs(upper - lower) / 4)
     if len(changes) == 1 and changes[0].kind == "step" and 0 < size < np.inf and not 0.005 < size < 5:
-        factor = 10.0 ** np.floor(
-            np.log10((0.3 if size < 1 else 3) / size)
-        )  # a step that shows in three digits
+        # A step whose effect shows in three digits.
+        factor = 10.0 ** np.floor(np.log10((0.3 if size < 1 else 3) / size))
         changes[0] = replace(changes[0], end=factor)
     return Effect(
         part, tuple(changes), tuple(conditions.items()), value * factor, lower * factor, upper * factor
@@ -154,9 +153,8 @@ def _across_range(estimate: Estimate, margins: Margins, name: str) -> list[Effec
     points = sorted({round(float(value), digits) for value in quartiles})
     found = []
     for low, high in pairwise(points):
-        ratio = margins.contrast({name: high}, {name: low}).loc["ratio", ["estimate", "lower", "upper"]]
+        row = margins.contrast({name: high}, {name: low}).rows()["ratio"]
+        ratio = np.array([row["estimate"], row["lower"], row["upper"]])
         if (ratio > 0).all():
-            found.append(
-                Effect(None, (Change("range", name, high, low),), (), *np.log(ratio.to_numpy(float)))
-            )
+            found.append(Effect(None, (Change("range", name, high, low),), (), *np.log(ratio)))
     return found

@@ -1,6 +1,7 @@
 """The frozen result of a fit, in the user's terms. What needs another pass is computed when first used."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -10,29 +11,25 @@ from countfit.data.arrays import Array
 from countfit.data.lazy import cached_property
 from countfit.data.table import Rows
 from countfit.design.block import Block
-from countfit.design.matrix import Matrix
 from countfit.design.model import Model
-from countfit.design.spec import DISPERSION, MEAN, ZERO
-from countfit.engine.absorb import Absorbed
+from countfit.design.spec import DISPERSION
+from countfit.engine.effects import Absorbed
+from countfit.engine.finish import Solution
 from countfit.engine.linear import Information
-from countfit.engine.newton import DRIFT_STEP
 from countfit.engine.problem import Problem
-from countfit.engine.search import ascend
-from countfit.engine.solve import Solution, finish, solve
-from countfit.engine.starts import first_start
 from countfit.errors import CountfitError
-from countfit.families import DispersedFamily, Family, Likelihood, Wrapper
+from countfit.families import Family, Likelihood
+from countfit.inference.coefficients import Coefficients, user_coefficients
 from countfit.inference.fitted import Fitted
+from countfit.inference.null import null_maximum
 
 
-class Coefficients(NamedTuple):
-    """The coefficients that the user sees."""
+class Origin(NamedTuple):
+    """The parts of an estimate that refer to the data."""
 
-    names: list[str]
-    parts: list[str]
-    values: Array  # NaN if aliased or undetermined, infinite if separated
-    transform: Array  # from the working parameters; a row of NaN where the value is not finite
-    aliased: Array
+    base: Problem  # with the design's own columns
+    solution: Solution
+    problem: Problem  # the one that `fitted` solves, with theta fixed where R fixes it
 
 
 @dataclass
@@ -45,26 +42,27 @@ class Estimate:
     information: Information
     iterations: int
     ridge: Array | None = None
-    # The rest refer to the data. A loaded model has none of them.
-    working: Problem | None = None  # the problem that `fitted` solves
-    original: Problem | None = None  # with the design's own columns
-    solution: Solution | None = None
+    origin: Origin | None = None  # a loaded model has none
 
-    def _with_data(self, problem: Problem | None) -> Problem:
-        if problem is None:
+    def _require_origin(self) -> Origin:
+        if self.origin is None:
             raise CountfitError(
                 "This needs the data, which a saved model does not hold. Pass new rows where the method "
                 "takes them, or fit the model again."
             )
-        return problem
-
-    @property
-    def problem(self) -> Problem:
-        return self._with_data(self.working)
+        return self.origin
 
     @property
     def base(self) -> Problem:
-        return self._with_data(self.original)
+        return self._require_origin().base
+
+    @property
+    def solution(self) -> Solution:
+        return self._require_origin().solution
+
+    @property
+    def problem(self) -> Problem:
+        return self._require_origin().problem
 
     @property
     def rows(self) -> Rows:
@@ -74,38 +72,13 @@ class Estimate:
     def nobs(self) -> int:
         return self.model.census.count
 
-    def prefix(self, part: str) -> str:
-        if part == ZERO and isinstance(self.asked, Wrapper):
-            return self.asked.prefix
-        return "" if part == MEAN else f"{part}_"
-
     @cached_property
     def coefficients(self) -> Coefficients:
-        layout = self.fitted.layout
-        width = layout.width + layout.has_group
-        names, parts, transforms, limits, aliased = [], [], [], [], []
-        for part, design in self.model.designs.items():
-            basis, transform = self.model.basis(part), np.zeros((design.width, width))
-            absent = np.ones(design.width, dtype=bool)
-            absent[basis.columns] = False
-            if part in layout.spans:
-                transform[:, layout.spans[part]] = basis.transform
-                limits.append(basis.limits)
-            else:  # the dispersion has gone to its Poisson limit in every row
-                assert isinstance(self.family, DispersedFamily)
-                flat = np.arange(design.width) < design.has_intercept
-                limits.append(np.where(flat, self.family.poisson_at, np.nan))
-            names += [self.prefix(part) + name for name in design.names]
-            parts += [part] * design.width
-            transforms.append(transform)
-            aliased.append(absent & (basis.limits == 0))
-        transform, limit, is_aliased = map(np.concatenate, (transforms, limits, aliased))
-        if self.ridge is not None:
-            moves = transform @ self.ridge[:width]
-            limit = np.where((limit == 0) & (abs(moves) > DRIFT_STEP), np.copysign(np.inf, moves), limit)
-        transform[is_aliased | (limit != 0)] = np.nan
-        values = np.where(limit == 0, transform @ self.fitted.parameters[:width], limit)
-        return Coefficients(names, parts, values, transform, is_aliased)
+        return user_coefficients(self.model, self.asked, self.fitted, self.ridge)
+
+    @property
+    def group_sd(self) -> float:
+        return float(self.fitted.parameters[-1]) if self.fitted.layout.has_group else np.nan
 
     @cached_property
     def absorbed_count(self) -> int:
@@ -136,9 +109,17 @@ class Estimate:
 
     @cached_property
     def loglik(self) -> float:
-        return self.report_loglik(self.maximum)
+        return self._reported(self.maximum)
 
-    def report_loglik(self, maximum: float) -> float:
+    @property
+    def aic(self) -> float:
+        return 2 * self.parameter_count - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.nobs) * self.parameter_count - 2 * self.loglik
+
+    def _reported(self, maximum: float) -> float:
         def log_weights() -> float:
             return self.rows.sum(lambda b: 0.0 if b.weights is None else b.tally(np.log(b.weights)))
 
@@ -166,6 +147,11 @@ class Estimate:
         return self.dispersion if self.family.is_scaled else 1.0
 
     @cached_property
+    def scaled_family(self) -> Family:
+        """With its scale as estimated, if it has one."""
+        return self.family.scaled(self.scale)
+
+    @cached_property
     def distribution(self) -> Likelihood:
         """Of a row's response, given `fitted.predictors`."""
         if not self.family.is_scaled:
@@ -183,23 +169,10 @@ class Estimate:
         """What multiplies the inverse information where robust errors cannot serve. Weights' units cancel."""
         return self.cautious_scale * self.model.census.mean_weight
 
-    def _null(self, likelihood: Likelihood) -> Solution:
-        model = self.model.emptied()
-        rows = self.base.rows.transform(partial(_empty_block, model.designs[MEAN].width))
-        problem = Problem(likelihood, model, rows, self.base.has_group)
-        if len(likelihood.parts) == 1 and not problem.has_group:
-            return finish(ascend(problem, first_start(problem)))
-        return solve(problem)
-
     @cached_property
     def _null_maximum(self) -> float:
         """With theta as fitted, for a negative binomial."""
-        try:
-            return self._null(self.fitted.likelihood if self.fitted.is_glm else self.asked).value
-        except CountfitError:
-            if self.working is None or self.model.designs[MEAN].has_intercept:
-                raise
-            return -np.inf  # with no intercept and no terms, an identity link gives a mean of zero
+        return null_maximum(self.base, self.fitted.likelihood if self.fitted.is_glm else self.asked)
 
     @cached_property
     def null_deviance(self) -> float:
@@ -208,8 +181,8 @@ class Estimate:
     @cached_property
     def null_loglik(self) -> float:
         if self.fitted.is_glm and DISPERSION in self.asked.parts:
-            return self._null(self.asked).value
-        return self.report_loglik(self._null_maximum)
+            return null_maximum(self.base, self.asked)
+        return self._reported(self._null_maximum)
 
 
 def _misfit(fitted: Fitted, block: Block) -> tuple[float, float, float]:
@@ -219,7 +192,3 @@ def _misfit(fitted: Fitted, block: Block) -> tuple[float, float, float]:
         deviance = block.total(fitted.likelihood.family.deviance(block.y, fitted.predictors(block)))
     squares = fitted.pearson(block) ** 2
     return deviance, block.total(squares), block.tally(squares)
-
-
-def _empty_block(width: int, block: Block) -> Block:
-    return replace(block, matrices={MEAN: Matrix(np.ones((len(block), width)))}, effects=())

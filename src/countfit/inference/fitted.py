@@ -9,11 +9,11 @@ from countfit.data.arrays import Array, PerRow
 from countfit.data.lazy import cached_property
 from countfit.design.block import Block
 from countfit.design.coded import Coded
-from countfit.engine.absorb import EffectVariance
 from countfit.engine.layout import Layout
 from countfit.families import Likelihood
 from countfit.families.averaged import Averaged
 from countfit.families.base import Derivatives
+from countfit.inference.effect_variance import EffectVariance
 
 
 @dataclass(frozen=True)

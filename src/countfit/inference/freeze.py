@@ -11,13 +11,15 @@ from countfit.design.basis import Residualise
 from countfit.design.block import Block
 from countfit.design.spec import DISPERSION, MEAN
 from countfit.engine.absorb import AbsorbedInformation
+from countfit.engine.finish import Solution
 from countfit.engine.linear import Information
 from countfit.engine.newton import DRIFT_STEP
 from countfit.engine.problem import Problem, cross_products
 from countfit.engine.quadrature import Groups
-from countfit.engine.solve import Solution, solve
+from countfit.engine.solve import solve
 from countfit.families import DispersedFamily, Family
-from countfit.inference.estimate import Estimate
+from countfit.inference.effect_variance import effect_variance
+from countfit.inference.estimate import Estimate, Origin
 from countfit.inference.fitted import Fitted, Intercepts
 
 ON_EDGE = 1e-6  # of a typical predictor
@@ -25,7 +27,7 @@ NO_GROUP_SD = 1e-5
 LEVEL = 1e-5  # a curvature that counts as none
 
 
-def estimate(original: Problem) -> Estimate:
+def fit_problem(original: Problem) -> Estimate:
     solution = solve(original)
     problem, parameters, information = solution.problem, solution.parameters, solution.information
     asked, family = original.likelihood, _estimated_family(original.likelihood.family, solution)
@@ -48,8 +50,17 @@ def estimate(original: Problem) -> Estimate:
         problem, fitted, information = _within(problem, fitted, information)
     if problem.has_group:
         fitted = replace(fitted, intercepts=_intercepts(problem, parameters))
-    found = solution.value, information, solution.iterations, solution.ridge
-    return Estimate(problem.model, fitted, asked, family, *found, problem, original, solution)
+    return Estimate(
+        problem.model,
+        fitted,
+        asked,
+        family,
+        solution.value,
+        information,
+        solution.iterations,
+        solution.ridge,
+        Origin(original, solution, problem),
+    )
 
 
 def _estimated_family(family: Family, solution: Solution) -> Family:
@@ -71,8 +82,7 @@ def _estimated_family(family: Family, solution: Solution) -> Family:
         runs_off = solution.ridge is not None and abs(solution.ridge[place]) > DRIFT_STEP
         predictor, error = solution.parameters[place], np.nan if runs_off else np.sqrt(abs(variance))
     value = float(np.exp(family.exponent * predictor))
-    changes: dict[str, Any] = {family.parameter: value, "standard_error": value * float(error)}
-    return replace(family, **changes)
+    return family.with_parameter(value, standard_error=value * float(error))
 
 
 def _hold_ridge(problem: Problem, information: Information) -> Information:
@@ -92,11 +102,9 @@ def _edge(problem: Problem, fitted: Fitted) -> tuple[float, float] | None:
     """Rows with a mean of zero have no variance. For the errors they share half an event instead."""
     tolerance = ON_EDGE * problem.typical_predictor
     rows = problem.rows.sum(lambda b: b.tally((fitted.predictors(b)[0] < tolerance) & (b.y.values == 0)))
-    return (
-        (tolerance, problem.likelihood.family.link.forward(0.5 * problem.response_unit / rows))
-        if rows
-        else None
-    )
+    if not rows:
+        return None
+    return tolerance, problem.likelihood.family.link.forward(0.5 * problem.response_unit / rows)
 
 
 def _within(
@@ -108,7 +116,7 @@ def _within(
     if span.stop:
         problem = problem.after(Residualise(MEAN, np.arange(span.stop), np.eye(span.stop), hidden, -fit))
         parameters[fitted.layout.width :] += fit @ parameters[span]
-    fitted = replace(fitted, parameters=parameters, effect_variance=information.system.variance())
+    fitted = replace(fitted, parameters=parameters, effect_variance=effect_variance(information.system))
     return problem, fitted, Information(information.matrix)
 
 

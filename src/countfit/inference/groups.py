@@ -12,8 +12,9 @@ from countfit.inference import profile
 from countfit.inference.covariance import Errors
 from countfit.inference.estimate import Estimate
 from countfit.inference.overdispersion import against_no_grouping
-from countfit.inference.tables import labelled, percent, wald_columns
+from countfit.inference.results import ESTIMATE_COLUMNS, ResultTable, wald_columns
 from countfit.inference.tails import critical
+from countfit.phrases import percent
 
 
 def absorbed_effects(estimate: Estimate) -> dict[str, pd.Series]:
@@ -22,9 +23,8 @@ def absorbed_effects(estimate: Estimate) -> dict[str, pd.Series]:
     if not model.absorbed:
         raise CountfitError("The model has no absorbed effects. They follow a bar: y ~ x | firm.")
     basis, slopes = model.basis(MEAN), fitted.parameters[fitted.layout.spans[MEAN]]
-    values = fitted.parameters[fitted.layout.width :] + (
-        0 if basis.effect_shift is None else basis.effect_shift @ slopes
-    )
+    shift = 0 if basis.effect_shift is None else basis.effect_shift @ slopes
+    values = fitted.parameters[fitted.layout.width :] + shift
     for step in model.steps:
         if isinstance(step, Pin) and step.effects is not None:
             values = np.where(abs(step.effects - np.median(step.effects)) > step.tolerance, np.nan, values)
@@ -55,37 +55,28 @@ def _require_groups(estimate: Estimate) -> None:
         raise CountfitError("The model has no random intercept. Add one with y ~ x + (1 | site).")
 
 
-def random_intercepts(estimate: Estimate, level: float) -> pd.DataFrame:
+def random_intercepts(estimate: Estimate, level: float) -> ResultTable:
     _require_groups(estimate)
     intercepts, groups = estimate.fitted.intercepts, estimate.model.groups
     assert intercepts is not None and groups is not None
     columns = wald_columns(intercepts.values[:-1], np.sqrt(intercepts.variances[:-1]), np.inf, level)
     method = f"Posterior modes with {percent(level)} intervals, given the estimated parameters"
     chosen = {name: columns[name] for name in ("estimate", "se", "lower", "upper")}
-    return labelled(chosen, groups.values.tolist(), groups.name, f"{percent(level)} posterior", method)
+    return ResultTable(groups.name, groups.values.tolist(), chosen, f"{percent(level)} posterior", method)
 
 
-def group_variation(estimate: Estimate, errors: Errors, level: float) -> pd.DataFrame:
+def group_variation(estimate: Estimate, errors: Errors, level: float) -> ResultTable:
     """The groups' standard deviation, its interval, and the boundary test against no grouping."""
     _require_groups(estimate)
     sd, error = estimate.fitted.parameters[-1], np.sqrt(errors.covariance[-1, -1])
     statistic, p = against_no_grouping(estimate)
     target, name = critical(level, errors.df), "Wald (log scale)"
-    limits = (
-        sd * np.exp([-target * error / sd, target * error / sd]) if sd > 2 * error else np.full(2, np.nan)
-    )
+    limits = sd * np.exp(np.array([-1, 1]) * (target * error / sd if sd > 2 * error else np.nan))
     if (profile.is_affordable(estimate) and not errors.is_robust) or np.isnan(limits).any():
         contrast = np.eye(len(errors.covariance))[-1:]
         name, limits = "profile", profile.profile_limits(estimate, contrast, critical(level), 1.0)[0]
         limits = np.where(np.isnan(limits), [sd - target * error, sd + target * error], limits)
         limits[0] = max(limits[0], 0.0) if statistic > critical(level) ** 2 else 0.0
-    columns = {
-        "estimate": sd,
-        "se": error,
-        "statistic": statistic,
-        "p": p,
-        "lower": limits[0],
-        "upper": limits[1],
-    }
+    columns = dict(zip(ESTIMATE_COLUMNS, np.array([sd, error, statistic, p, *limits])[:, None], strict=True))
     method = f"{percent(level)} {name} interval; likelihood-ratio test against no grouping, p halved"
-    return labelled(columns, ["group_sd"], "term", f"{percent(level)} {name}", method)
+    return ResultTable("term", ["group_sd"], columns, f"{percent(level)} {name}", method)

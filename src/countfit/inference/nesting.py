@@ -6,10 +6,10 @@ import numpy as np
 
 from countfit.data.arrays import Array
 from countfit.design.block import Block
+from countfit.design.encode import encode
 from countfit.design.model import Model
 from countfit.design.spec import DISPERSION, MEAN, ZERO
 from countfit.engine.layout import Layout
-from countfit.engine.search import has_poisson_limit
 from countfit.errors import CountfitError
 from countfit.families import DispersedFamily, Poisson, Wrapper
 from countfit.inference.estimate import Estimate
@@ -17,11 +17,11 @@ from countfit.inference.estimate import Estimate
 
 def same_rows(first: Estimate, second: Estimate) -> bool:
     one, other = first.model.census, second.model.census
-    totals = [(census.count, census.weight, census.response, census.signature) for census in (one, other)]
+    totals = [(census.count, census.weight, census.response, census.squares) for census in (one, other)]
     if not np.allclose(totals[0], totals[1], rtol=1e-11, atol=0):
         return False
     dropped = [sum(census.dropped.values()) for census in (one, other)]
-    if not dropped[0] or dropped[0] != dropped[1] or first.working is None or second.working is None:
+    if not dropped[0] or dropped[0] != dropped[1] or first.origin is None or second.origin is None:
         return True
     # As many rows were dropped from each, with the same totals. They may still be different rows.
     return (
@@ -39,7 +39,7 @@ def boundary_count(small: Estimate, large: Estimate) -> int:
                 f"{inner.name} ({inner.link.name} link) is not a special case "
                 f"of {outer.name} ({outer.link.name} link)"
             )
-        edges += type(inner) is Poisson and has_poisson_limit(outer)
+        edges += type(inner) is Poisson and outer.has_poisson_limit
     wrappers = [type(each.asked) if isinstance(each.asked, Wrapper) else None for each in (small, large)]
     if wrappers[0] != wrappers[1]:
         if wrappers[0] or not (isinstance(large.asked, Wrapper) and large.asked.is_mixture):
@@ -87,7 +87,7 @@ def _is_spanned(small: Model, large: Estimate, part: str) -> bool:
     mix = np.random.default_rng(0).uniform(0.5, 1.5, own.size)
 
     def left_over(coefficients: Array, block: Block) -> tuple[float, Array]:
-        encoded = small.encode(block.frame)
+        encoded = encode(small, block.frame)
         sizes = np.maximum(1.0, abs(small.basis(part).hidden))
         target = encoded.combine(part, mix[: own.width] / sizes, own.effects(mix))
         target = target + (encoded.offset if part == MEAN and encoded.offset is not None else 0.0)

@@ -1,6 +1,7 @@
 """What a user should be told about an estimate, in plain words."""
 
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,15 +10,17 @@ from countfit.design.basis import Pin
 from countfit.design.block import Block
 from countfit.design.coding import Design
 from countfit.design.spec import DISPERSION, MEAN
-from countfit.errors import listing, plural
 from countfit.families import DispersedFamily, Poisson, Wrapper
-from countfit.inference.choice import format_p
-from countfit.inference.estimate import Coefficients, Estimate
+from countfit.inference.coefficients import Coefficients
+from countfit.inference.estimate import Estimate
 from countfit.inference.overdispersion import against_negbin, score_tests
 from countfit.inference.tails import chi_squared
+from countfit.phrases import listing, p_equals, plural
 
 SMALL_GROUPS = 20  # rows for each absorbed effect, below which the negative binomial is biased
 CONTRADICTED = 0.01
+
+PinnedCounts: TypeAlias = dict[tuple[str | None, int], Array]  # by factor (None for all rows) and sign
 
 
 def estimate_notes(estimate: Estimate, is_chosen: bool) -> list[str]:
@@ -32,9 +35,8 @@ def estimate_notes(estimate: Estimate, is_chosen: bool) -> list[str]:
             )
     if not estimate.family.is_glm:
         fitted = estimate.fitted
-        gap = max(
-            estimate.rows.sum(lambda b: [fitted.likelihood.family.normalising_gap(fitted.predictors(b))])
-        )
+        gap_of = fitted.likelihood.family.normalising_gap
+        gap = max(estimate.rows.sum(lambda block: [gap_of(fitted.predictors(block))]))
         if gap > 1e-3:
             notes.append(
                 f"At this underdispersion the probabilities miss a sum of one by up to {gap:.1%}. Quantiles "
@@ -56,13 +58,11 @@ def _aliased(estimate: Estimate) -> list[str]:
     ]
 
 
-def _pinned_counts(design: Design, part: str, block: Block) -> dict[tuple[str | None, int], Array]:
+def _pinned_counts(design: Design, part: str, block: Block) -> PinnedCounts:
     """Observations at each limit, in all and for each level of each factor."""
     pins = block.pins[part]
-    repeats = np.ones(len(block)) if block.frequency is None else block.frequency
-    counts: dict[tuple[str | None, int], Array] = {
-        (None, sign): np.array([repeats @ (pins == sign)]) for sign in (-1, 1)
-    }
+    repeats = block.spread(block.repeats)
+    counts: PinnedCounts = {(None, sign): np.array([repeats @ (pins == sign)]) for sign in (-1, 1)}
     for name in filter(design.levels.__contains__, design.formula.variables):
         codes, size = design.values(name, block.frame), len(design.levels[name])
         counts |= {(name, sign): np.bincount(codes, repeats * (pins == sign), size) for sign in (-1, 1)}
@@ -84,34 +84,32 @@ def _limit_phrase(estimate: Estimate, part: str, sign: int) -> str:
     return f"a probability of {asked.event} of exactly {'one' if sign > 0 else 'zero'}"
 
 
+def _limit_facts(estimate: Estimate, part: str, sign: int, counts: PinnedCounts) -> list[str]:
+    phrase, unnamed, facts = _limit_phrase(estimate, part, sign), counts[None, sign][0], []
+    if unnamed == estimate.nobs:
+        return [f"every row has {phrase}"]
+    total = unnamed
+    for name, levels in estimate.model.designs[part].levels.items():
+        for k in np.flatnonzero(counts.get((name, sign), 0) == levels.counts):
+            facts.append(f"{name} level {levels.names[k]} has {phrase} in {plural(levels.counts[k], 'row')}")
+            unnamed -= levels.counts[k]
+    if unnamed > 0:
+        facts.append(f"the predictors together single out {plural(total, 'row')} with {phrase}")
+    return facts
+
+
 def _separated(estimate: Estimate) -> list[str]:
     notes, coefficients = [], estimate.coefficients
     for part in {step.part: None for step in estimate.model.steps if isinstance(step, Pin)}:
         if part not in estimate.model.designs:
             continue
-        design, facts = estimate.model.designs[part], []
-        counts = estimate.rows.sum(partial(_pinned_counts, design, part))
-        own = [
-            (n, v)
-            for n, p, v, a in zip(*coefficients[:3], coefficients.aliased, strict=True)
-            if p == part and not a
-        ]
-        for sign in (-1, 1):
-            phrase, total = _limit_phrase(estimate, part, sign), counts[None, sign][0]
-            levels = [
-                (
-                    f"{name} level {levels.names[k]} has {phrase} in {plural(levels.counts[k], 'row')}",
-                    levels.counts[k],
-                )
-                for name, levels in design.levels.items()
-                if (name, sign) in counts and total < estimate.nobs
-                for k in np.flatnonzero(counts[name, sign] == levels.counts)
-            ]
-            facts += [fact for fact, _ in levels]
-            if total == estimate.nobs:
-                facts.append(f"every row has {phrase}")
-            elif total > sum(rows for _, rows in levels):
-                facts.append(f"the predictors together single out {plural(total, 'row')} with {phrase}")
+        counts = estimate.rows.sum(partial(_pinned_counts, estimate.model.designs[part], part))
+        span = estimate.model.spans[part]
+        listed = zip(
+            coefficients.names[span], coefficients.values[span], coefficients.aliased[span], strict=True
+        )
+        own = [(name, value) for name, value, is_aliased in listed if not is_aliased]
+        facts = [fact for sign in (-1, 1) for fact in _limit_facts(estimate, part, sign, counts)]
         infinite = [f"{name} is {value:+}" for name, value in own if np.isinf(value)]
         lost = [name for name, value in own if np.isnan(value)]
         note = f"Separation: {listing(facts, 10)}."
@@ -177,15 +175,15 @@ def contradiction_notes(estimate: Estimate, is_robust: bool) -> list[str]:
         test = f"Pearson's ratio {ratio:.3g}"
     elif estimate.fitted.is_glm and (tests := score_tests(estimate, exact=False)):
         p, is_over = tests.p, tests.is_over
-        test = f"Pearson's ratio {ratio:.3g}; score tests, {format_p(p)}"
+        test = f"Pearson's ratio {ratio:.3g}; score tests, {p_equals(p)}"
     else:
         (statistic, p), is_over = against_negbin(estimate), True
-        test = f"likelihood ratio {statistic:.3g}, {format_p(p)}"
+        test = f"likelihood ratio {statistic:.3g}, {p_equals(p)}"
     if p >= CONTRADICTED:
         return []
-    finding = ("overdispersed" if is_over else "underdispersed") + " at some means" * (
-        estimate.fitted.is_glm and is_over != (ratio > 1)
-    )
+    finding = "overdispersed" if is_over else "underdispersed"
+    if estimate.fitted.is_glm and is_over != (ratio > 1):
+        finding += " at some means"
     note = f"The data contradict this family: the counts are {finding} ({test})."
     if is_robust:
         return [note + " The robust errors allow for that; probabilities and simulated counts do not."]
@@ -202,8 +200,8 @@ def movement_notes(estimate: Estimate, poisson: Coefficients, errors: Array) -> 
         moved = (gap > 0.5 * errors) & (gap > 0.1 * np.maximum(abs(poisson.values), abs(coefficients.values)))
     changes = [
         f"{coefficients.names[k]} from {poisson.values[k]:.3g} to {coefficients.values[k]:.3g}"
-        for k in np.flatnonzero(moved)
-        if coefficients.names[k] != "Intercept" and coefficients.parts[k] == MEAN
+        for k in np.flatnonzero(moved[estimate.model.spans[MEAN]])
+        if coefficients.names[k] != "Intercept"
     ]
     if not changes:
         return []

@@ -12,7 +12,6 @@ import numpy as np
 
 from countfit.data.arrays import Array
 from countfit.design.block import Block
-from countfit.engine.search import poisson_version
 from countfit.engine.solve import solve
 from countfit.families import NegBin
 from countfit.inference.estimate import Estimate
@@ -87,12 +86,12 @@ def boundary_test(estimate: Estimate, smaller: float, larger: float) -> tuple[fl
 
 def against_negbin(estimate: Estimate) -> tuple[float, float]:
     """A fit with Poisson counts against the same model with negative binomial ones."""
-    negbin = estimate.asked.with_family(NegBin(link=estimate.family.link))
-    return boundary_test(estimate, estimate.maximum, solve(estimate.base.using(negbin)).value)
+    negbin = estimate.base.with_family(NegBin(link=estimate.family.link))
+    return boundary_test(estimate, estimate.maximum, solve(negbin).value)
 
 
 def against_poisson(estimate: Estimate) -> tuple[float, float]:
-    return boundary_test(estimate, solve(poisson_version(estimate.base)).value, estimate.maximum)
+    return boundary_test(estimate, solve(estimate.base.as_poisson()).value, estimate.maximum)
 
 
 def against_no_grouping(estimate: Estimate) -> tuple[float, float]:

@@ -29,55 +29,45 @@ def ratio_name(estimate: Estimate, part: str) -> str | None:
 
 
 def describe_parts(estimate: Estimate) -> list[Part]:
-    spec, asked, family, parts = estimate.model.spec, estimate.asked, estimate.family, []
-    response = spec.response_name
-    for name, design in estimate.model.designs.items():
-        prefix, additions = estimate.prefix(name), []
-        if name == MEAN:
-            link, heading, symbol, subject = (
-                family.link.name,
-                "Count part",
-                f"E[{response}]",
-                f"expected {response}",
-            )
-            if asked.support.binary:
-                outcome = "1" if estimate.model.outcomes is None else estimate.model.outcomes.names[1]
-                symbol, subject = f"P({response} = {outcome})", f"odds of {response} = {outcome}"
-            elif isinstance(asked, Wrapper):
-                scope = "apart from extra zeros" if asked.is_mixture else "before truncation at zero"
-                heading, symbol, subject = (
-                    f"Count part: the mean {scope}",
-                    "mu",
-                    f"count-part mean of {response}",
-                )
-            additions = [f"log({column})" for column in spec.exposures] + [
-                node.label for node in spec.offsets
-            ]
-            additions += [f"effect[{title(node)}]" for node in spec.formula.groupings]
-        elif name == DISPERSION:
-            assert isinstance(family, DispersedFamily)
-            symbol = subject = family.parameter if family.exponent > 0 else f"1/{family.parameter}"
-            link, heading = "log", f"Dispersion part: {symbol}"
-        else:
-            assert isinstance(asked, Wrapper)
-            link, symbol, subject = "logit", f"P({asked.event})", f"odds of {asked.event}"
-            heading = f"Zero part: the probability of {asked.event}"
-        terms = [prefix + term for term in design.names]
-        references = [
-            f"{prefix}{t.name}[{design.levels[t.name].names[0]}]" for t in design.terms if t.skipped == (1,)
-        ]
-        parts.append(
-            Part(
-                name,
-                prefix,
-                heading,
-                subject,
-                link,
-                symbol,
-                ratio_name(estimate, name),
-                terms,
-                references,
-                additions,
-            )
-        )
-    return parts
+    return [_describe(estimate, name) for name in estimate.model.designs]
+
+
+def _describe(estimate: Estimate, name: str) -> Part:
+    design, prefix, spec = estimate.model.designs[name], estimate.asked.prefix(name), estimate.model.spec
+    link, heading, symbol, subject = _words(estimate, name)
+    additions = [
+        *(f"log({column})" for column in spec.exposures),
+        *(node.label for node in spec.offsets),
+        *(f"effect[{title(node)}]" for node in spec.formula.groupings),
+    ]
+    return Part(
+        name=name,
+        prefix=prefix,
+        heading=heading,
+        subject=subject,
+        link=link,
+        symbol=symbol,
+        ratio=ratio_name(estimate, name),
+        terms=[prefix + term for term in design.names],
+        references=[prefix + level for level in map(design.reference, design.terms) if level],
+        additions=additions if name == MEAN else [],
+    )
+
+
+def _words(estimate: Estimate, name: str) -> tuple[str, str, str, str]:
+    """The part's link, heading, symbol and subject."""
+    asked, family, response = estimate.asked, estimate.family, estimate.model.spec.response_name
+    if name == DISPERSION:
+        assert isinstance(family, DispersedFamily)
+        symbol = family.parameter if family.exponent > 0 else f"1/{family.parameter}"
+        return "log", f"Dispersion part: {symbol}", symbol, symbol
+    if isinstance(asked, Wrapper) and name == MEAN:
+        scope = "apart from extra zeros" if asked.is_mixture else "before truncation at zero"
+        return family.link.name, f"Count part: the mean {scope}", "mu", f"count-part mean of {response}"
+    if isinstance(asked, Wrapper):
+        event = asked.event
+        return "logit", f"Zero part: the probability of {event}", f"P({event})", f"odds of {event}"
+    if asked.support.binary:
+        event = f"{response} = {'1' if estimate.model.outcomes is None else estimate.model.outcomes.names[1]}"
+        return family.link.name, "Count part", f"P({event})", f"odds of {event}"
+    return family.link.name, "Count part", f"E[{response}]", f"expected {response}"

@@ -9,7 +9,7 @@ import numpy as np
 from countfit.data.arrays import Array
 from countfit.data.lazy import cached_property
 from countfit.data.table import Blocks
-from countfit.design.basis import Step
+from countfit.design.basis import Step, replay
 from countfit.design.block import Block
 from countfit.engine.layout import Layout
 from countfit.engine.linear import Information
@@ -122,19 +122,11 @@ class _Profile:
 
 
 def _in_one_place(
-    problem: Problem, choose: Callable[[Block], Block], use: Callable[[Problem], Array]
+    problem: Problem, use: Callable[[Problem], Array], choose: Callable[[Block], Block] = lambda block: block
 ) -> Array:
     """Profiles take many passes over few rows, so the rows are brought together first."""
-    if problem.rows.in_memory and choose is _whole:
-        return use(problem)
     bare = replace(problem, rows=Blocks([]))
-    return problem.rows.gather(
-        choose, lambda blocks: use(replace(bare, rows=Blocks([b for b in blocks if len(b)])))
-    )
-
-
-def _whole(block: Block) -> Block:
-    return block
+    return problem.rows.gather(choose, lambda blocks: use(replace(bare, rows=Blocks([*filter(len, blocks)]))))
 
 
 @np.errstate(all="ignore")
@@ -154,9 +146,11 @@ def profile_limits(estimate: Estimate, contrasts: Array, target: float, scale: f
         return limits
 
     problem = replace(estimate.problem, barrier=barrier)
-    if problem.rows.in_memory or is_affordable(estimate):
-        return _in_one_place(problem, _whole, use)
-    return use(problem)
+    return (
+        _in_one_place(problem, use)
+        if is_affordable(estimate) and not problem.rows.in_memory
+        else use(problem)
+    )
 
 
 @np.errstate(all="ignore")
@@ -164,21 +158,19 @@ def one_sided_limits(estimate: Estimate, target: float, scale: float) -> Array:
     """The finite end for each infinite coefficient. In large problems the other coefficients stay put."""
     coefficients, solution = estimate.coefficients, estimate.solution
     limits = np.full(len(coefficients.names), np.nan)
-    assert solution is not None
     if solution.before_pins is None:
         return limits
     drifted, parameters = solution.before_pins
     last, small = drifted.evaluate(parameters, 2), is_affordable(estimate)
     information, shortfall = last.information, solution.value - last.value
     assert information is not None
-    contrasts, start = dict[int, Array](), 0
-    for part, design in estimate.model.designs.items():
-        for column in np.flatnonzero(np.isinf(coefficients.values[start : start + design.width])):
+    contrasts = dict[int, Array]()
+    for part, span in estimate.model.spans.items():
+        for column in np.flatnonzero(np.isinf(coefficients.values[span])):
             if part in drifted.layout.spans and np.isinf(estimate.model.basis(part).limits[column]):
                 contrast = np.zeros(len(information.matrix))
                 contrast[drifted.layout.spans[part]] = drifted.model.basis(part).transform[column]
-                contrasts |= {start + int(column): contrast} if contrast.any() else {}
-        start += design.width
+                contrasts |= {span.start + int(column): contrast} if contrast.any() else {}
 
     def use(problem: Problem) -> Array:
         top = problem.evaluate(parameters, 1)
@@ -189,12 +181,10 @@ def one_sided_limits(estimate: Estimate, target: float, scale: float) -> Array:
         return limits
 
     later = solution.problem.model.steps[len(drifted.model.steps) :]
-    whole = small or drifted.has_group
-    return _in_one_place(drifted, _whole if whole else partial(_pinned_rows, later), use)
+    if small or drifted.has_group:
+        return use(drifted) if drifted.rows.in_memory else _in_one_place(drifted, use)
+    return _in_one_place(drifted, use, partial(_pinned_rows, later))
 
 
 def _pinned_rows(steps: tuple[Step, ...], block: Block) -> Block:
-    pinned = block
-    for step in steps:
-        pinned = step.on_block(pinned)
-    return block.take(np.flatnonzero(np.any([*pinned.pins.values()], axis=0)))
+    return block.take(np.flatnonzero(np.any([*replay(steps, block).pins.values()], axis=0)))

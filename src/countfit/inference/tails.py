@@ -3,14 +3,8 @@
 import numpy as np
 from scipy.special import chdtrc, fdtrc, gammainc, gammaincc, ndtr, ndtri, stdtr, stdtrit
 
+from countfit.arguments import require_level
 from countfit.data.arrays import PerRow
-from countfit.errors import CountfitError
-
-
-def require_level(level: float) -> float:
-    if not (isinstance(level, float | np.floating) and 0 < level < 1):
-        raise CountfitError(f"level must lie between 0 and 1, as in level=0.95, not {level!r}.")
-    return float(level)
 
 
 def critical(level: float, df: float = np.inf) -> float:

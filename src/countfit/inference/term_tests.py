@@ -4,17 +4,17 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
+from countfit.arguments import require_choice
 from countfit.design.basis import Keep
-from countfit.design.coding import CodedTerm
+from countfit.design.terms import CodedTerm
 from countfit.engine.linear import unit_diagonal
 from countfit.engine.solve import solve
-from countfit.errors import listing, require_choice
-from countfit.inference.covariance import Errors
+from countfit.inference.covariance import Errors, likelihood_scale
 from countfit.inference.estimate import Estimate
-from countfit.inference.tables import labelled, likelihood_scale
+from countfit.inference.results import ResultTable
 from countfit.inference.tails import chi_squared
+from countfit.phrases import listing
 
 
 class _Term(NamedTuple):
@@ -23,12 +23,15 @@ class _Term(NamedTuple):
     start: int  # of its part among the coefficients
 
 
-def anova(estimate: Estimate, errors: Errors, kind: int) -> pd.DataFrame:
+def anova(estimate: Estimate, errors: Errors, kind: int) -> ResultTable:
     require_choice("type", kind, (1, 2))
-    terms, start = [], 0
-    for part, design in estimate.model.designs.items():
-        terms += [_Term(part, term, start) for term in design.terms]
-        start += design.width
+    model = estimate.model
+    terms = [
+        _Term(part, term, span.start)
+        for part, span in model.spans.items()
+        for term in model.designs[part].terms
+    ]
+    names = [estimate.asked.prefix(own.part) + own.term.name for own in terms]
 
     @cache
     def refit(without: frozenset[_Term]) -> tuple[float, int]:
@@ -42,7 +45,7 @@ def anova(estimate: Estimate, errors: Errors, kind: int) -> pd.DataFrame:
         found = _wald_change(estimate, errors, own, later) if errors.is_robust else None
         deviance = np.nan
         if found is None:
-            refitted.append(estimate.prefix(own.part) + own.term.name)
+            refitted.append(names[k])
             (large, large_count), (small, small_count) = refit(later), refit(later | {own})
             df = large_count - small_count
             deviance = max(2 * (large - small), 0.0) if df else 0.0
@@ -51,16 +54,16 @@ def anova(estimate: Estimate, errors: Errors, kind: int) -> pd.DataFrame:
         shown = statistic if np.isinf(residual_df) else statistic / df if df else np.nan
         lines.append((df, shown, chi_squared(statistic, df, residual_df), deviance))
     columns = {
-        name: [line[k] for line in lines] for k, name in enumerate(["df", "statistic", "p", "deviance"])
+        name: np.array([line[k] for line in lines])
+        for k, name in enumerate(["df", "statistic", "p", "deviance"])
     }
     short = ("Wald " if errors.is_robust else "deviance ") + ("chi-squared" if np.isinf(residual_df) else "F")
     method = f"Type {kind} {short} tests; {errors.method}"
     if errors.is_robust:
         del columns["deviance"]
-        method += f"; scaled deviance for {listing(refitted)}, as some estimates are infinite" * bool(
-            refitted
-        )
-    return labelled(columns, [estimate.prefix(t.part) + t.term.name for t in terms], "term", short, method)
+    if errors.is_robust and refitted:
+        method += f"; scaled deviance for {listing(refitted)}, as some estimates are infinite"
+    return ResultTable("term", names, columns, short, method)
 
 
 def _contains(outer: _Term, inner: _Term) -> bool:

@@ -1,14 +1,39 @@
 """The checks of a model, as a mapping that prints as a report."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from countfit.diagnostics.check import NOTHING_TO_DO, Check
-from countfit.errors import suggest
-from countfit.present.document import Content, Document, Heading, Lines, Shown, number, p_equals
+from countfit.phrases import p_equals, suggest
+from countfit.present.document import Content, Document, Heading, Lines, Shown, number
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A check in words."""
+
+    name: str
+    state: str  # "ok", "problem" or "not tested"
+    figures: str
+    reading: str
+    next_step: str
+    details: Sequence[str]
+
+    @staticmethod
+    def of(name: str, check: Check) -> "Verdict":
+        is_tested = not math.isnan(check.p)
+        return Verdict(
+            name,
+            "problem" if check.fired else "ok" if is_tested else "not tested",
+            f"statistic {number(check.statistic, 3)}, {p_equals(check.p)}" if is_tested else "",
+            check.reading,
+            "" if check.next_step == NOTHING_TO_DO else check.next_step,
+            [f"Test: {check.method}."] * bool(check.method) + _beside(check.details),
+        )
 
 
 class Checks(Shown, Mapping[str, Check]):
@@ -33,22 +58,20 @@ class Checks(Shown, Mapping[str, Check]):
         rows = [[getattr(check, field) for field in fields] for check in self.values()]
         return pd.DataFrame(rows, pd.Index(list(self), name="check"), list(fields))
 
+    def verdicts(self) -> list[Verdict]:
+        return [Verdict.of(name, check) for name, check in self.items()]
+
     def document(self) -> Document:
         contents: list[Content] = []
-        for name, check in self.items():
-            verdict = "not tested" if math.isnan(check.p) else "PROBLEM" if check.fired else "ok"
-            figures = (
-                ""
-                if math.isnan(check.p)
-                else f" (statistic {number(check.statistic, 3)}, {p_equals(check.p)})"
-            )
-            lines = [check.reading, *[f"Next: {check.next_step}"] * (check.next_step != NOTHING_TO_DO)]
-            lines += [f"Test: {check.method}."] * bool(check.method) + beside(check.details)
-            contents += [Heading(f"{name}: {verdict}{figures}"), Lines(lines, bullets=True)]
+        for each in self.verdicts():
+            state = each.state.upper() if each.state == "problem" else each.state
+            steps = [f"Next: {each.next_step}"] if each.next_step else []
+            contents.append(Heading(f"{each.name}: {state}" + (each.figures and f" ({each.figures})")))
+            contents.append(Lines([each.reading, *steps, *each.details], bullets=True))
         return Document(contents)
 
 
-def beside(details: Mapping[str, Any]) -> list[str]:
+def _beside(details: Mapping[str, Any]) -> list[str]:
     """The classical figures, each marked with how far it can be trusted."""
     lines = []
     if "raw_mean" in details:

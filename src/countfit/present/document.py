@@ -7,13 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from countfit.phrases import printable
+
 WIDTH = 80
-
-
-def printable(text: object) -> str:
-    """With control characters, such as a terminal's escapes, written out."""
-    text = str(text)
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _escape(text: object) -> str:
@@ -22,9 +18,10 @@ def _escape(text: object) -> str:
 
 
 def _wrap(text: str, first: str = "", rest: str = "") -> str:
-    return textwrap.fill(
-        printable(text), WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
-    )
+    text = printable(text)
+    if len(first) + len(text) <= WIDTH:
+        return first + text.rstrip()
+    return textwrap.fill(text, WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -40,10 +37,6 @@ def number(value: float, digits: int = 4) -> str:
 
 def p_value(p: float) -> str:
     return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def p_equals(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
 def percent_change(value: float) -> str:
@@ -119,6 +112,10 @@ class Grid:
 
 
 Content: TypeAlias = Heading | Lines | Grid
+
+
+def notes_section(notes: Sequence[str]) -> list[Content]:
+    return [Heading("Notes"), Lines(notes, bullets=True)] if notes else []
 
 
 class Document(str):

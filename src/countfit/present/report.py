@@ -2,7 +2,6 @@
 
 import base64
 import io
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -10,16 +9,14 @@ from itertools import groupby
 from typing import TypeAlias
 
 import jinja2
-import pandas as pd
 
-from countfit.diagnostics.check import NOTHING_TO_DO
-from countfit.present.checks import Checks, beside
-from countfit.present.document import Content, Grid, Lines, number, p_equals, printable
+from countfit.phrases import printable
+from countfit.present.checks import Verdict
+from countfit.present.document import Content, Lines
 from countfit.present.plots.canvas import Panel, arrange, detached_figure
 
 DOTS_PER_INCH = 150
 PANEL_SIZE, WIDE_PANEL = (4.8, 3.6), 6.4  # inches
-MOST_COMPARED_TERMS = 12
 
 PLOT_NAMES = {
     "forest": "The forest plot",
@@ -64,16 +61,6 @@ class Picture:
     name: str
     caption: str
     is_wide: bool
-
-
-@dataclass(frozen=True)
-class Verdict:
-    name: str
-    state: str  # "ok", "problem" or "not tested"
-    figures: str
-    reading: str
-    next_step: str
-    details: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -130,48 +117,6 @@ def picture(kind: str, panel: Panel) -> Picture:
     return Picture(
         base64.b64encode(buffer.getvalue()).decode(), PLOT_NAMES[kind], CAPTIONS.get(kind, ""), is_wide
     )
-
-
-def verdicts(checks: Checks) -> list[Piece]:
-    found: list[Piece] = []
-    for name, check in checks.items():
-        is_tested = not math.isnan(check.p)
-        found.append(
-            Verdict(
-                name.capitalize(),
-                "problem" if check.fired else "ok" if is_tested else "not tested",
-                f"statistic {number(check.statistic, 3)}, {p_equals(check.p)}" if is_tested else "",
-                check.reading,
-                "" if check.next_step == NOTHING_TO_DO else check.next_step,
-                [f"Test: {check.method}."] * bool(check.method) + beside(check.details),
-            )
-        )
-    return found
-
-
-def families(table: pd.DataFrame) -> list[Piece]:
-    """Two tables from `families_table`: how well each model fits, and how the coefficients move."""
-
-    def fixed(value: float, decimals: int = 1) -> str:
-        return "" if math.isnan(value) else f"{value:,.{decimals}f}"
-
-    best = table.iloc[:, 0].min()
-    rows = [
-        [name, fixed(aic), fixed(aic - best), fixed(bic), number(ratio, 3), fixed(seen, 0), fixed(expected)]
-        for name, aic, bic, ratio, seen, expected in table.iloc[:, :5].itertuples()
-    ]
-    header = ["", "AIC", "above best", "BIC", "Pearson's ratio", "zeros seen", "zeros expected"]
-    pieces: list[Piece] = [Grid(header, rows, "Lower AIC and BIC are better. A quasi family has neither.")]
-    terms = table.iloc[:, 5:].T
-    if len(terms):
-        rows = [
-            [term, *(number(v, 3) for v in values)]
-            for term, *values in terms[:MOST_COMPARED_TERMS].itertuples()
-        ]
-        note = "Coefficients of the count part. With a zero part they do not describe the overall mean."
-        note += f" The first {len(rows)} of {len(terms):,} are shown." * (len(terms) > len(rows))
-        pieces.append(Grid(["", *terms.columns], rows, note))
-    return pieces + bullets(table.attrs["notes"])
 
 
 def render(title: str, formula: str, sections: Sequence[Section], version: str) -> str:

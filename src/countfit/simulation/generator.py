@@ -9,17 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from countfit.arguments import require_seed
 from countfit.data.arrays import Array
 from countfit.data.source import as_table
 from countfit.design.block import Block
+from countfit.design.encode import new_rows
 from countfit.design.model import Model
-from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, Support
+from countfit.design.spec import DISPERSION, Spec, Support
 from countfit.design.survey import survey
 from countfit.design.syntax import Name
-from countfit.errors import CountfitError, quote
-from countfit.families import Family, Likelihood, Wrapper
-from countfit.inference.predict import require_seed
-from countfit.options import choose_likelihood, expand_formulas, refuse_unsupported
+from countfit.errors import CountfitError
+from countfit.families import Family, Likelihood
+from countfit.options import read_model, refuse_unsupported, require_column_names
+from countfit.phrases import quote
 from countfit.simulation.parameters import stated_coefficients, stated_family
 from countfit.simulation.predictors import Described, Resampled, design_names, predictors_of, settle_rows
 
@@ -28,7 +30,7 @@ GROUP = "group"  # stands beside the parts, for each row's level of the random i
 
 
 @dataclass(frozen=True)
-class Scenario:
+class Statement:
     """What the user states about the data, apart from the coefficients."""
 
     spec: Spec
@@ -51,23 +53,24 @@ class Scenario:
         truncated: bool = False,
         group_sd: float | None = None,
         **parameters: float,
-    ) -> "Scenario":
-        if not isinstance(exposure, str | None):
-            raise CountfitError("exposure= takes the name of a column of the design, such as 'years'.")
-        zeros = {"inflation": inflation, "hurdle": hurdle, "truncated": truncated or None}
+    ) -> "Statement":
+        require_column_names({"exposure": exposure})
+        parts: dict[str, Any] = {
+            "inflation": inflation,
+            "hurdle": hurdle,
+            "dispersion": dispersion,
+            "truncated": truncated,
+        }
         stated = stated_family(family, parameters, dispersion is not None)
-        likelihood = choose_likelihood(
-            stated, link, [name for name, value in zeros.items() if value is not None]
-        )
-        texts = {MEAN: formula, ZERO: hurdle if inflation is None else inflation, DISPERSION: dispersion}
-        formulas = expand_formulas(texts, [name for name in design_names(design) if name != exposure])
+        others = [name for name in design_names(design) if name != exposure]
+        likelihood, formulas = read_model(formula, others, stated, link=link, **parts)
         spec = Spec(formulas, Support(), likelihood.family.link.name == "log", exposure)
         _refuse_undrawable(spec, group_sd)
         refuse_unsupported(spec, likelihood, False, None, True)
         own_link = likelihood.family.link.name  # left out if usual, so that another family can be fitted
         options = {"family": stated.name, "link": None if own_link == stated.links[0] else own_link}
-        rest = {**zeros, "truncated": truncated, "dispersion": dispersion, "exposure": exposure}
-        return Scenario(spec, likelihood, predictors_of(design, spec), group_sd or 0.0, {**options, **rest})
+        options |= {"exposure": exposure, **parts}
+        return Statement(spec, likelihood, predictors_of(design, spec), group_sd or 0.0, options)
 
 
 def _refuse_undrawable(spec: Spec, group_sd: Any) -> None:
@@ -87,15 +90,13 @@ def _refuse_undrawable(spec: Spec, group_sd: Any) -> None:
 
 
 class Generator:
-    """A scenario with its coefficients. The predictors in `example` fix its levels and transforms."""
+    """A stated model with its coefficients. The predictors in `example` fix its levels and transforms."""
 
-    def __init__(self, scenario: Scenario, coefficients: Any, example: pd.DataFrame) -> None:
-        self.scenario, likelihood = scenario, scenario.likelihood
-        self.model = _survey(scenario.spec, example)
-        prefixes = {MEAN: "", DISPERSION: "dispersion_"}
-        prefixes[ZERO] = likelihood.prefix if isinstance(likelihood, Wrapper) else ""
+    def __init__(self, statement: Statement, coefficients: Any, example: pd.DataFrame) -> None:
+        self.statement, likelihood = statement, statement.likelihood
+        self.model = _survey(statement.spec, example)
         terms = {
-            part: [prefixes[part] + name for name in self.model.designs[part].names]
+            part: [likelihood.prefix(part) + name for name in self.model.designs[part].names]
             for part in likelihood.parts
         }
         self.coefficients = stated_coefficients(coefficients, [t for names in terms.values() for t in names])
@@ -113,13 +114,13 @@ class Generator:
 
     def respond(self, frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         """The predictors with a response, which is missing where one of them is."""
-        likelihood, groups = self.scenario.likelihood, self.model.groups
-        rows = self.model.new_rows(as_table(frame))
+        likelihood, groups = self.statement.likelihood, self.model.groups
+        rows = new_rows(self.model, as_table(frame))
         table = rows.per_row(self._linear_predictors, [*self.by_part, GROUP]).to_numpy(dtype=float)
         complete = table[:, -1] >= 0
         *eta, codes = table[complete].T
         if groups is not None:
-            eta[0] = eta[0] + rng.normal(0, self.scenario.group_sd, len(groups))[codes.astype(int)]
+            eta[0] = eta[0] + rng.normal(0, self.statement.group_sd, len(groups))[codes.astype(int)]
         _require_means(likelihood.family, eta[0])
         if DISPERSION in self.by_part and abs(eta[1]).max(initial=0) > np.log(LARGEST_MEAN):
             raise CountfitError("The dispersion coefficients are too large. They are on the log scale.")
@@ -176,8 +177,8 @@ def simulate(
     model: also `link`, `exposure`, `inflation`, `hurdle`, `dispersion` and `truncated`, as in `fit`, and
         `group_sd` for a random intercept.
     """
-    scenario = Scenario.of(formula, family, design, **model)
-    rows, rng = settle_rows(n, scenario.predictors), np.random.default_rng(require_seed(seed))
-    frame = scenario.predictors.draw(rows, rng)
+    statement = Statement.of(formula, family, design, **model)
+    rows, rng = settle_rows(n, statement.predictors), np.random.default_rng(require_seed(seed))
+    frame = statement.predictors.draw(rows, rng)
     example = design if isinstance(design, pd.DataFrame) else frame
-    return Generator(scenario, coefficients, example).respond(frame, rng)
+    return Generator(statement, coefficients, example).respond(frame, rng)

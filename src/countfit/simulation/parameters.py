@@ -1,15 +1,16 @@
 """The true values that a simulation is given: the family's parameter and the coefficients."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from math import inf, isfinite
 from numbers import Real
 from typing import Any
 
 import pandas as pd
 
-from countfit.errors import CountfitError, listing, plural, quote, suggest
-from countfit.families import FAMILIES, DispersedFamily, Family, Gaussian, NegBin
+from countfit.arguments import require_positive
+from countfit.errors import CountfitError
+from countfit.families import FAMILIES, DispersedFamily, Family, NegBin
+from countfit.phrases import listing, plural, quote, suggest
 
 MODEL_OPTIONS = ("link", "exposure", "inflation", "hurdle", "dispersion", "truncated", "group_sd")
 
@@ -40,10 +41,8 @@ def stated_family(family: str | Family, parameters: Mapping[str, Any], has_dispe
             raise CountfitError("Give theta= or alpha=, not both: alpha is 1/theta.")
         # An alpha of 0 and an infinite theta are the Poisson.
         is_limit = isinstance(value, Real) and (name, value) in (("alpha", 0), ("theta", inf))
-        if not (is_limit or (isinstance(value, Real) and 0 < float(value) < inf)):
-            raise CountfitError(f"{name} must be a positive number, not {value!r}.")
-        setting: dict[str, Any] = {own[0]: value if name == own[0] else 1 / value if value else inf}
-        family = replace(family, **setting)
+        number = value if is_limit else require_positive(name, value)
+        family = family.with_parameter(number if name == own[0] else 1 / number if number else inf)
     if isinstance(family, DispersedFamily) and (family.given is not None) == has_dispersion_part:
         if has_dispersion_part:
             raise CountfitError(f"dispersion= models {own[0]}, so leave out its fixed value.")
@@ -57,9 +56,7 @@ def stated_family(family: str | Family, parameters: Mapping[str, Any], has_dispe
 def _parameter_names(family: Family) -> list[str]:
     if isinstance(family, NegBin):
         return ["theta", "alpha"]
-    if isinstance(family, DispersedFamily):
-        return [family.parameter]
-    return ["sigma"] if isinstance(family, Gaussian) else []
+    return [] if family.parameter is None else [family.parameter]
 
 
 def stated_coefficients(given: Any, terms: Sequence[str]) -> dict[str, float]:

@@ -9,21 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from countfit.arguments import require_count
 from countfit.data.arrays import Array
 from countfit.design.formula import columns_in
 from countfit.design.spec import Spec
-from countfit.errors import CountfitError, listing, plural, quote, suggest
+from countfit.errors import CountfitError
+from countfit.phrases import listing, plural, quote, suggest
 
 DEFAULT_ROWS = 100
 MOST_ROWS = 10_000_000
 MOST_VALUES = 200_000_000  # rows times columns
-
-
-def require_count(option: str, value: Any, most: int) -> int:
-    is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
-    if not (is_number and 1 <= value <= most and value % 1 == 0):
-        raise CountfitError(f"{option} must be a whole number from 1 to {most:,}, not {quote(value)}.")
-    return int(value)
 
 
 class Described:

@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from countfit.errors import CountfitError, quote, suggest
+from countfit.arguments import require_count, require_seed
+from countfit.errors import CountfitError
 from countfit.families import Family
 from countfit.fitting import fit
-from countfit.inference.predict import require_seed
-from countfit.simulation.generator import Generator, Scenario
-from countfit.simulation.predictors import require_count, settle_rows
+from countfit.phrases import quote, suggest
+from countfit.simulation.generator import Generator, Statement
+from countfit.simulation.predictors import settle_rows
 
 MOST_SIZES = 100
 MOST_REPLICATES = 100_000
@@ -36,7 +37,7 @@ def power(
     n: int | Iterable[int] | None = None,
     design: Mapping[str, Any] | pd.DataFrame | None = None,
     replicates: int = 1000,
-    level: float = 0.05,
+    significance: float = 0.05,
     analysis: Mapping[str, Any] | None = None,
     seed: int = 0,
     progress: bool | None = None,
@@ -48,19 +49,21 @@ def power(
     `rejection_rate`, its standard error `mc_error`, and how many replicates `failed` to give a p-value.
     Those count as not rejecting.
 
-    level: the significance level.
+    significance: the p-value below which a test rejects.
     analysis: options for `fit`, and perhaps another "formula". By default the model that made the data
         is fitted, with its family's parameter estimated.
     progress: whether a long run shows a bar on standard error; by default in a terminal or a notebook.
     """
-    scenario = Scenario.of(formula, family, design, **model)
+    statement = Statement.of(formula, family, design, **model)
     replicates, seed = require_count("replicates", replicates, MOST_REPLICATES), require_seed(seed)
-    sizes = _sizes(n, scenario, replicates)
-    if not (isinstance(level, Real) and 0 < level <= 0.5):
-        raise CountfitError(f"level is the significance level, such as 0.05, and at most 0.5; not {level!r}.")
-    analyse = partial(fit, **{"formula": formula, **scenario.options, **_analysis(analysis)})
-    example = scenario.predictors.example(sizes[-1], np.random.default_rng(seed))
-    generator = Generator(scenario, coefficients, example)
+    sizes = _sizes(n, statement, replicates)
+    if not (isinstance(significance, Real) and 0 < significance <= 0.5):
+        raise CountfitError(
+            f"significance must be a small probability such as 0.05, and at most 0.5; not {significance!r}."
+        )
+    analyse = partial(fit, **{"formula": formula, **statement.options, **_analysis(analysis)})
+    example = statement.predictors.example(sizes[-1], np.random.default_rng(seed))
+    generator = Generator(statement, coefficients, example)
     tables, notes = {}, []
     with _progress_bar(len(sizes) * replicates, progress) as bar:
         for size in reversed(sizes):  # the largest first, as its failures are the least likely to be chance
@@ -76,16 +79,16 @@ def power(
             tables[size] = pd.DataFrame(found)
             if failures:
                 notes.append(f"At n={size:,}, {len(failures):,} of the fits failed. The first: {failures[0]}")
-    table = _tabulate(tables, generator.coefficients, replicates, level)
+    table = _tabulate(tables, generator.coefficients, replicates, significance)
     table.attrs["notes"] = notes[::-1]
     return table
 
 
-def _sizes(n: Any, scenario: Scenario, replicates: int) -> list[int]:
+def _sizes(n: Any, statement: Statement, replicates: int) -> list[int]:
     given = list(islice(n, MOST_SIZES + 1)) if isinstance(n, Iterable) and not isinstance(n, str) else [n]
     if not 0 < len(given) <= MOST_SIZES:
         raise CountfitError(f"n must give from 1 to {MOST_SIZES} sample sizes, as in n=[50, 100, 200].")
-    sizes = sorted({settle_rows(size, scenario.predictors) for size in given})
+    sizes = sorted({settle_rows(size, statement.predictors) for size in given})
     if sum(sizes) * replicates > MOST_TOTAL_ROWS:
         raise CountfitError(
             f"That is {sum(sizes) * replicates:,} simulated rows in all; the limit is {MOST_TOTAL_ROWS:,}. "
@@ -122,7 +125,7 @@ def _outcomes(
     for replicate in range(replicates):
         # Each data set has its own stream, so other sizes or another analysis leave it as it is.
         rng = np.random.default_rng([seed, size, replicate])
-        data = generator.respond(generator.scenario.predictors.draw(size, rng), rng)
+        data = generator.respond(generator.statement.predictors.draw(size, rng), rng)
         try:
             yield analyse(data=data).coefficients(interval="wald")["p"].to_dict()
         except CountfitError as error:
@@ -130,13 +133,13 @@ def _outcomes(
 
 
 def _tabulate(
-    tables: Mapping[int, pd.DataFrame], true: Mapping[str, float], replicates: int, level: float
+    tables: Mapping[int, pd.DataFrame], true: Mapping[str, float], replicates: int, significance: float
 ) -> pd.DataFrame:
     terms = list(dict.fromkeys(term for table in tables.values() for term in table.columns))
     rows = []
     for size in sorted(tables):
         for term, p in tables[size].reindex(columns=terms).items():
-            rate = float((p < level).sum()) / replicates
+            rate = float((p < significance).sum()) / replicates
             error = (rate * (1 - rate) / replicates) ** 0.5
             rows.append((size, term, true.get(term, np.nan), rate, error, replicates - int(p.count())))
     return pd.DataFrame(rows, columns=["n", "term", "true", "rejection_rate", "mc_error", "failed"])

@@ -20,9 +20,9 @@ __all__ = ["load", "save"]
 def save(fit: Fit, path: str | PathLike[str]) -> Path:
     """Write the model to a JSON file, which holds no rows of the data."""
     sections = {
-        "results": write_results(fit),
-        "design": write_design(fit._estimate.model),
-        "estimate": write_estimate(fit._estimate),
+        "results": write_results(fit.workings),
+        "design": write_design(fit.workings.estimate.model),
+        "estimate": write_estimate(fit.workings.estimate),
     }
     envelope.write(sections, _require_path(path))
     return Path(path).expanduser()
@@ -33,7 +33,7 @@ def load(path: str | PathLike[str]) -> Fit:
     sections = envelope.read(_require_path(path))
     try:
         model = read_design(sections["design"], len(sections["results"]["coefficients"]))
-        return read_results(sections["results"], read_estimate(sections["estimate"], model))
+        return Fit(read_results(sections["results"], read_estimate(sections["estimate"], model)))
     except KeyError as error:
         raise envelope.damaged(path, f"{error} is missing or not known") from None
     except (ValueError, TypeError, IndexError, AttributeError, ArithmeticError) as error:

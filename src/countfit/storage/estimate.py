@@ -5,10 +5,10 @@ from contextlib import suppress
 import numpy as np
 
 from countfit.design.model import Model
-from countfit.engine.absorb import EffectVariance
 from countfit.engine.layout import Layout
 from countfit.engine.linear import Information
 from countfit.errors import CountfitError
+from countfit.inference.effect_variance import EffectVariance
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted, Intercepts
 from countfit.storage.families import read_family, read_likelihood, write_family, write_likelihood

@@ -7,13 +7,11 @@ from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Likel
 from countfit.families.links import link_named
 from countfit.storage.values import Fields, optional, read_number, require, write_number
 
-SCALES = {"quasipoisson": "dispersion", "gaussian": "sigma"}
-
 
 def _parameters(kind: type[Family]) -> list[str]:
     if issubclass(kind, DispersedFamily):
         return [kind.parameter, "standard_error"]
-    return [SCALES[kind.name]] if kind.name in SCALES else []
+    return [] if kind.parameter is None else [kind.parameter]
 
 
 def write_family(family: Family) -> Fields:

@@ -1,6 +1,6 @@
 """From a user's file to a data frame.
 
-A format (`delimited`, `excel`, `typed`) opens the file as a `Grid`, finding its names with `header`.
+A format (`delimited`, `excel`, `typed`) opens the file as a `RawTable`, finding its names with `header`.
 `frame` then picks the columns, drops what is not data (`rows`, `totals`) and converts text (`cells`).
 pandas and pyarrow are imported only when a file is read.
 """

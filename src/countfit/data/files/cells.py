@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countfit.data.files.grid import Grid
 from countfit.data.files.options import Options
-from countfit.errors import listing, name_rows, plural, quote
+from countfit.data.files.raw import RawTable
+from countfit.phrases import listing, name_rows, plural, quote
 
 # Among numbers these can only be gaps. Among words they may be levels.
 _NUMERIC_GAPS = ["NA", "N/A", "n/a", "na", "#N/A", "NULL", "null", "<NA>", "\\N", "."]
@@ -39,9 +39,9 @@ class Style:
     exact: bool  # a point is certainly a decimal point
 
 
-def decimal_mark(grid: Grid) -> str | None:
+def decimal_mark(raw: RawTable) -> str | None:
     """The decimal mark that the file's first rows show beyond doubt, in any column."""
-    cells = {cell.strip() for row in grid.top for cell in row if "," in cell or "." in cell}
+    cells = {cell.strip() for row in raw.top for cell in row if "," in cell or "." in cell}
     decimals = (re.fullmatch(r"[+-]?\d+([.,])\d+", cell) for cell in cells)
     marks = {match[1] for match in decimals if match and not re.fullmatch(_EITHER_WAY, match[0])}
     return marks.pop() if len(marks) == 1 else None

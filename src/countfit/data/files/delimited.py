@@ -16,16 +16,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from countfit.data.files.grid import LARGE_BYTES, Columns, Grid
 from countfit.data.files.header import TOP_ROWS, Rows, count_matches, find_header
 from countfit.data.files.options import Options
-from countfit.errors import CountfitError, quote
+from countfit.data.files.raw import LARGE_BYTES, Columns, RawTable
+from countfit.errors import CountfitError
+from countfit.phrases import quote
 
 _BLOCK = 1 << 20
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.I)
 
 
-def open_delimited(data: pa.Buffer, label: str, options: Options, spaced: bool) -> Grid:
+def open_delimited(data: pa.Buffer, label: str, options: Options, spaced: bool) -> RawTable:
     """`spaced` says whether cells might be separated by spaces."""
     data = _as_utf8(data, options.encoding, label)
     lines = _first_lines(data, label)
@@ -47,7 +48,7 @@ def open_delimited(data: pa.Buffer, label: str, options: Options, spaced: bool) 
         return _gather(_records(text, skipped, separator, len(names), label), len(names))
 
     ending = body[max(0, body.size - 2000) :].to_pybytes().decode(errors="ignore")
-    return Grid(
+    return RawTable(
         names, load, notes, large=data.size > LARGE_BYTES, separator=separator, top=top, ending=ending
     )
 
@@ -143,8 +144,10 @@ def _read_rectangle(body: pa.Buffer, separator: str, width: int, wanted: Sequenc
     except pa.ArrowInvalid:
         return None
     # A quote left open swallows the following lines without complaint.
-    raw = np.frombuffer(body, np.uint8)[:-1]
-    breaks = sum(np.count_nonzero(raw[i : i + _BLOCK] == ord("\n")) for i in range(0, raw.size, _BLOCK))
+    content = np.frombuffer(body, np.uint8)[:-1]
+    breaks = sum(
+        np.count_nonzero(content[i : i + _BLOCK] == ord("\n")) for i in range(0, content.size, _BLOCK)
+    )
     if table.num_rows <= breaks or not breaks:
         return None
     return dict(zip(wanted, table.columns, strict=True))

@@ -6,29 +6,30 @@ import fastexcel
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countfit.data.files.grid import Grid
 from countfit.data.files.header import TOP_ROWS, count_matches, find_header
 from countfit.data.files.options import Options
-from countfit.errors import CountfitError, listing, quote, suggest
+from countfit.data.files.raw import RawTable
+from countfit.errors import CountfitError
+from countfit.phrases import listing, quote, suggest
 
 
-def open_workbook(data: pa.Buffer, label: str, options: Options) -> Grid:
+def open_workbook(data: pa.Buffer, label: str, options: Options) -> RawTable:
     try:
         book = fastexcel.read_excel(data.to_pybytes())
         if options.sheet is not None:
             name = _named_sheet(book.sheet_names, options.sheet, label)
             return _open_sheet(book, name, label, options)
         name = _likely_sheet(book, options)
-        grid = _open_sheet(book, name, label, options)
+        raw = _open_sheet(book, name, label, options)
     except fastexcel.FastExcelError:
         raise CountfitError(
             f"Cannot read {label} as a workbook. It may be damaged or locked with a password."
         ) from None
     others = [quote(other) for other in book.sheet_names if other != name]
     if not others:
-        return grid
+        return raw
     note = f"Read sheet {quote(name)}, not {listing(others)}. The `sheet` option chooses another."
-    return replace(grid, notes=[note, *grid.notes])
+    return replace(raw, notes=[note, *raw.notes])
 
 
 def _named_sheet(names: list[str], sheet: str | int, label: str) -> str:
@@ -61,7 +62,7 @@ def _top_rows(columns: list[pa.Array]) -> list[list[str]]:
     return [list(row) for row in zip(*tops, strict=True)]
 
 
-def _open_sheet(book: fastexcel.ExcelReader, name: str, label: str, options: Options) -> Grid:
+def _open_sheet(book: fastexcel.ExcelReader, name: str, label: str, options: Options) -> RawTable:
     cells = _cells(book, name)
     rows = _top_rows(cells)
     at, notes = find_header(rows, options.needed, f"sheet {quote(name)} of {label}")
@@ -75,7 +76,7 @@ def _open_sheet(book: fastexcel.ExcelReader, name: str, label: str, options: Opt
         if pc.any(pc.match_substring(text.filter(number), ".")).as_py()
     )
     typed_in = _top_rows([pc.if_else(number, "", text) for text, number in pairs])
-    return Grid(rows[at], lambda wanted: columns, notes, exact=exact, top=typed_in)
+    return RawTable(rows[at], lambda wanted: columns, notes, exact=exact, top=typed_in)
 
 
 def _cells(book: fastexcel.ExcelReader, name: str) -> list[pa.Array]:

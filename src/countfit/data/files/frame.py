@@ -1,4 +1,4 @@
-"""From a grid to a data frame: choose the columns, drop the rows that are not data, convert the cells."""
+"""From a raw table to a data frame: choose columns, drop rows that are not data, convert the cells."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from countfit.data.files import cells, rows, totals
 from countfit.data.files.cells import Converted
-from countfit.data.files.grid import Columns, Grid
 from countfit.data.files.header import name_columns
 from countfit.data.files.options import Options
-from countfit.data.files.source import describe, open_grid
+from countfit.data.files.raw import Columns, RawTable
+from countfit.data.files.source import describe, open_raw
 from countfit.errors import CountfitError, NoRowsError
 
 
@@ -21,19 +21,19 @@ def read_frames(
     source: str | os.PathLike[str], options: Options, with_cells: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The converted frame, and the cells as written (an empty frame unless `with_cells`)."""
-    grid = open_grid(source, options)
+    raw = open_raw(source, options)
     label = describe(source)
-    names, name_notes = name_columns(grid.names, options.needed, label)
+    names, name_notes = name_columns(raw.names, options.needed, label)
     if not names:
         raise CountfitError(f"There is nothing to read: {label} is empty.")
     chosen = list(range(len(names))) if options.keep_all else sorted(map(names.index, options.needed))
-    written, converted, row_notes = _load(grid, names, chosen, options, with_cells)
+    written, converted, row_notes = _load(raw, names, chosen, options, with_cells)
     if not len(written[chosen[0]]):
         raise NoRowsError(f"There are column names in {label}, but no rows of data.")
-    unnamed = [i for i in chosen if not grid.names[i].strip() and names[i] not in options.needed]
+    unnamed = [i for i in chosen if not raw.names[i].strip() and names[i] not in options.needed]
     vacant, row_names = _not_variables(converted, unnamed)
     chosen = [i for i in chosen if i not in vacant + row_names]
-    notes = grid.notes + name_notes + row_notes
+    notes = raw.notes + name_notes + row_notes
     if row_names:
         notes.append("Left out the unnamed first column, which holds row names.")
     for i in chosen:
@@ -43,11 +43,11 @@ def read_frames(
     frame = _to_pandas({names[i]: converted[i].values for i in chosen})
     if notes:
         frame.attrs["notes"] = list(dict.fromkeys(notes))
-    return frame, _as_text(written, grid) if with_cells else pd.DataFrame()
+    return frame, _as_text(written, raw) if with_cells else pd.DataFrame()
 
 
 def _load(
-    grid: Grid, names: list[str], chosen: list[int], options: Options, with_cells: bool
+    raw: RawTable, names: list[str], chosen: list[int], options: Options, with_cells: bool
 ) -> tuple[Columns, dict[int, Converted], list[str]]:
     """The rows of data, as written and converted, with notes on the rows left out.
 
@@ -55,28 +55,28 @@ def _load(
     and the loading of unused columns, when the chosen ones show no sign of either.
     """
     everything = range(len(names))
-    written = grid.load(chosen if grid.large and not with_cells else everything)
-    if grid.large:
-        converted = _convert({i: written[i] for i in chosen}, names, grid, options)
-        if _is_plain(written, [column.values for column in converted.values()], grid):
+    written = raw.load(chosen if raw.large and not with_cells else everything)
+    if raw.large:
+        converted = _convert({i: written[i] for i in chosen}, names, raw, options)
+        if _is_plain(written, [column.values for column in converted.values()], raw):
             return written, converted, []
         if len(written) < len(names):
-            written = grid.load(everything)
-    written, notes = (written, []) if grid.typed else rows.drop_padding(written)
-    converted = _convert(written, names, grid, options)
+            written = raw.load(everything)
+    written, notes = (written, []) if raw.typed else rows.drop_padding(written)
+    converted = _convert(written, names, raw, options)
     dropped, total_notes = totals.find_totals([column.values for column in converted.values()])
     if dropped:
         written = rows.keep_rows(written, ~np.isin(np.arange(len(written[0])), dropped))
-        converted = _convert({i: written[i] for i in chosen}, names, grid, options)
-    named = [i for i in everything if grid.names[i].strip()]
-    short_notes = [] if grid.typed else rows.short_row_notes(written[named[-1]])
+        converted = _convert({i: written[i] for i in chosen}, names, raw, options)
+    named = [i for i in everything if raw.names[i].strip()]
+    short_notes = [] if raw.typed else rows.short_row_notes(written[named[-1]])
     return written, converted, notes + total_notes + short_notes
 
 
-def _is_plain(written: Columns, values: list[pa.ChunkedArray], grid: Grid) -> bool:
-    if not len(values[0]) or totals.worth_a_search(values, grid.ending):
+def _is_plain(written: Columns, values: list[pa.ChunkedArray], raw: RawTable) -> bool:
+    if not len(values[0]) or totals.worth_a_search(values, raw.ending):
         return False
-    if grid.typed:
+    if raw.typed:
         return True
     if any(column.null_count for column in written.values()):
         return False  # some line ended early
@@ -85,14 +85,14 @@ def _is_plain(written: Columns, values: list[pa.ChunkedArray], grid: Grid) -> bo
     return any(not column.null_count for column in values) or not rows.empty_rows(written.values()).any()
 
 
-def _convert(written: Columns, names: list[str], grid: Grid, options: Options) -> dict[int, Converted]:
-    mark = cells.decimal_mark(grid)
+def _convert(written: Columns, names: list[str], raw: RawTable, options: Options) -> dict[int, Converted]:
+    mark = cells.decimal_mark(raw)
 
     def one(i: int) -> Converted:
-        style = cells.Style(options, mark, grid.separator, exact=i in grid.exact)
-        return cells.convert(names[i], written[i], style, grid.typed)
+        style = cells.Style(options, mark, raw.separator, exact=i in raw.exact)
+        return cells.convert(names[i], written[i], style, raw.typed)
 
-    if not grid.large:
+    if not raw.large:
         return {i: one(i) for i in written}
     with ThreadPoolExecutor(pa.cpu_count()) as pool:  # pyarrow releases the GIL
         return dict(zip(written, pool.map(one, written), strict=True))
@@ -117,11 +117,11 @@ def _to_pandas(columns: dict[str, pa.ChunkedArray]) -> pd.DataFrame:
     return frame
 
 
-def _as_text(written: Columns, grid: Grid) -> pd.DataFrame:
+def _as_text(written: Columns, raw: RawTable) -> pd.DataFrame:
     texts = {i: _text(written[i]).fill_null("") for i in sorted(written)}
-    kept = [i for i, text in texts.items() if grid.names[i].strip() or not rows.is_blank(text).all()]
+    kept = [i for i, text in texts.items() if raw.names[i].strip() or not rows.is_blank(text).all()]
     frame = pa.table({str(i): texts[i] for i in kept}).to_pandas()
-    frame.columns = [grid.names[i] for i in kept]
+    frame.columns = [raw.names[i] for i in kept]
     return frame
 
 

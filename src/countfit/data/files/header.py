@@ -1,12 +1,12 @@
 """Find the row of column names, and match them with the names that were asked for."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median_high
 
-from countfit.errors import CountfitError, listing, plural, quote, suggest
+from countfit.errors import CountfitError
+from countfit.phrases import listing, plural, quote, suggest, tidy
 
 Rows = Sequence[Sequence[str]]
 
@@ -14,13 +14,9 @@ TOP_ROWS = 200  # the header is looked for among these
 _VALUE = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?|NA")
 
 
-def _tidy(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).split())
-
-
 def count_matches(row: Sequence[str], needed: Sequence[str]) -> int:
-    cells = {_tidy(cell).casefold() for cell in row} if needed else set()
-    return sum(_tidy(name).casefold() in cells for name in needed)
+    cells = {tidy(cell).casefold() for cell in row} if needed else set()
+    return sum(tidy(name).casefold() in cells for name in needed)
 
 
 def find_header(rows: Rows, needed: Sequence[str], label: str) -> tuple[int, list[str]]:
@@ -72,15 +68,15 @@ def _by_shape(rows: Rows, filled: list[list[str]]) -> int:
 
 def name_columns(written: Sequence[str], needed: Sequence[str], label: str) -> tuple[list[str], list[str]]:
     """A distinct name for every column, with the needed ones spelt as they were asked for, and notes."""
-    names = [_tidy(name) or f"column_{i + 1}" for i, name in enumerate(written)]
+    names = [tidy(name) or f"column_{i + 1}" for i, name in enumerate(written)]
     names, notes = _number_repeats(names, needed, label)
-    exact = {_tidy(name) for name in needed}
+    exact = {tidy(name) for name in needed}
     for name in needed:
-        found = [i for i, known in enumerate(names) if known == _tidy(name)]
+        found = [i for i, known in enumerate(names) if known == tidy(name)]
         if not found:
-            key = _tidy(name).casefold()
+            key = tidy(name).casefold()
             found = [
-                i for i, known in enumerate(names) if known.casefold() == key and _tidy(known) not in exact
+                i for i, known in enumerate(names) if known.casefold() == key and tidy(known) not in exact
             ]
             if len(found) != 1:
                 raise CountfitError(f"There is no column {quote(name)} in {label}. {suggest(name, names)}")

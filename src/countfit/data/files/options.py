@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from countfit.errors import CountfitError, quote, require_choice
+from countfit.arguments import require_choice
+from countfit.errors import CountfitError
+from countfit.phrases import quote
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}  # awkward to type in a shell
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countfit.data.files.grid import Columns
-from countfit.errors import name_rows, plural, quote
+from countfit.data.files.raw import Columns
+from countfit.phrases import name_rows, plural, quote
 
 _FOOTNOTE = re.compile(r"\s*((sources?|notes?)\s*:|[*†©]|# |```|\(\d+ rows)", re.I)
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from countfit.data.files.grid import Grid
 from countfit.data.files.options import Options
-from countfit.errors import CountfitError, quote
+from countfit.data.files.raw import RawTable
+from countfit.errors import CountfitError
+from countfit.phrases import quote
 
 _BY_SUFFIX = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "Excel"),
@@ -22,25 +23,14 @@ _BY_START = {
     b"PAR1\x15": "Parquet",
     b"<stata_": "Stata",
 }
-_OTHER_FORMATS = {
-    ".json",
-    ".jsonl",
-    ".sav",
-    ".sas7bdat",
-    ".rds",
-    ".rda",
-    ".rdata",
-    ".feather",
-    ".zip",
-    ".pkl",
-}
+_OTHER_FORMATS = ".json .jsonl .sav .sas7bdat .rds .rda .rdata .feather .zip .pkl".split()  # noqa: SIM905
 
 
 def describe(source: str | os.PathLike[str]) -> str:
     return "standard input" if os.fspath(source) == "-" else f"'{os.fspath(source)}'"
 
 
-def open_grid(source: str | os.PathLike[str], options: Options) -> Grid:
+def open_raw(source: str | os.PathLike[str], options: Options) -> RawTable:
     if not isinstance(source, str | os.PathLike):
         raise CountfitError(
             f'Give the path of a file, or "-" for standard input, not {type(source).__name__}.'

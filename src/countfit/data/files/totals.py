@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countfit.data.files.cells import is_numeric, is_text
-from countfit.errors import name_rows, quote
+from countfit.phrases import name_rows, quote
 
 _TOTAL = r"(sub-?)?tota(le?s?|ux|al|lt)|sum|summ[ae]|suma|somme|gesamt\w*|insgesamt"
 _LABEL = rf"(?i)\b({_TOTAL})\b|^(all|overall|mean|average)\b|^(итого|всего|合计|合計|总计)"

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 import pandas as pd
 import pyarrow as pa
 
-from countfit.data.files.grid import LARGE_BYTES, Columns, Grid
-from countfit.errors import CountfitError, quote
+from countfit.data.files.raw import LARGE_BYTES, Columns, RawTable
+from countfit.errors import CountfitError
+from countfit.phrases import quote
 
 
 def _unreadable(label: str, kind: str) -> CountfitError:
     return CountfitError(f"Cannot read {label} as a {kind} file. It may be damaged or of another kind.")
 
 
-def open_parquet(data: pa.Buffer, label: str) -> Grid:
+def open_parquet(data: pa.Buffer, label: str) -> RawTable:
     import pyarrow.parquet as pq
 
     try:
@@ -33,10 +34,10 @@ def open_parquet(data: pa.Buffer, label: str) -> Grid:
         return {i: table.column(place) for i, place in places.items()}
 
     # Parquet is compressed, so its size says little.
-    return Grid(names, load, typed=True, large=8 * file.metadata.num_rows * len(names) > LARGE_BYTES)
+    return RawTable(names, load, typed=True, large=8 * file.metadata.num_rows * len(names) > LARGE_BYTES)
 
 
-def open_stata(data: pa.Buffer, label: str) -> Grid:
+def open_stata(data: pa.Buffer, label: str) -> RawTable:
     raw = data.to_pybytes()
     try:
         with pd.read_stata(io.BytesIO(raw), iterator=True, convert_categoricals=False) as reader:
@@ -49,7 +50,7 @@ def open_stata(data: pa.Buffer, label: str) -> Grid:
         if pd.api.types.is_string_dtype(frame[name]) and frame[name].dtype != "category":
             frame[name] = frame[name].mask(frame[name] == "")  # Stata's missing text
     columns = dict(enumerate(pa.Table.from_pandas(frame, preserve_index=False).columns))
-    return Grid(list(frame.columns), lambda wanted: columns, notes, typed=True)
+    return RawTable(list(frame.columns), lambda wanted: columns, notes, typed=True)
 
 
 def _apply_labels(frame: pd.DataFrame, raw: bytes) -> list[str]:

@@ -1,27 +1,26 @@
 """The expected response along one predictor, averaged over the rows' other values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from countfit.data.arrays import Array, PerRow
+from countfit.arguments import require_choice
+from countfit.data.arrays import Array
 from countfit.data.table import Blocks
 from countfit.design.formula import columns_in
 from countfit.design.spec import MEAN
 from countfit.diagnostics.pictures.sample import Axis, equal_bins
 from countfit.diagnostics.pictures.scene import Scene, grid, held_note
-from countfit.errors import CountfitError, require_choice
+from countfit.errors import CountfitError
 from countfit.families import Wrapper
-from countfit.families.base import Predictors
 from countfit.families.links import IDENTITY
+from countfit.inference.averages import averages
 from countfit.inference.covariance import Errors
-from countfit.inference.fitted import Fitted
 from countfit.inference.margins import Margins
-from countfit.inference.predict import NOTHING
-from countfit.inference.tails import critical
+from countfit.inference.predict import NOTHING, link_limits
 
 AVERAGED_ROWS = 5_000
 MOST_POINTS = 400  # beyond it counts pile up on each other, so their means are shown
@@ -30,7 +29,7 @@ MOST_GROUPS, DEFAULT_GROUPS = 8, 4
 
 
 @dataclass(frozen=True)
-class Effect:
+class EffectCurves:
     axis: Axis
     quantity: str
     by: str | None
@@ -41,38 +40,25 @@ class Effect:
     notes: list[str]
 
 
-class _LinearPredictor:
-    """Stands in for a distribution, so that what gets averaged is the mean's linear predictor."""
-
-    def mean(self, eta: Predictors) -> PerRow:
-        return eta[0]
-
-    def mean_gradient(self, eta: Predictors) -> list[PerRow]:
-        return [1.0, *[0.0] * (len(eta) - 1)]
-
-
-class _OnLinkScale(Fitted):
-    distribution: Any = _LinearPredictor()
-
-
-class _Curves(Margins):
-    def along(self, scene: Scene, settings: Sequence[Mapping[str, Any]], on_link: bool) -> dict[str, Array]:
-        estimate, link = self.estimate, IDENTITY if on_link else self.estimate.family.link
-        if on_link:
-            own = {field.name: getattr(estimate.fitted, field.name) for field in fields(Fitted)}
-            estimate = replace(estimate, fitted=_OnLinkScale(**own))
-        if estimate.model.census.rows > AVERAGED_ROWS or not estimate.rows.in_memory:
-            rows = Blocks([scene.block(AVERAGED_ROWS)])
-            estimate = replace(estimate, working=replace(estimate.problem, rows=rows))
-        found = self._columns(Margins(estimate, self.errors, self.level).averages(settings))
-        value = found["estimate"]
-        with np.errstate(all="ignore"):
-            centre = link.forward(value)
-            half = critical(self.level, self.errors.df) * found["se"] / link.slope(centre)
-            half = np.where((abs(value) < NOTHING) & (link.power is None), np.nan, half)  # a separated level
-            floor = 0.0 if not on_link and self.estimate.family.needs_positive_predictor else -np.inf
-            lower, upper = link.inverse(np.maximum(centre - half, floor)), link.inverse(centre + half)
-        return {"estimate": value, "lower": lower, "upper": upper}
+def _curves(
+    scene: Scene, errors: Errors, level: float, scenarios: Sequence[Mapping[str, Any]], on_link: bool
+) -> dict[str, Array]:
+    estimate = scene.estimate
+    is_large = estimate.model.census.rows > AVERAGED_ROWS or not estimate.rows.in_memory
+    vectors = averages(
+        estimate, scenarios, Blocks([scene.block(AVERAGED_ROWS)]) if is_large else None, on_link
+    )
+    found, link = (
+        Margins(estimate, errors, level).columns_for(vectors),
+        IDENTITY if on_link else estimate.family.link,
+    )
+    value, margin = found["estimate"], found["upper"] - found["estimate"]
+    with np.errstate(all="ignore"):
+        limits = link_limits(link, value, margin, not on_link and estimate.family.needs_positive_predictor)
+    lower, upper = np.where(
+        (abs(value) < NOTHING) & (link.power is None), np.nan, limits
+    )  # a separated level
+    return {"estimate": value, "lower": lower, "upper": upper}
 
 
 def partner(scene: Scene, x: str, held: Mapping[str, Any]) -> str | None:
@@ -96,7 +82,7 @@ def effect(
     scale: str | None,
     at: Mapping[str, Any],
     level: float,
-) -> Effect:
+) -> EffectCurves:
     estimate, axis, shown = scene.estimate, scene.axis(x), scene.matching(at)
     spec, link = estimate.model.spec, estimate.family.link
     require_choice("scale", scale, (None, "response", "rate", "link"))
@@ -114,7 +100,7 @@ def effect(
         places, values = grid(axis, groups == number, GRID)
         pieces.append(pd.DataFrame({"group": number, "x": places}))
         settings += [{**held, **choice, x: value} for value in values]
-    found = _Curves(estimate, errors, level).along(scene, settings, scale == "link")
+    found = _curves(scene, errors, level, settings, scale == "link")
     exposure = np.prod([scene.columns[name] for name in exposures], axis=0, dtype=float)
     data = pd.DataFrame({"group": groups, "x": axis.places, "y": scene.y, "exposure": exposure})
     data = data.assign(weight=scene.weights)[shown].dropna()
@@ -129,7 +115,7 @@ def effect(
             data, quantity = data[:0], f"{quantity}, count part"
     notes = [held_note(at), axis.note, group_note, "averaged over groups" * bool(estimate.model.groups)]
     curves = pd.concat(pieces, ignore_index=True).assign(**found)
-    return Effect(axis, quantity, by, names, curves, data[np.isfinite(data["y"])], as_means, notes)
+    return EffectCurves(axis, quantity, by, names, curves, data[np.isfinite(data["y"])], as_means, notes)
 
 
 def _groups(scene: Scene, by: str | None) -> tuple[Array, list[str], list[dict[str, Any]], str]:

@@ -10,9 +10,9 @@ from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.diagnostics.pictures.sample import sample
 from countfit.errors import CountfitError
+from countfit.inference.by_row import require_counts
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
-from countfit.inference.predict import require_counts
 
 FEW_BARS, MOST_BARS, MOST_ASKED_BARS = 25, 60, 200
 EXACT_ROWS = 30_000
@@ -64,7 +64,7 @@ def frequencies(estimate: Estimate, starts: Array) -> Frequencies:
 def _totals(fitted: Fitted, starts: Array, share: float, block: Block) -> tuple[Array, Array]:
     bars = np.searchsorted(starts[1:], block.y.values, side="right")
     observed = np.bincount(bars, block.frequency, len(starts)).astype(float)
-    eta, repeats = fitted.predictors(block), block.spread(1.0 if block.frequency is None else block.frequency)
+    eta, repeats = fitted.predictors(block), block.spread(block.repeats)
     if share < 1 and len(block) > 2 * TOP_ROWS:
         rows, repeats = _representatives(fitted.distribution.mean(eta), repeats, ceil(share * len(block)))
         eta = [value[rows] if np.ndim(value) else value for value in eta]

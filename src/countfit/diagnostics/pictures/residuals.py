@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv, ndtri
 
-from countfit.data.arrays import Array
+from countfit.arguments import require_choice, require_level, require_seed
+from countfit.data.arrays import Array, largest
 from countfit.data.frame import Frame
 from countfit.design.block import Block
 from countfit.design.sample import observation_rows
@@ -18,16 +19,15 @@ from countfit.diagnostics.pictures.sample import (
     column_values,
     equal_bins,
     joined,
-    largest,
     sample,
     sample_note,
     stride_for,
 )
 from countfit.diagnostics.residuals import KINDS, Residuals
-from countfit.errors import CountfitError, quote, require_choice
+from countfit.errors import CountfitError
 from countfit.inference.estimate import Estimate
-from countfit.inference.predict import NOTHING, require_seed
-from countfit.inference.tails import require_level
+from countfit.inference.predict import NOTHING
+from countfit.phrases import quote
 
 TAIL_POINTS, MIDDLE_POINTS = 300, 600
 EXTREMES = 20
@@ -71,7 +71,7 @@ def _read(residuals: Residuals, kind: str, x: str | None, has_repeats: bool, blo
         "x": column_values(block, x) if x else residuals.distribution.mean(residuals.fitted.predictors(block))
     }
     if has_repeats:  # random numbers go by position, and each repeat of a row needs its own
-        block = replace(block, frame=Frame(Frame.of({}).store, int(block.first) + np.arange(len(block))))
+        block = replace(block, frame=Frame.bare(int(block.first) + np.arange(len(block))))
     return found | {"residual": residuals.values(kind, block)[kind]}
 
 

@@ -12,8 +12,8 @@ from countfit.data.columns import Factor, level_name
 from countfit.data.table import require_columns
 from countfit.design.block import Block
 from countfit.design.sample import observations
+from countfit.design.usage import factor_columns
 from countfit.inference.estimate import Estimate
-from countfit.inference.margins import factor_columns
 
 SAMPLE = 20_000
 MOST_LEVELS = 24
@@ -53,12 +53,6 @@ def column_values(block: Block, name: str) -> Array:
         return column.copy()
     values = column.levels.take(column.codes)
     return np.where(column.codes < 0, np.array(None), values) if (column.codes < 0).any() else values
-
-
-def largest(values: Array, count: int) -> Array:
-    """The places of the largest values, in no order."""
-    values = np.nan_to_num(values)
-    return np.argpartition(-values, count)[:count] if len(values) > count else np.arange(len(values))
 
 
 def equal_bins(values: Array, count: int) -> Array:

@@ -12,11 +12,14 @@ from countfit.data.arrays import Array
 from countfit.data.columns import Column, Factor, level_name
 from countfit.data.frame import Frame
 from countfit.design.block import Block
+from countfit.design.encode import encode
 from countfit.design.formula import columns_in
 from countfit.design.sample import GOLDEN
 from countfit.diagnostics.pictures.sample import MOST_LEVELS, Axis, Columns, column_values, sample
-from countfit.errors import CountfitError, quote, suggest
+from countfit.errors import CountfitError
 from countfit.inference.estimate import Estimate
+from countfit.inference.margins import require_predictor
+from countfit.phrases import quote
 
 SCENE_SAMPLE = 100_000
 
@@ -38,7 +41,7 @@ class Scene:
         return Scene(estimate, y, weights, dict(zip(names, columns, strict=True)))
 
     def axis(self, name: str, most: int = MOST_LEVELS) -> Axis:
-        _require_among(name, self.estimate.model.spec.predictor_columns)
+        require_predictor(name, self.estimate.model.spec.predictor_columns)
         return Axis.of(self.estimate, name, self.columns[name], most)
 
     def predictors(self) -> list[str]:
@@ -51,7 +54,7 @@ class Scene:
         """Which rows have the levels that `at` sets."""
         rows = np.ones(len(self.y), dtype=bool)
         for name, value in at.items():
-            _require_among(name, list(self.columns))
+            require_predictor(name, list(self.columns))
             if np.ndim(value) or pd.isna(value):
                 raise CountfitError(f"at= needs one value for {quote(name)}, not {quote(value)}.")
             axis = Axis.of(self.estimate, name, self.columns[name], len(rows))
@@ -70,9 +73,9 @@ class Scene:
         """Up to `size` rows, ready to have their columns set."""
         rows = self.spaced(size)
         columns = {name: _column(values[rows]) for name, values in self.columns.items()}
-        frame = Frame(Frame.of({}).store, range(len(rows)), columns)
+        frame = Frame.bare(range(len(rows)), columns)
         with np.errstate(all="ignore"):
-            return replace(self.estimate.model.encode(frame), weights=self.weights[rows])
+            return replace(encode(self.estimate.model, frame), weights=self.weights[rows])
 
 
 def grid(axis: Axis, rows: Array, size: int) -> tuple[Array, list[Any]]:
@@ -92,13 +95,6 @@ def held_values(at: object) -> Mapping[str, Any]:
 
 def held_note(at: Mapping[str, Any]) -> str:
     return "at " + ", ".join(f"{name} = {level_name(value)}" for name, value in at.items()) if at else ""
-
-
-def _require_among(name: str, known: Sequence[str]) -> None:
-    if not isinstance(name, str) or name not in known:
-        raise CountfitError(
-            f"{quote(name)} is not a predictor of the model. {suggest(name, known, 'predictors')}"
-        )
 
 
 def _read(names: Sequence[str], block: Block) -> Columns:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from countfit.arguments import require_level
 from countfit.data.arrays import Array
+from countfit.design.encode import encode
 from countfit.diagnostics.pictures.sample import Axis, sample_note
 from countfit.diagnostics.pictures.scene import Scene, grid, held_note
 from countfit.families import Likelihood
 from countfit.families.base import Predictors
-from countfit.inference.tails import require_level
 
 POOL, MIXED_ROWS, GRID, MOST_POINTS = 20_000, 200, 30, 3_000
 NEAR_SHARE = 0.3  # of the rows
@@ -20,7 +21,7 @@ HALVINGS = 16  # for a response that is not whole; finer than a pixel
 
 
 @dataclass(frozen=True)
-class Spread:
+class Band:
     axis: Axis
     response: str
     band: pd.DataFrame  # x, mean, lower, upper
@@ -29,7 +30,7 @@ class Spread:
     notes: list[str]
 
 
-def spread(scene: Scene, x: str, at: Mapping[str, Any], level: float) -> Spread:
+def spread(scene: Scene, x: str, at: Mapping[str, Any], level: float) -> Band:
     """At each x, quantiles of the mixture of the distributions of the rows near it.
 
     Their other predictors and exposures keep their values, so the band is as wide as the data should be.
@@ -42,7 +43,7 @@ def spread(scene: Scene, x: str, at: Mapping[str, Any], level: float) -> Spread:
     with np.errstate(all="ignore"):
         for place, value in zip(places, values, strict=True):
             near = frame.take(_near(own, place, axis.levels is not None)).fill({**at, x: value})
-            mixtures.append(_typical(distribution, estimate.fitted.predictors(estimate.model.encode(near))))
+            mixtures.append(_typical(distribution, estimate.fitted.predictors(encode(estimate.model, near))))
         eta, sizes = list(np.hstack(mixtures)), np.array([each.shape[1] for each in mixtures])
         means = distribution.mean(eta)
         mean = _averages(means, sizes)
@@ -55,7 +56,7 @@ def spread(scene: Scene, x: str, at: Mapping[str, Any], level: float) -> Spread:
     data = pd.DataFrame({"x": axis.places[rows], "y": scene.y[rows]})[shown[rows]].dropna()
     band = pd.DataFrame({"x": places, "mean": mean, "lower": lower, "upper": upper})
     notes = [held_note(at), axis.note, sample_note(estimate, MOST_POINTS)]
-    return Spread(axis, estimate.model.spec.response_name, band, data, level, notes)
+    return Band(axis, estimate.model.spec.response_name, band, data, level, notes)
 
 
 def _near(own: Array, place: float, is_level: bool) -> Array:

@@ -13,9 +13,9 @@ from countfit.design.block import Block
 from countfit.diagnostics.pictures.sample import Columns, equal_bins, sample
 from countfit.errors import CountfitError
 from countfit.families import NegBin
+from countfit.inference.covariance import standard_errors
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
-from countfit.inference.tables import standard_errors
 from countfit.inference.tails import critical
 
 LEAST_MEAN = 1e-12  # rows fitted at zero have no variance to show
@@ -73,7 +73,7 @@ def _bin_totals(fitted: Fitted, cuts: Array, block: Block) -> Array:
     eta = fitted.predictors(block)
     mean = fitted.distribution.mean(eta)
     kept, bins = mean > LEAST_MEAN, np.searchsorted(cuts, mean)
-    repeats = kept * (1.0 if block.frequency is None else block.frequency)
+    repeats = kept * block.repeats
     squares = kept * block.weigh((block.y.values - mean) ** 2)
     model = repeats * fitted.distribution.variance(eta)
     columns = (repeats, repeats * mean, squares, model, squares / np.maximum(mean, LEAST_MEAN))

@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from countfit.errors import CountfitError, plural
+from countfit.errors import CountfitError
+from countfit.phrases import plural
 from countfit.present.plots.style import SIZE, axes_for, figure_of, new_figure
 
 SHARED_SIZE = (4.8, 3.6)  # of one panel among several

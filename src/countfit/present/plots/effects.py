@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from countfit.diagnostics.pictures.effects import Effect
-from countfit.diagnostics.pictures.spread import Spread
-from countfit.inference.tables import percent
+from countfit.diagnostics.pictures.effects import EffectCurves
+from countfit.diagnostics.pictures.spread import Band
+from countfit.phrases import percent
 from countfit.present.plots.marks import BESIDE, dots, finish, jitter, level_ticks
 from countfit.present.plots.style import GREY, colour, dash, legend, marker
 
 
-def effect(table: Effect, level: float, ax: Axes) -> None:
+def effect(table: EffectCurves, level: float, ax: Axes) -> None:
     ticks, count, handles = table.axis.ticks, len(table.groups), []
     ceiling = _ceiling(table.data["y"], table.curves["estimate"], table.curves["upper"])
     for k in range(count):
@@ -61,7 +61,7 @@ def effect(table: Effect, level: float, ax: Axes) -> None:
     finish(ax, f"Effect of {table.axis.name}", table.axis.name, table.quantity, notes)
 
 
-def spread(tables: Mapping[str, Spread], ax: Axes) -> None:
+def spread(tables: Mapping[str, Band], ax: Axes) -> None:
     first, handles = next(iter(tables.values())), []
     ticks, data = first.axis.ticks, first.data
     x = data["x"] if ticks is None else data["x"] + jitter(len(data), 0.6)

@@ -10,6 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from countfit.data.arrays import Array
 from countfit.design.sample import GOLDEN
+from countfit.phrases import capital
 from countfit.present.plots.style import INK, label, literal
 
 BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0}  # for a legend
@@ -23,7 +24,7 @@ def finish(ax: Axes, title: str, x: str, y: str, notes: Sequence[str] = ()) -> N
     """Titles and labels, with any notes in small print beneath."""
     label(ax, title, x, y)
     if words := "; ".join(filter(None, notes)):
-        lines = "\n".join(map(literal, textwrap.wrap(words[0].upper() + words[1:] + ".", 70)))
+        lines = "\n".join(map(literal, textwrap.wrap(capital(words) + ".", 70)))
         place: dict[str, Any] = {
             "xycoords": ax.xaxis.label,
             "textcoords": "offset points",

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from countfit.diagnostics.pictures.residuals import Influence, NormalQuantiles, Scatter
-from countfit.inference.tables import percent
+from countfit.phrases import percent
 from countfit.present.plots.marks import dots, finish, jitter, level_ticks, log_scale, plain
 from countfit.present.plots.style import GREY, INK, PALE, colour, legend
 

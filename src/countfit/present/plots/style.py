@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from countfit.errors import CountfitError
-from countfit.present.document import printable
+from countfit.phrases import printable
 
 # Okabe and Ito's colours stay apart for colour-blind readers; dashes and markers do so in grey print.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")

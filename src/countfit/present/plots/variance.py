@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 
 from countfit.diagnostics.pictures.variance import ErrorCurves, Variances
-from countfit.inference.tables import percent
+from countfit.phrases import percent
 from countfit.present.document import number
 from countfit.present.plots.marks import BESIDE, finish, log_scale
 from countfit.present.plots.style import GREY, INK, colour, dash, legend

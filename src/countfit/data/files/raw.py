@@ -12,7 +12,7 @@ LARGE_BYTES = 4_000_000
 
 
 @dataclass(frozen=True)
-class Grid:
+class RawTable:
     names: list[str]  # as written: perhaps empty, padded or repeated
     load: Callable[[Sequence[int]], Columns]  # gives at least the columns asked for
     notes: list[str] = field(default_factory=list)

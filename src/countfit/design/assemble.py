@@ -1,0 +1,81 @@
+"""Fill in a design's matrix for some rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from countfit.data.arrays import Array, PerRow
+from countfit.data.columns import Factor
+from countfit.data.frame import Frame
+from countfit.design.coded import Coded
+from countfit.design.coding import Design
+from countfit.design.matrix import Matrix
+from countfit.design.terms import CodedTerm
+
+
+def assemble(design: Design, frame: Frame) -> Matrix:
+    """Centred. A term of several factor cells stays coded; the others are dense columns."""
+    intercept = int(design.has_intercept)
+    width = intercept + sum(len(term.table) for term in design.terms if term.table.shape[1] == 1)
+    dense, coded = np.empty((width, len(frame))), list[Coded]()
+    dense[:intercept] = 1.0
+    dense_columns, coded_columns = [0] * intercept, list[int]()
+    known: dict[str, Array] = {}
+
+    def read(name: str) -> Array:
+        if name not in known:
+            known[name] = design.values(name, frame)
+        return known[name]
+
+    for term in design.terms:
+        table, place = term.table, len(dense_columns)
+        if term.is_plain:  # by far the commonest term, and there may be thousands
+            column = frame[term.name]
+            column = read(term.name)[0] if isinstance(column, Factor) else column
+            np.subtract(column, design.centres[term.columns.start], out=dense[place], dtype=float)
+            dense_columns.append(term.columns.start)
+            continue
+        cell, values = _cells(term, read), _products(term, read)
+        if cell is None or table.shape[1] == 1:
+            out = dense[place : place + len(table)]
+            if cell is None:
+                np.subtract(_always(values), design.centres[table], out=out)
+            else:
+                np.multiply(cell > 0, _always(values), out=out)
+            dense_columns += table[:, 0].tolist()
+            continue
+        spare = int(any(term.skipped))  # a cell for the rows that have no column
+        for k, columns in enumerate(table):
+            coded.append(Coded(cell, len(columns) + spare, None if values is None else values[k].copy()))
+            coded_columns += [design.width] * spare + columns.tolist()
+    if not coded:
+        return Matrix(dense.T)
+    return Matrix(dense.T, tuple(coded), np.argsort(coded_columns + dense_columns)[: design.width])
+
+
+def _always(values: Array | None) -> PerRow:
+    return 1.0 if values is None else values
+
+
+def _cells(term: CodedTerm, read: Callable[[str], Array]) -> Array | None:
+    """Each row's cell among the term's factors. If any level is skipped, 0 stands for no cell."""
+    factors = [k for k, is_factor in enumerate(term.is_factor) if is_factor]
+    if len(factors) < 2:
+        return read(term.variables[factors[0]]) if factors else None
+    cell: PerRow = int(any(term.skipped))
+    absent: PerRow = False
+    stride = 1
+    for k in factors:
+        codes = read(term.variables[k]) - term.skipped[k]
+        cell, absent, stride = cell + codes * stride, absent | (codes < 0), stride * term.shape[k]
+    return np.where(absent, 0, cell)
+
+
+def _products(term: CodedTerm, read: Callable[[str], Array]) -> Array | None:
+    """The products of the term's numeric variables, a line for each combination of their columns."""
+    values = None
+    for name, is_factor in zip(term.variables, term.is_factor, strict=True):
+        if not is_factor:
+            own = read(name)
+            values = own if values is None else (own[:, None] * values).reshape(-1, own.shape[1])
+    return values

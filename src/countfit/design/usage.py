@@ -1,0 +1,74 @@
+"""How the data's columns enter a model: as factors, smoothly, or in steps."""
+
+from collections import Counter
+
+from countfit.design.evaluate import FACTOR_FUNCTIONS
+from countfit.design.formula import columns_in
+from countfit.design.levels import Levels
+from countfit.design.model import Model
+from countfit.design.spec import MEAN
+from countfit.design.syntax import Call, Chain, Name, Node, walk
+from countfit.design.terms import CodedTerm
+
+STEP_FUNCTIONS = ("floor", "ceiling", "round", "sign", "as.integer", "cut")
+STEP_OPERATORS = ("%%", "%/%", "<", "<=", ">", ">=", "==", "!=")
+
+
+def factor_columns(model: Model) -> dict[str, Levels]:
+    """The data's columns that enter as factors."""
+    found = {}
+    for name, levels in model.designs[MEAN].levels.items():
+        node = model.spec.variables[name]
+        while isinstance(node, Call) and node.function in FACTOR_FUNCTIONS:
+            node = node.arguments[0]
+        if isinstance(node, Name):
+            found[node.name] = levels
+    return found
+
+
+def stepped_columns(model: Model) -> list[str]:
+    """The data's columns in which the prediction jumps, as it does in x for I(x > 0)."""
+
+    def jumps(node: Node) -> bool:
+        if isinstance(node, Chain):
+            is_text = any(isinstance(getattr(operand, "value", None), str) for operand in node.operands)
+            return not is_text and any(operator in STEP_OPERATORS for operator, _ in node.rest)
+        return isinstance(node, Call) and node.function in STEP_FUNCTIONS
+
+    return columns_in(part for node in model.spec.variables.values() for part in walk(node) if jumps(part))
+
+
+def smooth_columns(model: Model) -> list[str]:
+    """The data's columns that enter numeric terms."""
+    return columns_in(model.spec.variables[name] for name in model.designs[MEAN].means)
+
+
+def sole_terms(model: Model) -> dict[str, CodedTerm]:
+    """The data's columns that enter once only, as a main effect on the mean, with that term."""
+    spec = model.spec
+    uses = Counter([*spec.exposures, *columns_in([*spec.offsets, *spec.formula.groupings])])
+    uses.update(
+        name for formula in spec.formulas.values() for term in formula.terms for name in columns_in(term)
+    )
+    pairs = zip(map(columns_in, spec.formula.terms), model.designs[MEAN].terms, strict=True)
+    return {
+        names[0]: term for names, term in pairs if len(names) == len(term.variables) == uses[names[0]] == 1
+    }
+
+
+def banded_columns(model: Model) -> dict[str, Levels]:
+    """The data's columns that enter only through cut(), with its bands."""
+    variables = model.spec.variables
+    uses = Counter(name for node in [*variables.values(), *model.spec.offsets] for name in columns_in([node]))
+    return {
+        node.arguments[0].name: model.designs[MEAN].levels[name]
+        for name, node in variables.items()
+        if isinstance(node, Call) and node.function == "cut"
+        if isinstance(node.arguments[0], Name) and uses[node.arguments[0].name] == 1
+    }
+
+
+def text_columns(model: Model) -> list[str]:
+    """The factors and groupings whose levels are text, even if some of them look like numbers."""
+    factors = {**model.designs[MEAN].levels, **model.groupings}
+    return [name for name, levels in factors.items() if levels.values.dtype.kind in "OU"]

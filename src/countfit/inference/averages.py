@@ -1,0 +1,163 @@
+"""Averages of the expected response over the rows, with some columns set or nudged.
+
+Each average is a vector: its value, then its gradient in the parameters. Random intercepts are averaged over.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from countfit.data.arrays import Array, PerRow
+from countfit.data.frame import Frame
+from countfit.data.table import MemoryTable, Rows
+from countfit.design.block import Block
+from countfit.design.encode import encode, new_rows
+from countfit.design.evaluate import numbers
+from countfit.design.levels import Levels
+from countfit.design.model import Model
+from countfit.design.syntax import Name
+from countfit.design.terms import CodedTerm
+from countfit.design.usage import factor_columns, sole_terms
+from countfit.errors import CountfitError
+from countfit.families import Wrapper
+from countfit.inference.estimate import Estimate
+from countfit.inference.fitted import Fitted
+
+NUDGE = 1e-5
+
+Scenario: TypeAlias = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Averager:
+    """Totals over one block. It holds no data, so it can be sent to them."""
+
+    model: Model
+    fitted: Fitted
+    on_link: bool = False  # then the mean's linear predictor is averaged
+
+    def _totals(self, block: Block, frame: Frame, factor: PerRow = 1.0) -> Array:
+        changed = replace(encode(self.model, frame), group=None)
+        eta, layout, weight = self.fitted.predictors(changed), self.fitted.layout, block.weigh(factor)
+        value, gradient = eta[0], [1.0, *[0.0] * (len(eta) - 1)]
+        if not self.on_link:
+            value, gradient = self.fitted.distribution.mean(eta), self.fitted.distribution.mean_gradient(eta)
+        slopes = [weight * slope for slope in gradient]
+        in_parts = layout.totals(changed, slopes[: len(layout.spans)])
+        in_groups = [slopes[-1].sum()] if layout.has_group else changed.effect_totals(slopes[0])
+        return np.concatenate([[np.dot(weight, value)], in_parts, in_groups])
+
+    def scenarios(self, scenarios: Sequence[Scenario], block: Block) -> Array:
+        return np.array([self._totals(block, block.frame.fill(each)) for each in scenarios])
+
+    def slopes(self, spreads: Mapping[str, float | None], block: Block) -> Array:
+        """Central differences or, for a spread of None, the change for one unit more."""
+        found = np.full((len(spreads), 1 + self.fitted.layout.size), np.nan)
+        for slope, (name, spread) in zip(found, spreads.items(), strict=True):
+            x = numbers(Name(name), block.frame, {})
+            up, down = x + 1, x
+            if spread is not None:  # the step shrinks near zero, where log and sqrt end
+                step = np.maximum(NUDGE * np.clip(abs(x), 1e-6 * spread, spread), 1e-13 * abs(x))
+                step[x == 0] = NUDGE * spread
+                up, down = x + step, x - step
+            with suppress(CountfitError):  # a transform ends at some rows' values, so there is no slope
+                frames = (block.frame.assign({name: values}) for values in (up, down))
+                slope[:] = np.subtract(*(self._totals(block, frame, 1 / (up - down)) for frame in frames))
+        return found
+
+
+def _mean_over(rows: Rows, totals: Callable[[Block], Array]) -> Array:
+    def with_weight(block: Block) -> tuple[Array, float]:
+        block.frame.store.require_unchanged()
+        return totals(block), block.total(1.0)
+
+    found, weight = rows.sum(with_weight)
+    return found / weight
+
+
+def averages(
+    estimate: Estimate, scenarios: Sequence[Scenario], rows: Rows | None = None, on_link: bool = False
+) -> Array:
+    """Over the fitted rows, unless others are given. Scenarios that set every predictor need none."""
+    model = estimate.model
+    if all(set(model.spec.prediction_columns) <= set(each) for each in scenarios):
+        rows = new_rows(
+            model, MemoryTable({name: [value] for name, value in scenarios[0].items()} or {"": [0]})
+        )
+    averager = Averager(model, estimate.fitted, on_link)
+    return _mean_over(rows or estimate.rows, partial(averager.scenarios, scenarios))
+
+
+def level_averages(estimate: Estimate, column: str, levels: Levels, held: Scenario) -> Array:
+    """With every row at each level in turn."""
+    key = column if column in factor_columns(estimate.model) else levels.name  # bands are set by their name
+    scenarios = [{**held, key: value} for value in levels.values.tolist()]
+    term = _multiplying_terms(estimate).get(column)
+    if term is None or term.skipped != (1,):
+        return averages(estimate, scenarios)
+    reference = averages(estimate, scenarios[:1])
+    ratios, changes = np.exp(estimate.coefficients.values[term.columns]), _log_changes(estimate, term)
+    return np.vstack([reference, ratios[:, None] * (reference + reference[0, 0] * changes)])
+
+
+def average_slopes(estimate: Estimate, columns: Sequence[str]) -> dict[str, Array]:
+    """NaN for a column in which some row has no slope."""
+    terms = {
+        name: term for name, term in _multiplying_terms(estimate).items() if term.is_plain and name in columns
+    }
+    found = _differences(estimate, _spreads(estimate, [name for name in columns if name not in terms]))
+    if terms:
+        (overall,) = averages(estimate, [{}])
+        for name, term in terms.items():
+            coefficient = estimate.coefficients.values[term.columns.start]
+            found[name] = coefficient * overall + overall[0] * _log_changes(estimate, term)[0]
+    return found
+
+
+def average_steps(estimate: Estimate, columns: Sequence[str]) -> dict[str, Array]:
+    """The change for one unit more."""
+    return _differences(estimate, dict.fromkeys(columns))
+
+
+def _multiplying_terms(estimate: Estimate) -> dict[str, CodedTerm]:
+    """By column, the terms that multiply every row's expected response alike.
+
+    One pass serves all levels of such a factor, and all such slopes.
+    """
+    asked, values = estimate.asked, estimate.coefficients.values
+    if not estimate.model.spec.log_link or (isinstance(asked, Wrapper) and not asked.is_mixture):
+        return {}
+    terms = sole_terms(estimate.model).items()
+    return {name: term for name, term in terms if np.isfinite(values[term.columns]).all()}
+
+
+def _log_changes(estimate: Estimate, term: CodedTerm) -> Array:
+    """The gradients of the term's coefficients, laid out as averages are."""
+    changes = np.zeros((len(term.columns), 1 + estimate.fitted.layout.size))
+    transform = estimate.coefficients.transform[term.columns]
+    changes[:, 1 : 1 + transform.shape[1]] = transform
+    return changes
+
+
+def _differences(estimate: Estimate, spreads: Mapping[str, float | None]) -> dict[str, Array]:
+    if not spreads:
+        return {}
+    slopes = partial(Averager(estimate.model, estimate.fitted).slopes, spreads)
+    return dict(zip(spreads, _mean_over(estimate.rows, slopes), strict=True))
+
+
+def _spreads(estimate: Estimate, columns: Sequence[str]) -> dict[str, float]:
+    if not columns:
+        return {}
+
+    def extremes(block: Block) -> list[Array]:
+        values = (numbers(Name(name), block.frame, {}) for name in columns)
+        return [np.array([(x.min(), x.max()) for x in values])]
+
+    ends = np.array(estimate.rows.sum(extremes))
+    spreads = (ends[:, :, 1].max(axis=0) - ends[:, :, 0].min(axis=0)) / 4
+    return {name: float(spread) or 1.0 for name, spread in zip(columns, spreads, strict=True)}

@@ -1,0 +1,61 @@
+"""The uncertainty of absorbed effects, which leverage and prediction errors include."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.data.lazy import cached_property
+from countfit.design.coded import Coded
+from countfit.engine.effects import EffectSystem
+
+EXACT_VARIANCE_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class EffectVariance:
+    """The inverse of the effects' information: the main factor's diagonal, plus loadings @ loadings.T.
+
+    Without loadings, the factors are treated as if they were balanced against each other.
+    """
+
+    inverse: Array
+    main: Array
+    rest: Array
+    loadings: Array | None = None
+
+    def of_rows(self, factors: Sequence[Coded]) -> Array:
+        starts = np.cumsum([0, *(factor.size for factor in factors)])
+        levels = [factor.codes + start for factor, start in zip(factors, starts, strict=False)]
+        if self.loadings is None:
+            overlap = (len(levels) - 1) / self._total_weight
+            return np.sum([self.inverse.take(own) for own in levels], axis=0) - overlap
+        main = levels[int(np.searchsorted(starts, self.main[0]))]
+        shared = sum(self.loadings[own] for own in levels)
+        return self.inverse.take(main) + np.einsum("ij,ij->i", shared, shared)
+
+    def of_sum(self, weights: Array) -> float:
+        """The variance of weights @ effects."""
+        variance = weights[self.main] ** 2 @ self.inverse[self.main]
+        if self.loadings is not None:
+            return float(variance + np.square(weights @ self.loadings).sum())
+        total, rest = weights[self.main].sum(), weights[self.rest]
+        overlap = total * rest.sum() / self._total_weight
+        return float(variance + max(rest**2 @ self.inverse[self.rest] - overlap, 0))
+
+    @cached_property
+    def _total_weight(self) -> float:
+        inverse = self.inverse[self.main]
+        return float((1 / inverse[inverse > 0]).sum())
+
+
+def effect_variance(system: EffectSystem) -> EffectVariance:
+    main, rest = system.absorbed.main, system.absorbed.rest
+    if not 0 < len(main) * len(rest) <= EXACT_VARIANCE_CELLS:
+        return EffectVariance(system.inverse, main, rest)
+    values, vectors = np.linalg.eigh(system.reduced.toarray())
+    root = system.scale[:, None] * vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
+    loadings = np.empty((len(system.diagonal), root.shape[1]))
+    loadings[rest], loadings[main] = root, -system.main_inverse[:, None] * (system.link @ root)
+    return EffectVariance(system.inverse, main, rest, loadings)

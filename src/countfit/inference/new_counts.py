@@ -1,0 +1,65 @@
+"""New counts: limits for one, and draws of many."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from countfit.data.arrays import Array, PerRow
+from countfit.design.block import Block
+from countfit.families import Likelihood, Poisson, QuasiPoisson
+from countfit.inference.estimate import Estimate
+from countfit.inference.fitted import Fitted
+
+CLEARLY_DISPERSED = 1.25
+
+
+@dataclass(frozen=True)
+class NewCount:
+    """Limits for a new count: quantiles, with the mean moved outwards to cover its own error."""
+
+    distribution: Likelihood
+    scale: float
+    level: float
+    whole: bool
+
+    @staticmethod
+    def of(estimate: Estimate, is_robust: bool, level: float) -> "NewCount":
+        """Robust errors say that the Poisson's variance is not trusted, so a clearly larger one is used."""
+        distribution, scale = estimate.distribution, estimate.scale
+        if estimate.family.is_scaled and scale > 0:  # a new row is taken to have the average weight
+            scale /= estimate.model.census.mean_weight
+            distribution = estimate.family.scaled(scale)
+        if is_robust and type(distribution) is Poisson and estimate.cautious_scale > CLEARLY_DISPERSED:
+            scale = estimate.cautious_scale
+            distribution = QuasiPoisson(link=distribution.link).scaled(scale)
+        whole = estimate.model.census.whole and distribution.support.lowest >= 0
+        return NewCount(distribution, scale if scale > 0 else 1.0, level, whole)
+
+    def limits(self, eta: list[PerRow], slope: Array, error: Array, critical: float) -> list[Array]:
+        variance = self.scale * self.distribution.variance(eta)
+        widening = critical * (np.sqrt(variance + error**2) - np.sqrt(variance))
+        shift = np.where(widening > 0, widening / np.maximum(slope, 1e-300), 0.0)
+        family, ends = self.distribution.family, []
+        shift = np.minimum(shift, 10.0) if family.link.power is None else shift
+        for side in (-1, 1):
+            moved = eta[0] + side * shift
+            moved = np.maximum(moved, 1e-100) if family.needs_positive_predictor else moved
+            ends.append(self.distribution.quantile(0.5 + side * self.level / 2, [moved, *eta[1:]]))
+        return [np.floor(ends[0]), np.rint(ends[1])] if self.whole else ends
+
+
+def draws(
+    fitted: Fitted, distribution: Likelihood, names: Sequence[str], seed: int, block: Block
+) -> dict[str, Array]:
+    """New responses. Random intercepts are drawn afresh, one for each group in each simulation."""
+    eta, found = fitted.predictors(replace(block, group=None)), {}
+    rng = np.random.default_rng([seed, 0, int(block.frame.positions[0])])
+    for number, name in enumerate(names, 1):
+        own = eta
+        if block.group is not None:
+            z = np.random.default_rng([seed, number]).normal(size=block.group.size)
+            known = block.group.codes >= 0
+            own = [eta[0] + known * eta[-1] * z[block.group.codes], *eta[1:-1], eta[-1] * ~known]
+        found[name] = distribution.draw(own, rng)
+    return found

@@ -1,0 +1,89 @@
+"""What `m.summary()` shows: the table that R users know."""
+
+import math
+from collections.abc import Mapping
+
+from countfit.inference.covariance import Errors
+from countfit.inference.estimate import Estimate
+from countfit.inference.intervals import wald_table
+from countfit.inference.rsquared import linear_model_fit, null_df
+from countfit.present.document import Content, Document, Grid, Heading, Lines, notes_section, number
+from countfit.present.printout import family_line, grouping_lines, headline, model_lines
+from countfit.workings import Workings
+
+
+def summary(workings: Workings, errors: Errors, scale: float) -> Document:
+    kind = "Deviance" if workings.estimate.fitted.is_glm else "Pearson"
+    quantiles = [number(value) for value in workings.residual_quantiles]
+    closing = [
+        *grouping_lines(workings),
+        family_line(workings),
+        f"Standard errors: {errors.method}",
+        *_fit_lines(workings.estimate, scale),
+        f"Number of iterations: {workings.estimate.iterations}"
+        + (f", passes over the data: {workings.passes}" if workings.passes else ""),
+    ]
+    return Document(
+        [
+            headline(workings),
+            Lines(model_lines(workings)),
+            Heading(f"{kind} residuals:"),
+            Grid(["", "Min", "1Q", "Median", "3Q", "Max"], [["", *quantiles]]),
+            *_coefficient_grids(workings, errors),
+            Lines(closing),
+            *notes_section(workings.notes),
+        ]
+    )
+
+
+def _coefficient_grids(workings: Workings, errors: Errors) -> list[Content]:
+    rows, parts = wald_table(workings.estimate, errors, 0.95).rows(), workings.parts
+    letter = "z" if math.isinf(errors.df) else "t"
+    header = ["", "Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)", ""]
+    codes = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
+    contents: list[Content] = []
+    for part in parts:
+        contents.append(Heading("Coefficients:" if len(parts) == 1 else f"{part.heading}:"))
+        lines = [[term, *_cells(rows[term])] for term in part.terms]
+        contents.append(Grid(header, lines, codes if part is parts[-1] else ""))
+    return contents
+
+
+def _cells(row: Mapping[str, float]) -> list[str]:
+    figures = [number(row["estimate"], 5) or "NA", number(row["se"], 5), _fixed(row["statistic"], 3)]
+    return [*figures, _exact_p(row["p"]), _stars(row["p"])]
+
+
+def _fit_lines(estimate: Estimate, scale: float) -> list[str]:
+    df = f"{estimate.df_resid} degrees of freedom"
+    lines = [f"Pearson's ratio: {estimate.dispersion:.5g} on {df}"]
+    if estimate.fitted.is_glm:
+        lines = [
+            f"Dispersion parameter taken to be {scale:.7g} (Pearson's ratio is {estimate.dispersion:.5g})",
+            f"Null deviance: {_fixed(estimate.null_deviance, 2)} on {null_df(estimate)} degrees of freedom",
+            f"Residual deviance: {_fixed(estimate.deviance, 2)} on {df}",
+        ]
+    if linear := linear_model_fit(estimate):
+        lines += [
+            f"Residual standard error: {linear['sigma']:.4g} on {df}",
+            f"Multiple R-squared: {linear['r2']:.4g}, Adjusted R-squared: {linear['adjusted']:.4g}",
+            f"F-statistic: {linear['f']:.4g} on {linear['df']:.0f} and {estimate.df_resid} DF, "
+            f"p-value: {_exact_p(linear['p'])}",
+        ]
+    if math.isnan(estimate.aic):
+        return [*lines, "AIC: NA (a quasi family has no likelihood)"]
+    aic, bic, loglik = (_fixed(value, 2) for value in (estimate.aic, estimate.bic, estimate.loglik))
+    return [*lines, f"AIC: {aic}, BIC: {bic}, log-likelihood: {loglik}"]
+
+
+def _stars(p: float) -> str:
+    marks = {0.001: "***", 0.01: "** ", 0.05: "*  ", 0.1: ".  "}
+    return next((stars for level, stars in marks.items() if p < level), "")
+
+
+def _exact_p(p: float) -> str:
+    return "" if math.isnan(p) else "<2e-16" if p < 2e-16 else f"{p:.2e}" if p < 1e-4 else number(p, 3)
+
+
+def _fixed(value: float, decimals: int) -> str:
+    return "" if math.isnan(value) else f"{value:.{decimals}f}" if abs(value) < 1e9 else f"{value:.3e}"

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from countfit.data.labels import index_of
 from countfit.diagnostics.residuals import influence_table, residual_column
 from countfit.families import Family
 from countfit.inference import by_row, groups
 from countfit.inference.covariance import at_dispersion, user_covariance
 from countfit.inference.ratios import ratio_table
-from countfit.inference.results import index_of
 from countfit.inference.rsquared import pseudo_r_squared
 from countfit.inference.term_tests import anova
 from countfit.present import printout, sentences

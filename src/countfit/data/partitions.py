@@ -1,6 +1,6 @@
 """A Dask data frame as a table. Dask schedules the passes; partitions stay where they are."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -178,7 +178,7 @@ class DaskRows:
         cached = self.cached and (self.cached[0], applied(self.cached[1]))
         return DaskRows(applied(self.pieces), self.table, cached)
 
-    def per_row(self, function: Callable[[Any], Mapping[Any, Array]], names: Sequence[Any]) -> Any:
+    def per_row(self, function: Callable[[Any], Iterable[Array]], names: Sequence[Any]) -> Any:
         def checked(part: Any) -> Any:
             _raise_any([part])
             return part
@@ -187,6 +187,9 @@ class DaskRows:
         data = self.table.data
         meta = pd.DataFrame(index=dd.utils.make_meta(data).index, columns=list(names), dtype=float)
         return dd.from_delayed(parts, meta=meta, divisions=data.divisions, verify_meta=False)
+
+    def column(self, function: Callable[[Any], Array], name: str) -> Any:
+        return self.per_row(lambda block: [function(block)], [name])[name]
 
     def gather(self, choose: Callable[[Any], Any], use: Callable[[list[Any]], Any]) -> Any:
         chosen = self._each(lambda piece: piece.gather(lambda block: _detach(choose(block)), list))

@@ -1,6 +1,6 @@
 """A table as the rest of the package sees it: names, and passes over frames or over blocks of rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from countfit.data.arrays import Array
 from countfit.data.frame import Frame
+from countfit.data.labels import index_of
 from countfit.data.threads import add_all, run_serially, thread_map
 from countfit.errors import CountfitError
 from countfit.phrases import quote, suggest
@@ -26,8 +27,11 @@ class Rows(Protocol):
     def transform(self, function: Callable[[Any], Any]) -> "Rows":
         """The same rows with each block replaced."""
 
-    def per_row(self, function: Callable[[Any], Mapping[Any, Array]], names: Sequence[Any]) -> Any:
-        """A data frame on the input's index, NaN in the rows that no block holds."""
+    def per_row(self, function: Callable[[Any], Iterable[Array]], names: Sequence[Any]) -> Any:
+        """A data frame of the function's columns on the input's index, NaN in rows that no block holds."""
+
+    def column(self, function: Callable[[Any], Array], name: str) -> Any:
+        """Likewise a series."""
 
     def gather(self, choose: Callable[[Any], Any], use: Callable[[list[Any]], Any]) -> Any:
         """Bring what `choose` takes from each block to one place, and return `use` of it."""
@@ -69,19 +73,23 @@ class Blocks:
     def transform(self, function: Callable[[Any], Any]) -> "Blocks":
         return Blocks(list(thread_map(function, self.blocks)), self.index)
 
-    def per_row(self, function: Callable[[Any], Mapping[Any, Array]], names: Sequence[Any]) -> pd.DataFrame:
+    def per_row(self, function: Callable[[Any], Iterable[Array]], names: Sequence[Any]) -> pd.DataFrame:
+        return pd.DataFrame(self._fill(function, len(names)).T, self.index, index_of(names), copy=False)
+
+    def column(self, function: Callable[[Any], Array], name: str) -> pd.Series:
+        return pd.Series(self._fill(lambda block: [function(block)], 1)[0], self.index, name=name, copy=False)
+
+    def _fill(self, function: Callable[[Any], Iterable[Array]], count: int) -> Array:
         assert self.index is not None
         complete = sum(len(block.frame) for block in self.blocks) == len(self.index)
-        shape = (len(names), len(self.index))
-        values = np.empty(shape) if complete else np.full(shape, np.nan)
+        values = np.empty((count, len(self.index))) if complete else np.full((count, len(self.index)), np.nan)
 
         def write(block: Any) -> None:
-            columns = function(block)
-            for column, name in zip(values, names, strict=True):
-                column[block.frame.selector] = columns[name]
+            for column, own in zip(values, function(block), strict=True):
+                column[block.frame.selector] = own
 
         self.sum(write)
-        return pd.DataFrame(values.T, self.index, list(names), copy=False)
+        return values
 
     def gather(self, choose: Callable[[Any], Any], use: Callable[[list[Any]], Any]) -> Any:
         return use(list(thread_map(choose, self.blocks)))

@@ -4,15 +4,17 @@ Working columns start as the design's, centred. Three kinds of step change them.
 steps and replays them on new data, so predictions are as well conditioned as the fit was.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
 from countfit.data.arrays import Array
+from countfit.data.lazy import cached_property
 from countfit.design.block import Block
 from countfit.design.coding import Design
+from countfit.design.within import Within
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,15 @@ class Residualise:
     effects: Array | None = None
 
     def on_block(self, block: Block) -> Block:
+        matrix = block.matrix(self.part)
+        if self.effects is not None and self._only_shifts and matrix.width > 4 * matrix.stored_width:
+            return block.with_matrix(self.part, Within.of(matrix, block.effects, self.effects))
         values = block.combine(self.part, self.recipes, self.effects)
-        return block.with_matrix(self.part, block.matrix(self.part).with_columns(self.columns, values))
+        return block.with_matrix(self.part, matrix.with_columns(self.columns, values))
+
+    @cached_property
+    def _only_shifts(self) -> bool:
+        return np.array_equal(self.recipes, np.eye(len(self.recipes)))
 
     def on_basis(self, basis: Basis) -> Basis:
         transform, shift = basis.transform.copy(), basis.effect_shift
@@ -108,7 +117,7 @@ class Pin:
 Step: TypeAlias = Keep | Residualise | Pin
 
 
-def replay(steps: Iterable[Step], block: Block) -> Block:
+def replay(steps: Sequence[Step], block: Block) -> Block:
     for step in steps:
         block = step.on_block(block)
     return block

@@ -45,6 +45,11 @@ class Block:
             return self.frequency if self.weights is None else self.weights
         return self.weights * self.frequency
 
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """What one pass worked out about these rows, for later ones."""
+        return {}
+
     @property
     def row_weights(self) -> PerRow:
         return 1.0 if self.weights is None else self.weights
@@ -123,7 +128,7 @@ class Block:
         return Block(
             Frame(first.frame.store, np.concatenate([block.frame.rows for block in blocks])),
             Counts(np.concatenate([block.y.values for block in blocks])),
-            {part: Matrix.join([block.matrices[part] for block in blocks]) for part in first.matrices},
+            {part: own.join([b.matrices[part] for b in blocks[1:]]) for part, own in first.matrices.items()},
             joined([block.offset for block in blocks]),
             joined([block.weights for block in blocks]),
             joined([block.frequency for block in blocks]),

@@ -50,7 +50,9 @@ def block_rows(model: Model) -> int:
     stored = sum(design.stored_width for design in model.designs.values())
     rows = min(max(BLOCK_BYTES // (8 * stored), FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS)
     if model.groups is not None:
-        return min(rows, MOST_BLOCK_ROWS // 8)  # quadrature takes each row many times over
+        # Quadrature takes each row many times over, and each group's sums by column too.
+        group_rows = model.census.rows // len(model.groups)
+        return min(rows, MOST_BLOCK_ROWS // 8, max(MOST_BLOCK_ROWS * group_rows // max(model.width, 1), 256))
     # Each block returns sums by column pair or by level, which must stay small beside its rows.
     sums = max(model.width**2 // stored, 8 * sum(map(len, model.absorbed)))
     return max(rows, min(sums // 2, model.census.rows // 2 + 1))

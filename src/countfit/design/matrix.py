@@ -48,6 +48,10 @@ class Matrix:
     def width(self) -> int:
         return self.dense.shape[1] if self.slots is None else len(self.slots)
 
+    @property
+    def stored_width(self) -> int:
+        return self.dense.shape[1] + len(self.coded)
+
     @cached_property
     def _spans(self) -> list[tuple[Coded, slice]]:
         ends = accumulate(term.size for term in self.coded)
@@ -233,10 +237,11 @@ class Matrix:
         coded = tuple(term.take(rows) for term in self.coded)
         return Matrix(self.dense.T.take(rows, axis=1).T, coded, self.slots)
 
-    @staticmethod
-    def join(parts: Sequence["Matrix"]) -> "Matrix":
-        if parts[0].constant:
+    def join(self, others: Sequence["Matrix"]) -> "Matrix":
+        """With the others' rows below its own."""
+        parts = [self, *others]
+        if self.constant:
             return Matrix.ones(sum(len(part.dense) for part in parts))
         terms: Iterator[Sequence[Coded]] = zip(*(part.coded for part in parts), strict=True)
         dense = np.concatenate([part.dense.T for part in parts], axis=1).T
-        return replace(parts[0], dense=dense, coded=tuple(Coded.join(term) for term in terms))
+        return replace(self, dense=dense, coded=tuple(Coded.join(term) for term in terms))

@@ -22,7 +22,7 @@ from countfit.engine.problem import Problem
 from countfit.engine.quadrature import Groups
 from countfit.families import Family, Likelihood
 from countfit.inference.estimate import Estimate
-from countfit.inference.fitted import Fitted
+from countfit.inference.fitted import Fitted, symmetric_sum
 from countfit.inference.new_counts import draws
 from countfit.inference.tails import skewed_upper
 
@@ -98,11 +98,8 @@ def _expanded(fitted: Fitted, stride: float, seed: int, blocks: list[Block]) -> 
     seen, drawn = likelihood.derivatives(block.y, eta, 1), likelihood.derivatives(fake, eta, 2)
     scores = [np.broadcast_to(entry, fake.values.shape) for entry in drawn.gradient]
     inverse = Information(layout.cross(block, lambda j, k: (scores[j] * scores[k]).mean(axis=0))).inverse
-    bend = sum(
-        (1 if j == k else 2) * entry * (scores[j] * scores[k] - drawn.curvature[j][k])
-        for j, line in enumerate(fitted.covariances(block, inverse))
-        for k, entry in enumerate(line)
-    )
+    table = fitted.covariances(block, inverse)
+    bend = symmetric_sum(table, lambda j, k: scores[j] * scores[k] - drawn.between(j, k))
     observed, moments = _statistics(likelihood, block.y, eta, seen.value), {}
     for name, values in _statistics(likelihood, fake, eta, drawn.value).items():
         centred = values - values.mean(axis=0)
@@ -136,8 +133,8 @@ def _refitted(problem: Problem, fitted: Fitted, seed: int) -> dict[str, Moment]:
     precision = problem.precision._replace(gain=1e-2, drift=0.0)
 
     def redraw(number: int, block: Block) -> Block:
-        drawn = draws(fitted, fitted.distribution, ["y"], seed * REFITS + number, block)
-        return replace(block, y=Counts(drawn["y"]))
+        (drawn,) = draws(fitted, fitted.distribution, 1, seed * REFITS + number, block)
+        return replace(block, y=Counts(drawn))
 
     totals = []
     for number in range(REFITS):

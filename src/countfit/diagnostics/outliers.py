@@ -23,7 +23,7 @@ def _candidates(residuals: Residuals, whole: bool, block: Block) -> list[Array]:
     size = abs(residuals.pearson(block))
     distance = np.zeros(len(block))
     if residuals.fitted.intercepts is None:
-        distance = np.nan_to_num(residuals.influence(block)["cooks_distance"])
+        distance = np.nan_to_num(residuals.influence(block).cooks_distance)
     rows = np.union1d(largest(size, CANDIDATES), largest(distance, MOST_NAMED))
     some, distribution = block.take(rows), residuals.distribution
     y, eta = some.y.values, residuals.fitted.predictors(some)

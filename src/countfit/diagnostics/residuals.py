@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,11 @@ from countfit.inference.fitted import Fitted
 
 KINDS = ("response", "pearson", "deviance", "standardized", "quantile")
 MOST_SORTED = 2_000_000
+
+
+class RowInfluence(NamedTuple):
+    leverage: Array
+    cooks_distance: Array
 
 
 @dataclass(frozen=True)
@@ -54,8 +60,8 @@ class Residuals:
                 "Use quantile residuals, and random_intercepts() for unusual groups."
             )
 
-    def values(self, kind: str, block: Block) -> dict[str, Array]:
-        return {kind: getattr(self, kind)(block)}
+    def values(self, kind: str, block: Block) -> Array:
+        return getattr(self, kind)(block)
 
     def response(self, block: Block) -> Array:
         return block.y.values - self.distribution.mean(self.fitted.predictors(block))
@@ -90,7 +96,7 @@ class Residuals:
         own = self.fitted.variance_of(block, self.distribution.mean_gradient(eta), self.inverse, 1.0)
         return np.minimum(own * block.row_weights / np.maximum(self.distribution.variance(eta), 1e-13), 1.0)
 
-    def influence(self, block: Block) -> dict[str, Array]:
+    def influence(self, block: Block) -> RowInfluence:
         """Cook's distance is the size of the one-step change in all coefficients when a row is left out."""
         leverage = self.leverage(block)
         if self.fitted.is_glm:
@@ -99,20 +105,20 @@ class Residuals:
             scores = self.fitted.derivatives(block).gradient
             shift = self.fitted.variance_of(block, scores, self.inverse, 1.0) * block.row_weights**2
         distance = shift / (self.scale * max(self.coefficient_count, 1) * _rest(leverage) ** 2)
-        return {"leverage": leverage, "cooks_distance": distance}
+        return RowInfluence(leverage, distance)
 
 
 def residual_column(estimate: Estimate, kind: str | None, seed: int) -> pd.Series:
     kind = kind or ("deviance" if estimate.fitted.is_glm else "pearson")
     residuals = Residuals.of(estimate, require_seed(seed))
     residuals.require(kind)
-    return estimate.rows.per_row(partial(residuals.values, kind), [kind])[kind]
+    return estimate.rows.column(partial(residuals.values, kind), kind)
 
 
 def influence_table(estimate: Estimate) -> pd.DataFrame:
     residuals = Residuals.of(estimate)
     residuals.require_leverage()
-    return estimate.rows.per_row(residuals.influence, ["leverage", "cooks_distance"])
+    return estimate.rows.per_row(residuals.influence, RowInfluence._fields)
 
 
 def _root_weights(block: Block) -> Array | float:
@@ -141,10 +147,16 @@ def residual_quantiles(estimate: Estimate) -> Array:
 
     def choose(block: Block) -> tuple[Array, Array]:
         values = read(block)
-        return values[observation_rows(block, stride)], np.array([values.min(), values.max()])
+        is_whole = stride == 1 and block.frequency is None
+        return values if is_whole else values[observation_rows(block, stride)], np.array(
+            [values.min(), values.max()]
+        )
 
     def summarise(found: list[tuple[Array, Array]]) -> Array:
         some, ends = (np.concatenate(arrays) for arrays in zip(*found, strict=True))
-        return np.r_[ends.min(), np.quantile(some, [0.25, 0.5, 0.75]), ends.max()]
+        some.sort()  # several times faster than np.quantile's selection
+        places = np.arange(1, 4) / 4 * (len(some) - 1)
+        below, above = some[np.floor(places).astype(int)], some[np.ceil(places).astype(int)]
+        return np.array([ends.min(), *(below + places % 1 * (above - below)), ends.max()])
 
     return estimate.rows.gather(choose, summarise)

@@ -143,4 +143,5 @@ def sweep_groups(
     information[-1, :-1] = information[:-1, -1] = edge
     information[-1, -1] = average(0, 0, tilted * shifts).sum()
     spread = (scores - means[:, :, None]) * np.sqrt(posterior.T)[:, None, :]
-    return values.sum(), means.sum(axis=0), information - np.tensordot(spread, spread, ([0, 2], [0, 2]))
+    spread = spread.transpose(1, 0, 2).reshape(layout.size, -1)
+    return values.sum(), means.sum(axis=0), information - np.dot(spread, spread.T)

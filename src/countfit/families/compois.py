@@ -14,7 +14,8 @@ from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.families.base import Derivatives, DispersedFamily, Predictors
 from countfit.families.special import half_poisson_deviance, poisson_peak
-from countfit.families.window import TooWide, flatten, quantile_from, tail_from, windows
+from countfit.families.tabulated import smoothly
+from countfit.families.window import TooWide, distinct, flatten, quantile_from, tail_from, windows
 
 LEAST_MEAN = 1e-100
 NU_RANGE = (1e-30, 1e3)
@@ -57,26 +58,31 @@ def _solve(mean: Array, nu: Array, thin: bool) -> Iterator[tuple[Array, Array, A
             trial = tilt - np.clip(np.nan_to_num(step, nan=-1e3), -1 - power, 1 + power)
             inside = ((low < trial) & (trial < high)) | (high - low > 1e200)
             tilt = np.where(is_open, np.where(inside, trial, low / 2 + high / 2), tilt)
-        yield (
-            rows,
-            counts,
-            weights / total,
-            factorial,
-            tilt[:, 0],
-            (top + np.log(total * (counts[:, 1:2] - counts[:, :1])))[:, 0],
-        )
+        constant = top + np.log(total * (counts[:, 1:2] - counts[:, :1]))  # thinned counts stand for several
+        yield rows, counts, weights / total, factorial, tilt[:, 0], constant[:, 0]
 
 
 def _tables(mean: Array, nu: Array) -> Iterator[tuple[Array, Array, Array]]:
     return (found[:3] for found in _solve(mean, nu, thin=False))
 
 
-def _moments(mean: Array, nu: Array, order: int) -> Array:
+def _moments(mean: PerRow, nu: PerRow, order: int) -> Array:
+    """`_summed_moments` in the shape of the arguments. With one nu, they follow from the mean alone."""
+    shape, (mean, nu) = flatten(mean, nu)
+    if nu.size and nu.min() == nu.max():
+        found = smoothly(lambda x: _summed_moments(np.exp(x), np.full(len(x), nu[0]), order), np.log(mean), 3)
+    else:
+        rows, mean, nu = distinct(mean, nu)
+        found = _summed_moments(mean, nu, order).take(rows, axis=1)
+    return found.reshape(len(found), *shape)
+
+
+def _summed_moments(mean: Array, nu: Array, order: int) -> Array:
     """The tilt, the constant, E d², E L, the line's slope, E d³, E d²e, E de², E e² and P(Y > 0).
 
     Here d is y less its mean, and e is what the line leaves of L.
     """
-    found = np.empty((10, len(mean)))
+    found = np.zeros((10, len(mean)))
     for rows, counts, probabilities, factorial, tilt, constant in _solve(mean, nu, thin=True):
 
         def expect(left: Array, right: Array) -> Array:
@@ -121,11 +127,10 @@ class ComPois(DispersedFamily):
 
     def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
         mean, nu = self._mean_and_nu(eta)
-        shape, flat = flatten(mean, nu)
         try:
-            moments = _moments(flat[0], flat[1], order).reshape(10, *shape)
+            moments = _moments(mean, nu, order)
         except TooWide:  # a trial step has gone too far
-            moments = np.full((10, *shape), np.nan)
+            moments = np.full((10, *np.broadcast(mean, nu).shape), np.nan)
         tilt, constant, variance, centre, slope, cubed, dde, dee, ee, positive = moments
         gap, factorial = y.values - mean, _log_factorial(y.values, mean)
         value = tilt * gap - nu * factorial - constant
@@ -143,8 +148,7 @@ class ComPois(DispersedFamily):
         return self._own_parts(Derivatives(value, gradient, curvature))
 
     def variance(self, eta: Predictors) -> PerRow:
-        shape, flat = flatten(*self._mean_and_nu(eta))
-        return _moments(flat[0], flat[1], 1)[2].reshape(shape)
+        return _moments(*self._mean_and_nu(eta), order=1)[2]
 
     def above(self, count: PerRow, eta: Predictors) -> PerRow:
         return tail_from(_tables, count, *self._mean_and_nu(eta))

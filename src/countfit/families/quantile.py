@@ -31,10 +31,8 @@ def search_quantile(likelihood: Any, probability: PerRow, eta: Any) -> Array:
         # One probability, which is far cheaper than a tail, gives a neighbour's tail and often settles it.
         side = np.where(reached, -1.0, 1.0)
         crossed = (beyond - side * likelihood.pmf(trial + ~reached, own) <= tail[rows]) != reached
-        low[rows[crossed & reached]], high[rows[crossed & ~reached]] = (
-            trial[crossed & reached] - 1,
-            trial[crossed & ~reached] + 1,
-        )
+        low[rows[crossed & reached]] = trial[crossed & reached] - 1
+        high[rows[crossed & ~reached]] = trial[crossed & ~reached] + 1
         rows = rows[(high[rows] - low[rows] > 1) & (low[rows] < LARGEST_COUNT)]
         bottom, top = low[rows], high[rows]
         trial = np.where(np.isinf(top), bottom + step, np.maximum(top - step, np.floor((bottom + top) / 2)))
@@ -47,4 +45,4 @@ def _guess(likelihood: Any, probability: Array, eta: Any) -> Array:
     mean = likelihood.mean(eta)
     spread = likelihood.variance(eta) / (9 * np.maximum(mean, 1e-100) ** 2)
     root = np.maximum(1 - spread + ndtri(np.clip(probability, 1e-16, 1 - 1e-16)) * np.sqrt(spread), 0)
-    return np.minimum(np.rint(mean * root**3), LARGEST_COUNT)
+    return np.minimum(np.rint(mean * root**2 * root), LARGEST_COUNT)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import pandas as pd
 
 from countfit.data.arrays import Array, PerRow
 from countfit.errors import CountfitError
@@ -46,21 +47,45 @@ def flatten(*values: PerRow) -> tuple[tuple[int, ...], list[Array]]:
     return arrays[0].shape, [np.asarray(array, dtype=float).ravel() for array in arrays]
 
 
+def distinct(mean: Array, dispersion: Array) -> tuple[Array, Array, Array]:
+    """Each row's place among the distinct pairs, and those pairs. Factors and simulations repeat them."""
+    places, pairs = pd.factorize(mean + 1j * dispersion, use_na_sentinel=False)
+    return places, pairs.real, pairs.imag
+
+
 Tables = Callable[[Array, Array], Iterator[tuple[Array, Array, Array]]]  # rows, counts, probabilities
 
 
-def tail_from(tables: Tables, count: PerRow, mean: PerRow, dispersion: PerRow) -> Array:
-    shape, (count, mean, dispersion) = flatten(count, mean, dispersion)
-    found = np.empty(len(mean))
-    for rows, counts, probabilities in tables(mean, dispersion):
-        found[rows] = (probabilities * (counts > count[rows, None])).sum(axis=1)
+def _look_up(
+    tables: Tables, read: Callable[[Array, Array, Array, Array], Array], *arguments: PerRow
+) -> Array:
+    """`read(x, line, counts, probabilities)` for each row, given its x, mean and dispersion."""
+    shape, (x, mean, dispersion) = flatten(*arguments)
+    places, mean, dispersion = distinct(mean, dispersion)
+    order, sizes, found = np.argsort(places, kind="stable"), np.bincount(places), np.empty(len(x))
+    starts = np.cumsum(sizes) - sizes
+    for pairs, counts, probabilities in tables(mean, dispersion):
+        lines = np.repeat(np.arange(len(pairs)), sizes[pairs])
+        rows = order[(starts[pairs] - np.cumsum(sizes[pairs]) + sizes[pairs])[lines] + np.arange(len(lines))]
+        found[rows] = read(x[rows], lines, counts, probabilities)
     return found.reshape(shape)
+
+
+def tail_from(tables: Tables, count: PerRow, mean: PerRow, dispersion: PerRow) -> Array:
+    def read(count: Array, lines: Array, counts: Array, probabilities: Array) -> Array:
+        width = counts.shape[1]
+        tails = np.zeros((len(counts), width + 1))  # of the last so many counts
+        np.cumsum(probabilities[:, ::-1], axis=1, out=tails[:, 1:])
+        return tails[lines, np.clip(counts[lines, -1] - np.floor(count), 0, width).astype(np.intp)]
+
+    return _look_up(tables, read, count, mean, dispersion)
 
 
 def quantile_from(tables: Tables, probability: PerRow, mean: PerRow, dispersion: PerRow) -> Array:
-    shape, (probability, mean, dispersion) = flatten(probability, mean, dispersion)
-    found = np.empty(len(mean))
-    for rows, counts, probabilities in tables(mean, dispersion):
-        below = probabilities.cumsum(axis=1)[:, :-1] < probability[rows, None] * (1 - 1e-13)
-        found[rows] = counts[:, 0] + below.sum(axis=1)
-    return found.reshape(shape)
+    def read(probability: Array, lines: Array, counts: Array, probabilities: Array) -> Array:
+        # Complex numbers sort by their real part first, so one search serves every line.
+        keys = np.arange(len(counts))[:, None] + 1j * probabilities.cumsum(axis=1)[:, :-1]
+        below = np.searchsorted(keys.ravel(), lines + 1j * probability * (1 - 1e-13)) - lines * keys.shape[1]
+        return counts[lines, 0] + below
+
+    return _look_up(tables, read, probability, mean, dispersion)

@@ -113,6 +113,14 @@ class Truncated(Wrapper):
         positive = _positive_chance(self.counts, eta, order)
         return np.exp(-positive.value), [-entry for entry in positive.gradient]
 
+    def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
+        """The family's own draws are quick, and only those that are zero need a search."""
+        counts = self.counts.draw(eta, rng)
+        if (zeros := counts == 0).any():
+            own = [np.broadcast_to(each, zeros.shape)[zeros] if np.ndim(each) else each for each in eta]
+            counts[zeros] = super().draw(own, rng)
+        return counts
+
 
 @dataclass(frozen=True)
 class Hurdle(Wrapper):
@@ -140,6 +148,10 @@ class Hurdle(Wrapper):
     def factor(self, eta: Predictors, order: int = 0) -> tuple[PerRow, list[PerRow]]:
         factor, gradient = Truncated(self.counts).factor(eta, order)
         return expit(eta[-1]) * factor, [*gradient, expit(-eta[-1])]
+
+    def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
+        counts = Truncated(self.counts).draw(eta[:-1], rng)
+        return counts * (rng.random(counts.shape) < expit(eta[-1]))
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,7 @@ MOST_COUNTS = MOST_SIMULATIONS = 100_000
 
 def predicted_values(estimate: Estimate, new: Any, scale: str, groups: str) -> pd.Series:
     values = _predictor(estimate, scale, groups).values
-    table = _rows(estimate, new).per_row(lambda block: {scale: values(block)}, [scale])
-    return _say_groups(estimate, table[scale], groups)
+    return _say_groups(estimate, _rows(estimate, new).column(values, scale), groups)
 
 
 def prediction_table(
@@ -57,7 +56,7 @@ def simulation_table(estimate: Estimate, new: Any, n: int, seed: int) -> pd.Data
             "A quasi family has no distribution to draw from. Fit family='negbin1' or 'compois'."
         )
     names = [f"sim_{k + 1}" for k in range(require_count("n", n, MOST_SIMULATIONS))]
-    function = partial(draws, estimate.fitted, estimate.distribution, names, require_seed(seed))
+    function = partial(draws, estimate.fitted, estimate.distribution, len(names), require_seed(seed))
     return _rows(estimate, new).per_row(function, names)
 
 

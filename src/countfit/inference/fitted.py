@@ -1,7 +1,8 @@
 """A fitted model as a function of a block of rows. It holds no data, so it can be saved or sent."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -39,8 +40,15 @@ class Fitted:
     def distribution(self) -> Likelihood:
         return self.likelihood if self.intercepts is None else Averaged(self.likelihood)
 
-    def predictors(self, block: Block) -> list[PerRow]:
-        """Those of `distribution`."""
+    def predictors(self, block: Block, keep: bool = True) -> list[PerRow]:
+        """Those of `distribution`. Nearly every result starts from them, so the block keeps them."""
+        owner, eta = block.memo.get("predictors", (None, None))
+        if owner is not self:
+            eta = self._predictors(block)
+            block.memo.update({"predictors": (self, eta)} if keep else {})
+        return list(eta)
+
+    def _predictors(self, block: Block) -> list[PerRow]:
         eta = self.layout.predictors(block, self.parameters)
         if self.edge is not None:
             eta[0] = np.where(abs(eta[0]) < self.edge[0], 1e-100, eta[0])
@@ -59,12 +67,14 @@ class Fitted:
 
     def derivatives(self, block: Block) -> Derivatives:
         """Each row's score and information as the errors use them, before its weight."""
-        eta = self.predictors(block)[: len(self.layout.spans)]
+        eta = self.predictors(block, keep=False)[: len(self.layout.spans)]
         if not self.is_glm:
             return self.likelihood.derivatives(block.y, eta, 2)
         family = self.likelihood.family
         if self.edge is not None:
             eta[0] = np.where(eta[0] < self.edge[0], self.edge[1], eta[0])
+        if family.is_canonical:
+            return Derivatives(None, [block.y.values - family.mean(eta)], [[family.variance(eta)]])
         weight = family.working_weight(eta)
         score = (block.y.values - family.mean(eta)) * (weight / np.maximum(family.link.slope(eta[0]), 1e-300))
         return Derivatives(None, [score], [[weight]])
@@ -85,11 +95,7 @@ class Fitted:
     ) -> Array:
         """By the delta method, for a function with these slopes in the predictors."""
         table = self.covariances(block, covariance, effect_scale)
-        variance = sum(
-            (1 if j == k else 2) * slopes[j] * slopes[k] * entry
-            for j, line in enumerate(table)
-            for k, entry in enumerate(line)
-        )
+        variance = symmetric_sum(table, lambda j, k: slopes[j] * slopes[k])
         if self.intercepts is not None:
             codes, moved = self._groups(block), self.intercepts.slopes @ covariance
             own = np.einsum("gp,gp->g", moved, self.intercepts.slopes) + self.intercepts.variances
@@ -104,11 +110,7 @@ class Fitted:
     def leverage(self, block: Block, inverse: Array, found: Derivatives) -> Array:
         """Of a single observation, for any number of predictors."""
         table = self.covariances(block, inverse)
-        trace = sum(
-            entry * found.curvature[j][k] * (1 if j == k else 2) if j else entry * found.curvature[0][0]
-            for j, line in enumerate(table)
-            for k, entry in enumerate(line)
-        )
+        trace = symmetric_sum(table, found.between)
         return block.spread(trace) if block.weights is None else trace * block.weights
 
     def pearson(self, block: Block) -> Array:
@@ -119,3 +121,13 @@ class Fitted:
         if block.pins:  # at a limit the residual and its variance are both nothing, but for rounding
             return np.where(variance > 1e-13, residual / np.sqrt(np.maximum(variance, 1e-13)), 0.0)
         return residual / np.sqrt(np.maximum(variance, 1e-300))
+
+
+def symmetric_sum(triangle: Sequence[Sequence[PerRow]], factor: Callable[[int, int], PerRow]) -> PerRow:
+    """The sum of a symmetric table's entries times their factors, from its lower triangle."""
+    products = (
+        entry * factor(j, k) if j == k else 2 * entry * factor(j, k)
+        for j, line in enumerate(triangle)
+        for k, entry in enumerate(line)
+    )
+    return reduce(np.add, products)

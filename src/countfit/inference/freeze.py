@@ -114,7 +114,9 @@ def _within(
     span, parameters = fitted.layout.spans[MEAN], fitted.parameters.copy()
     fit, hidden = information.fit[:, span], problem.model.basis(MEAN).hidden
     if span.stop:
-        problem = problem.after(Residualise(MEAN, np.arange(span.stop), np.eye(span.stop), hidden, -fit))
+        problem = problem.after(
+            Residualise(MEAN, np.arange(span.stop), np.eye(span.stop), hidden, np.ascontiguousarray(-fit))
+        )
         parameters[fitted.layout.width :] += fit @ parameters[span]
     fitted = replace(fitted, parameters=parameters, effect_variance=effect_variance(information.system))
     return problem, fitted, Information(information.matrix)

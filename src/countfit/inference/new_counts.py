@@ -1,13 +1,15 @@
 """New counts: limits for one, and draws of many."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from countfit.data.arrays import Array, PerRow
 from countfit.design.block import Block
 from countfit.families import Likelihood, Poisson, QuasiPoisson
+from countfit.families.tabulated import in_steps
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
 
@@ -40,26 +42,29 @@ class NewCount:
         variance = self.scale * self.distribution.variance(eta)
         widening = critical * (np.sqrt(variance + error**2) - np.sqrt(variance))
         shift = np.where(widening > 0, widening / np.maximum(slope, 1e-300), 0.0)
-        family, ends = self.distribution.family, []
+        family = self.distribution.family
         shift = np.minimum(shift, 10.0) if family.link.power is None else shift
-        for side in (-1, 1):
-            moved = eta[0] + side * shift
-            moved = np.maximum(moved, 1e-100) if family.needs_positive_predictor else moved
-            ends.append(self.distribution.quantile(0.5 + side * self.level / 2, [moved, *eta[1:]]))
-        return [np.floor(ends[0]), np.rint(ends[1])] if self.whole else ends
+        least = 1e-100 if family.needs_positive_predictor else -np.inf
+        return [self._limit(side, np.maximum(eta[0] + side * shift, least), eta[1:]) for side in (-1, 1)]
+
+    def _limit(self, side: int, mean: Array, others: list[PerRow]) -> Array:
+        def quantile(others: list[PerRow], mean: Array) -> Array:
+            found = self.distribution.quantile(0.5 + side * self.level / 2, [mean, *others])
+            return (np.floor if side < 0 else np.rint)(found) if self.whole else found
+
+        if not self.whole or any(np.ptp(each) for each in others):
+            return quantile(others, mean)
+        return in_steps(partial(quantile, [np.ravel(each)[0] for each in others]), mean)
 
 
-def draws(
-    fitted: Fitted, distribution: Likelihood, names: Sequence[str], seed: int, block: Block
-) -> dict[str, Array]:
+def draws(fitted: Fitted, distribution: Likelihood, count: int, seed: int, block: Block) -> Iterator[Array]:
     """New responses. Random intercepts are drawn afresh, one for each group in each simulation."""
-    eta, found = fitted.predictors(replace(block, group=None)), {}
-    rng = np.random.default_rng([seed, 0, int(block.frame.positions[0])])
-    for number, name in enumerate(names, 1):
+    eta = fitted.predictors(block if block.group is None else replace(block, group=None))
+    rng = np.random.default_rng([seed, 0, int(block.frame.take(slice(1)).positions[0])])
+    for number in range(1, count + 1):
         own = eta
         if block.group is not None:
             z = np.random.default_rng([seed, number]).normal(size=block.group.size)
             known = block.group.codes >= 0
             own = [eta[0] + known * eta[-1] * z[block.group.codes], *eta[1:-1], eta[-1] * ~known]
-        found[name] = distribution.draw(own, rng)
-    return found
+        yield distribution.draw(own, rng)

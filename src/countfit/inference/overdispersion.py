@@ -23,9 +23,9 @@ LEAST_MEAN = 0.02  # the linear test weighs no row more than one of this mean, o
 
 @dataclass(frozen=True)
 class ScoreTests:
-    z: tuple[float, float]  # quadratic, linear
-    over: tuple[float, float]  # one-sided p-values
-    under: tuple[float, float]
+    z: list[float]  # quadratic, linear
+    over: list[float]  # one-sided p-values
+    under: list[float]
     correlation: float
 
     @property
@@ -57,24 +57,34 @@ def score_tests(estimate: Estimate, exact: bool = True) -> ScoreTests | None:
     over = [skewed_upper(*pair) for pair in zip(z, skews, strict=True)]
     under = [skewed_upper(*pair) for pair in zip(-z, -skews, strict=True)]
     correlation = shared / np.sqrt(variances[0] * variances[1])
-    return ScoreTests(
-        (float(z[0]), float(z[1])), (over[0], over[1]), (under[0], under[1]), float(correlation)
-    )
+    return ScoreTests(z.tolist(), over, under, float(correlation))
 
 
 def _score_sums(fitted: Fitted, inverse: Array, stride: int, block: Block) -> Array:
+    """For each test: its sum, that sum's variance and third cumulant, and the two sums' covariance."""
     y, mean = block.y.values, fitted.likelihood.mean(fitted.predictors(block))
-    rows = np.flatnonzero(block.frame.positions % stride == 0) if stride > 1 else slice(None)
-    some = block if isinstance(rows, slice) else block.take(rows)
-    leverage = np.zeros(len(block))
-    leverage[rows] = stride * fitted.leverage(some, inverse, fitted.derivatives(some))
+    leverage = _leverage(fitted, inverse, stride, block)
     excess = (y - mean) ** 2 - y + leverage * mean
-    weights = np.ones((2, len(block))) if block.weights is None else np.tile(block.weights, (2, 1))
-    weights[1] /= np.maximum(mean, LEAST_MEAN)
-    repeated = weights if block.frequency is None else weights * block.frequency
-    squared, variance = repeated * weights, 2 * mean**2 * np.maximum(1 - leverage, 0.01)
-    thirds = (squared * weights) @ (variance * (4 * mean + 2))
-    return np.array([repeated @ excess, squared @ variance, thirds, (repeated * weights[::-1]) @ variance])
+    variance = 2 * mean**2 * np.maximum(1 - leverage, 0.01)
+    third, inverse_mean = variance * (4 * mean + 2), 1 / np.maximum(mean, LEAST_MEAN)
+    if block.weights is not None:
+        excess, variance, third = (
+            excess * block.weights,
+            variance * block.weights**2,
+            third * block.weights**3,
+        )
+    shared = variance * inverse_mean
+    quadratic = excess, variance, third, shared
+    linear = excess * inverse_mean, shared * inverse_mean, third * inverse_mean**2 * inverse_mean, shared
+    return np.array([[block.tally(rows) for rows in test] for test in (quadratic, linear)]).T
+
+
+def _leverage(fitted: Fitted, inverse: Array, stride: int, block: Block) -> Array:
+    if stride == 1:
+        return fitted.leverage(block, inverse, fitted.derivatives(block))
+    rows, leverage = np.flatnonzero(block.frame.positions % stride == 0), np.zeros(len(block))
+    leverage[rows] = stride * _leverage(fitted, inverse, 1, block.take(rows))
+    return leverage
 
 
 def boundary_test(estimate: Estimate, smaller: float, larger: float) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Predictions for each row: values, intervals and probabilities."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -68,6 +68,8 @@ class Predictor:
         if self.scale == "link":
             is_far = (abs(value) > FAR / 2) & (self.fitted.likelihood.family.link.power is None)
             return np.where(is_far & (abs(value) <= FAR), np.copysign(np.inf, value), value)
+        if NOTHING <= value.min(initial=1) <= value.max(initial=1) <= 1 / NOTHING:
+            return value
         return np.where(abs(value) < NOTHING, 0.0, np.where(value > 1 / NOTHING, np.inf, value))
 
     def values(self, block: Block) -> Array:
@@ -76,7 +78,8 @@ class Predictor:
 
     def intervals(
         self, covariance: Array, effect_scale: float, critical: float, new: NewCount | None, block: Block
-    ) -> dict[str, Array]:
+    ) -> list[Array]:
+        """The estimate, its error and its limits; then any limits for a new count."""
         block = self._block(block)
         eta = self.fitted.predictors(block)
         value, slopes, link = self._target(block, eta, True)
@@ -86,14 +89,11 @@ class Predictor:
         found = {"estimate": value, "se": error, "lower": lower, "upper": upper}
         columns = {name: self._exact_limits(values) for name, values in found.items()}
         _blank_at_limits(columns, link)
-        if new is not None:
-            columns["count_lower"], columns["count_upper"] = new.limits(eta, slopes[0], error, critical)
-        return columns
+        return [*columns.values(), *(new.limits(eta, slopes[0], error, critical) if new else ())]
 
-    def probabilities(self, counts: Sequence[int], block: Block) -> dict[int, Array]:
+    def probabilities(self, counts: Sequence[int], block: Block) -> Iterator[Array]:
         eta = self.fitted.predictors(self._block(block))
-        found = {count: self.fitted.distribution.pmf(float(count), eta) for count in counts}
-        return {count: self._exact_limits(values) for count, values in found.items()}
+        return (self._exact_limits(self.fitted.distribution.pmf(float(count), eta)) for count in counts)
 
 
 def link_limits(link: Link, value: Array, margin: Array, is_positive: bool) -> tuple[Array, Array]:

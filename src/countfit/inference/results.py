@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from countfit.data.arrays import Array
+from countfit.data.labels import index_of
 from countfit.inference.covariance import Errors
 from countfit.inference.tails import critical, two_sided
 from countfit.phrases import percent
@@ -25,12 +25,13 @@ class ResultTable:
     method: str
 
     def frame(self) -> pd.DataFrame:
-        index, header = index_of(self.names, self.key), index_of(list(self.columns), self.label)
-        if all(column.dtype == float for column in self.columns.values()):
-            table = pd.DataFrame(np.array([*self.columns.values()]).T, index, header, copy=False)
-        else:
-            table = pd.DataFrame(dict(enumerate(self.columns.values())), index)
-            table.columns = header
+        columns = list(enumerate(self.columns.values()))
+        numbers = np.array([column for _, column in columns if column.dtype == float])
+        table = pd.DataFrame(numbers.T, index_of(self.names, self.key), copy=False)
+        for place, column in columns:
+            if column.dtype != float:
+                table.insert(place, -1 - place, index_of(column.tolist()).values)
+        table.columns = index_of(list(self.columns), self.label)
         table.attrs["method"] = self.method
         return table
 
@@ -38,17 +39,6 @@ class ResultTable:
         cells = zip(*(column.tolist() for column in self.columns.values()), strict=True)
         rows = (dict(zip(self.columns, row, strict=True)) for row in cells)
         return dict(zip(self.names, rows, strict=True))
-
-
-def index_of(names: Sequence[Any], key: str) -> pd.Index:
-    """Simulations fit one formula thousands of times, and pandas is slow to build an index of text."""
-    is_reused = 0 < len(names) <= 100 and isinstance(names[0], str)
-    return _text_index(tuple(names), key).view() if is_reused else pd.Index(names, name=key)
-
-
-@lru_cache(maxsize=64)
-def _text_index(names: tuple[str, ...], key: str) -> pd.Index:
-    return pd.Index(names, name=key)
 
 
 def wald_columns(values: Array, errors: Array, df: float, level: float) -> dict[str, Array]:

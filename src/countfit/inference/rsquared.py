@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from countfit.data.labels import index_of
 from countfit.design.spec import MEAN
 from countfit.inference.estimate import Estimate
 from countfit.inference.tails import chi_squared
@@ -26,7 +27,7 @@ def pseudo_r_squared(estimate: Estimate) -> pd.Series:
             "cox_snell_deviance": from_deviance,
             "nagelkerke_deviance": from_deviance / -np.expm1(-null_deviance / count),
         }
-    return pd.Series(values, name="r2", dtype=float)
+    return pd.Series(np.array([*values.values()]), index_of(list(values)), name="r2", copy=False)
 
 
 def null_df(estimate: Estimate) -> int:

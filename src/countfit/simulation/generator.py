@@ -104,13 +104,13 @@ class Generator:
             part: np.array([self.coefficients[t] for t in names]) for part, names in terms.items()
         }
 
-    def _linear_predictors(self, block: Block) -> dict[str, Array]:
+    def _linear_predictors(self, block: Block) -> list[Array]:
         # Blocks hold centred columns, so what centring took off is put back.
-        found = {
-            part: block.spread(block.predictor(part, values) + self.model.designs[part].centres @ values)
+        found = [
+            block.spread(block.predictor(part, values) + self.model.designs[part].centres @ values)
             for part, values in self.by_part.items()
-        }
-        return {**found, GROUP: block.spread(0) if block.group is None else block.group.codes}
+        ]
+        return [*found, block.spread(0) if block.group is None else block.group.codes]
 
     def respond(self, frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         """The predictors with a response, which is missing where one of them is."""

@@ -22,8 +22,7 @@ def checksum(model: Any) -> str:
 def write(model: Fields, path: str) -> None:
     head = {"format": MARKER, "version": VERSION, "written_by": f"countfit {__version__}"}
     with atomic_path(path) as draft, open(draft, "w", encoding="utf-8") as file:
-        json.dump({**head, "sha256": checksum(model), "model": model}, file, indent=1, allow_nan=False)
-        file.write("\n")
+        file.write(json.dumps({**head, "sha256": checksum(model), "model": model}, allow_nan=False) + "\n")
 
 
 def damaged(path: str | os.PathLike[str], reason: str) -> CountfitError:

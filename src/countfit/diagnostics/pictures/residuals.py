@@ -72,7 +72,7 @@ def _read(residuals: Residuals, kind: str, x: str | None, has_repeats: bool, blo
     }
     if has_repeats:  # random numbers go by position, and each repeat of a row needs its own
         block = replace(block, frame=Frame.bare(int(block.first) + np.arange(len(block))))
-    return found | {"residual": residuals.values(kind, block)[kind]}
+    return found | {"residual": residuals.values(kind, block)}
 
 
 def _grouping_note(estimate: Estimate) -> str:
@@ -147,7 +147,7 @@ def influence(estimate: Estimate) -> Influence:
 
 
 def _influential(residuals: Residuals, stride: float, block: Block) -> Columns:
-    found, sampled = residuals.influence(block), observation_rows(block, stride)
+    found, sampled = residuals.influence(block)._asdict(), observation_rows(block, stride)
     rows = np.unique(np.concatenate([sampled, *(largest(values, EXTREMES) for values in found.values())]))
     some = block.take(rows)
     own = {

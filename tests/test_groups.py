@@ -190,3 +190,24 @@ def test_group_numbers_with_gaps_are_not_taken_for_empty_groups(tmp_path):
     m = cf.fit("y ~ x | site", counts().assign(site=lambda d: 3 * d["site"]))
     assert m.dropped == {}
     assert len(cf.load(m.save(tmp_path / "m.json")).absorbed_effects()["site"]) == 15
+
+
+def test_the_default_errors_of_a_random_intercept_with_a_dispersion_formula():
+    chosen, named = (
+        cf.fit("y ~ x + (1 | site)", counts(), dispersion="~ z", family=family)
+        for family in ("auto", "negbin")
+    )
+    pd.testing.assert_series_equal(chosen.se, named.se)
+
+
+def test_a_separation_that_aliases_a_column_beside_absorbed_effects():
+    data = {"y": [1, 0, 1, 1, 0], "f": list("baaac"), "h": list("uuvvv"), "g": list("pqqpq")}
+    short, long = (cf.fit(formula, data, family="poisson") for formula in ("y ~ f | g + h", "y ~ f + g + h"))
+    assert short.loglik == pytest.approx(long.loglik) == pytest.approx(-3)
+    assert list(short.predict()) == pytest.approx(data["y"], abs=1e-6)
+
+
+def test_a_slope_survives_a_factor_whose_effect_needs_unseen_absorbed_levels():
+    data = counts().assign(g=np.arange(300) % 90)
+    table = cf.fit("y ~ x * f | g^f", data).marginal_effects()
+    assert table.loc["x"].notna().all() and table.loc["f[T.b]"].isna().all()

@@ -224,3 +224,43 @@ def test_limits_for_a_new_count_ignore_the_scale_of_weights():
         cf.fit("z + 1 ~ x", data.assign(w=data["w"] * k), weights="w").predictions() for k in (1, 1000)
     )
     pd.testing.assert_frame_equal(one, other, rtol=1e-6)
+
+
+def test_bands_are_a_factor_for_marginal_effects_and_adjusted_means():
+    data = counts().assign(band=lambda data: pd.cut(data["z"], [-1, 0, 1, 2]))
+    cut, factor = (cf.fit(f"y ~ x * {term}", data) for term in ("cut(z, c(-1, 0, 1, 2))", "band"))
+    np.testing.assert_allclose(cut.marginal_effects(), factor.marginal_effects(), rtol=1e-6)
+    np.testing.assert_allclose(cut.adjusted_means("z"), factor.adjusted_means("band"), rtol=1e-6)
+    assert list(cut.marginal_effects().index) == list(cut.coef.index[1:4])
+
+
+def test_a_predictor_of_the_dispersion_alone_has_no_marginal_effect():
+    m = cf.fit("y ~ x", counts(), family="negbin", dispersion="~ f")
+    assert m.marginal_effects().loc["f[T.b]", "estimate"] == 0
+
+
+def test_a_likelihood_ratio_refuses_clusters():
+    fits = (cf.fit(formula, counts(), family="poisson", cluster="site") for formula in ("y ~ 1", "y ~ x"))
+    with pytest.raises(cf.CountfitError, match=r"Use anova\(\)"):
+        cf.lr_test(*fits)
+
+
+def test_a_saturated_table_has_no_standardized_residuals():
+    data = {"y": [94, 73, 87, 143, 55, 80], "f": list("abcabc"), "h": list("uuuvvv")}
+    m = cf.fit("y ~ f * h", data, family="poisson")
+    assert m.residuals("standardized").isna().all() and m.influence()["cooks_distance"].isna().all()
+
+
+def test_names_never_clash():
+    data = counts().assign(inflate_x=lambda data: data["z"], aic=lambda data: data["t"])
+    with pytest.raises(cf.CountfitError, match="Two coefficients would be called 'inflate_x'"):
+        cf.fit("y ~ inflate_x", data, family="poisson", inflation="~ x")
+    assert cf.compare(cf.fit("y ~ aic", data)).index.is_unique
+    assert cf.compare_families("y ~ aic", data).columns.is_unique
+
+
+def test_ratios_have_the_columns_of_coefficients():
+    m = cf.fit("y ~ x", counts(), family="poisson")
+    ratios, logged = m.rate_ratios(per=2).loc["x"], m.coefficients().loc["x"]
+    assert list(ratios.index[:6]) == list(logged.index)
+    assert ratios["se"] == pytest.approx(2 * logged["se"] * np.exp(2 * logged["estimate"]))

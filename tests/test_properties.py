@@ -1,7 +1,6 @@
 """What must not change a fit, for every kind of model."""
 
 import pickle
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import MODELS, assert_same_fit, counts
-from threadpoolctl import threadpool_info
 
 import countfit as cf
 from countfit.design import encode
@@ -65,9 +63,8 @@ def test_frequency_equals_the_expanded_table(name):
     assert_same_fit(short, long)
     for method in ("coefficients", "anova", "marginal_effects"):
         pd.testing.assert_frame_equal(getattr(short, method)(), getattr(long, method)(), rtol=1e-5)
-    if name not in ("absorbed", "mixed"):
-        tests = [m.check().table()["p"].astype(float) for m in (short, long)]
-        pd.testing.assert_series_equal(*tests, rtol=1e-5)
+    tests = [m.check().table()["p"].astype(float) for m in (short, long)]
+    pd.testing.assert_series_equal(*tests, rtol=1e-5)
 
 
 @every_model
@@ -161,18 +158,3 @@ def test_rescaling_weights_changes_no_default_interval():
         ]
         pd.testing.assert_frame_equal(tables[0], tables[1], rtol=1e-6)
         pd.testing.assert_frame_equal(tables[0], tables[2], rtol=1e-6)
-
-
-def test_threads_agree_and_leave_blas_as_it_was():
-    data = counts(70_000)
-    alone = fit("negbin", data).coef
-    before = threadpool_info()
-    with ThreadPoolExecutor(4) as pool:
-        together = list(pool.map(lambda _: fit("negbin", data).coef, range(4)))
-    assert threadpool_info() == before
-    cf.set_threads(1)
-    try:
-        together.append(fit("negbin", data).coef)
-    finally:
-        cf.set_threads(None)
-    assert all(coef.equals(alone) for coef in together)

@@ -22,7 +22,7 @@ from countfit.present.plots import frequencies as draw_frequencies
 from countfit.present.plots import intervals as draw_intervals
 from countfit.present.plots import residuals as draw_residuals
 from countfit.present.plots import variance as draw_variance
-from countfit.present.plots.canvas import Panel, arrange
+from countfit.present.plots.canvas import Panel, arrange, fix_margins
 from countfit.present.plots.style import literal
 from countfit.result import Fit
 
@@ -46,7 +46,8 @@ def plot(
     kind = ("diagnostics" if len(fits) == 1 else "forest") if kind is None else kind
     if not isinstance(kind, str) or kind not in KINDS:
         raise CountfitError(f"kind={quote(kind)} is not known. {suggest(kind, KINDS, 'kinds')}")
-    return arrange(panels(dict(zip(model_names(fits, names), fits, strict=True)), kind, **options), ax)
+    figure = arrange(panels(dict(zip(model_names(fits, names), fits, strict=True)), kind, **options), ax)
+    return fix_margins(figure) if kind == "diagnostics" and ax is None else figure
 
 
 def panels(models: Models, kind: str, **options: Any) -> list[Panel]:

@@ -7,6 +7,7 @@ from math import ceil, floor
 import numpy as np
 
 from countfit.data.arrays import Array
+from countfit.data.frame import Frame
 from countfit.data.table import Blocks
 from countfit.design.block import Block
 from countfit.design.model import Model
@@ -56,7 +57,12 @@ def observation_rows(block: Block, stride: float) -> Array:
 
 
 def observations(block: Block, stride: float) -> Block:
-    return replace(block.take(observation_rows(block, stride)), frequency=None)
+    return replace(block.take(observation_rows(block, stride)), frequency=None, first=block.first)
+
+
+def renumbered(block: Block) -> Block:
+    """Random numbers go by position, and each repeat of a row needs its own."""
+    return replace(block, frame=Frame.bare(int(block.first) + np.arange(len(block))))
 
 
 def regroup(blocks: Sequence[Block], rows: int) -> Blocks:

@@ -1,7 +1,7 @@
 """A matrix less its fit on the absorbed effects.
 
-Its columns are no longer dummies, so storing them would take rows times levels. Instead they are made
-when needed, a slice of rows at a time.
+Its columns are no longer dummies, so storing them would take rows times levels. Products are expanded in
+those of the two pieces instead, or else write the columns out a slice of rows at a time.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from countfit.data.arrays import Array, PerRow
 from countfit.design.coded import Coded
@@ -64,23 +65,29 @@ class Within(Matrix):
         return table
 
     def group_dot(self, coefficients: Array, groups: Coded) -> Array:
-        pieces = (
-            np.einsum("ij,ij->i", m.dense, coefficients[groups.codes[rows]]) for rows, m in self._slices()
-        )
-        return np.concatenate(list(pieces))
+        shifted = sum(_line_products(shifts, factor, coefficients, groups) for factor, shifts in self._pairs)
+        return self.base.group_dot(coefficients, groups) + shifted
 
     # A model with absorbed effects has one part, so `other` is this matrix.
 
     def cross(self, weights: Array, other: Matrix) -> Array:
-        return reduce(np.add, (m.cross(weights[rows], m) for rows, m in self._slices()))
+        table = self.base.cross(weights, self.base)
+        for factor, shifts in self._pairs:
+            table += self.base.group_totals(weights, factor).T @ shifts
+            table += shifts.T @ self.group_totals(weights, factor)
+        return table
+
+    def quadratic(self, middle: Array, other: Matrix) -> PerRow:
+        result = self.base.quadratic(middle, self.base)
+        for factor, shifts in self._pairs:
+            lines = shifts @ middle
+            result += self.base.group_dot(lines, factor) + self.group_dot(lines, factor)
+        return result
 
     def group_cross(self, weights: Array, other: Matrix, groups: Coded) -> Array:
         return reduce(
             np.add, (m.group_cross(weights[rows], m, groups.take(rows)) for rows, m in self._slices())
         )
-
-    def quadratic(self, middle: Array, other: Matrix) -> PerRow:
-        return np.concatenate([m.quadratic(middle, m) for _, m in self._slices()])
 
     def magnitudes(self) -> Array:
         return np.max([m.magnitudes() for _, m in self._slices()], axis=0)
@@ -104,3 +111,13 @@ class Within(Matrix):
         base = self.base.join([other.base for other in others])
         factors = zip(self.factors, *(other.factors for other in others), strict=True)
         return replace(self, dense=base.dense, base=base, factors=tuple(map(Coded.join, factors)))
+
+
+def _line_products(left: Array, first: Coded, right: Array, second: Coded) -> Array:
+    """For each row, left[first] @ right[second]. Rows that share both levels share the work."""
+    places, pairs = pd.factorize(first.codes.astype(np.int64) * second.size + second.codes)
+    slices = np.array_split(pairs, len(pairs) * left.shape[1] // SLICE_CELLS + 1)
+    products = [
+        np.einsum("ij,ij->i", left[some // second.size], right[some % second.size]) for some in slices
+    ]
+    return np.concatenate(products).take(places)

@@ -14,7 +14,7 @@ import numpy as np
 from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.design.block import Block
-from countfit.design.sample import observations
+from countfit.design.sample import observations, renumbered
 from countfit.engine.climb import ascend
 from countfit.engine.layout import Layout
 from countfit.engine.linear import Information
@@ -133,7 +133,7 @@ def _refitted(problem: Problem, fitted: Fitted, seed: int) -> dict[str, Moment]:
     precision = problem.precision._replace(gain=1e-2, drift=0.0)
 
     def redraw(number: int, block: Block) -> Block:
-        (drawn,) = draws(fitted, fitted.distribution, 1, seed * REFITS + number, block)
+        (drawn,) = draws(fitted, fitted.distribution, 1, seed * REFITS + number, renumbered(block))
         return replace(block, y=Counts(drawn))
 
     totals = []

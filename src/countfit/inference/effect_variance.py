@@ -31,9 +31,18 @@ class EffectVariance:
         if self.loadings is None:
             overlap = (len(levels) - 1) / self._total_weight
             return np.sum([self.inverse.take(own) for own in levels], axis=0) - overlap
-        main = levels[int(np.searchsorted(starts, self.main[0]))]
-        shared = sum(self.loadings[own] for own in levels)
-        return self.inverse.take(main) + np.einsum("ij,ij->i", shared, shared)
+        main, (squares, products) = levels.pop(int(np.searchsorted(starts, self.main[0]))), self._products
+        variance = self.inverse.take(main) + squares.take(main)
+        for own in levels:
+            column = np.where(own < self.main[0], own, own - len(self.main))  # its place in `rest`
+            variance += 2 * products[main, column] + sum(products[other, column] for other in levels)
+        return variance
+
+    @cached_property
+    def _products(self) -> tuple[Array, Array]:
+        """Of loadings @ loadings.T: the diagonal, and the columns of the levels outside the main factor."""
+        assert self.loadings is not None
+        return np.square(self.loadings).sum(axis=1), self.loadings @ self.loadings[self.rest].T
 
     def of_sum(self, weights: Array) -> float:
         """The variance of weights @ effects."""

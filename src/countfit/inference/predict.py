@@ -93,7 +93,10 @@ class Predictor:
 
     def probabilities(self, counts: Sequence[int], block: Block) -> Iterator[Array]:
         eta = self.fitted.predictors(self._block(block))
-        return (self._exact_limits(self.fitted.distribution.pmf(float(count), eta)) for count in counts)
+        batch = self.fitted.likelihood.family.cost  # a costly family works out its rows once for many counts
+        for start in range(0, len(counts), batch):
+            some = np.array(counts[start : start + batch], dtype=float)[:, None]
+            yield from self._exact_limits(self.fitted.distribution.pmf(some, eta))
 
 
 def link_limits(link: Link, value: Array, margin: Array, is_positive: bool) -> tuple[Array, Array]:

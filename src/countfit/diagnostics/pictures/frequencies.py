@@ -15,7 +15,7 @@ from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
 
 FEW_BARS, MOST_BARS, MOST_ASKED_BARS = 25, 60, 200
-EXACT_ROWS = 30_000
+EXACT_ROWS = 5_000
 TOP_ROWS = 20  # in each block, those with the largest means, which decide the far tail
 
 
@@ -68,7 +68,7 @@ def _totals(fitted: Fitted, starts: Array, share: float, block: Block) -> tuple[
     if share < 1 and len(block) > 2 * TOP_ROWS:
         rows, repeats = _representatives(fitted.distribution.mean(eta), repeats, ceil(share * len(block)))
         eta = [value[rows] if np.ndim(value) else value for value in eta]
-    beyond = [repeats @ fitted.distribution.above(start - 1, eta) for start in starts[1:]]
+    beyond = fitted.distribution.above(starts[1:, None] - 1, eta) @ repeats
     return observed, -np.diff([repeats.sum(), *beyond, 0.0])
 
 

@@ -1,6 +1,6 @@
 """Residuals against normal quantiles, against a column, and against leverage."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,9 +9,8 @@ from scipy.special import betaincinv, ndtri
 
 from countfit.arguments import require_choice, require_level, require_seed
 from countfit.data.arrays import Array, largest
-from countfit.data.frame import Frame
 from countfit.design.block import Block
-from countfit.design.sample import observation_rows
+from countfit.design.sample import observation_rows, renumbered
 from countfit.diagnostics.pictures.sample import (
     SAMPLE,
     Axis,
@@ -67,12 +66,8 @@ def _residuals(estimate: Estimate, kind: str, seed: int = 0) -> Residuals:
 
 
 def _read(residuals: Residuals, kind: str, x: str | None, has_repeats: bool, block: Block) -> Columns:
-    found = {
-        "x": column_values(block, x) if x else residuals.distribution.mean(residuals.fitted.predictors(block))
-    }
-    if has_repeats:  # random numbers go by position, and each repeat of a row needs its own
-        block = replace(block, frame=Frame.bare(int(block.first) + np.arange(len(block))))
-    return found | {"residual": residuals.values(kind, block)}
+    along = column_values(block, x) if x else residuals.distribution.mean(residuals.fitted.predictors(block))
+    return {"x": along, "residual": residuals.values(kind, renumbered(block) if has_repeats else block)}
 
 
 def _grouping_note(estimate: Estimate) -> str:

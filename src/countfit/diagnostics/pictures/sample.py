@@ -1,7 +1,7 @@
 """A bounded sample of the observations, and ways to cut its values into groups."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -37,7 +37,7 @@ def sample(estimate: Estimate, read: Callable[[Block], Columns], size: int = SAM
 
 def read_some(read: Callable[[Block], Columns], stride: float, block: Block) -> Columns:
     some = observations(block, stride)
-    return read(replace(some, first=block.first)) if len(some) else {}
+    return read(some) if len(some) else {}
 
 
 def sample_note(estimate: Estimate, size: int = SAMPLE) -> str:

@@ -14,6 +14,7 @@ from countfit.phrases import plural
 from countfit.present.plots.style import SIZE, axes_for, figure_of, new_figure
 
 SHARED_SIZE = (4.8, 3.6)  # of one panel among several
+LEFT, RIGHT, TOP, BOTTOM = 0.8, 0.15, 0.35, 0.85  # inches around a panel whose labels are short
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,23 @@ def arrange(
     for panel, own in zip(panels, axes, strict=False):
         panel.draw(own)
     return figure_of(axes[0])
+
+
+def fix_margins(figure: Figure) -> Figure:
+    """For panels with short labels. Measuring labels takes matplotlib as long as drawing the figure does."""
+    grid, (width, height) = figure.axes[0].get_gridspec(), figure.get_size_inches()
+    assert grid is not None
+    figure.set_layout_engine(None)
+    across, down = LEFT + RIGHT, TOP + BOTTOM
+    figure.subplots_adjust(
+        left=LEFT / width,
+        right=1 - RIGHT / width,
+        bottom=BOTTOM / height,
+        top=1 - TOP / height,
+        wspace=across / (width / grid.ncols - across),
+        hspace=down / (height / grid.nrows - down),
+    )
+    return figure
 
 
 def _divide(ax: Axes, rows: int, columns: int, count: int) -> list[Axes]:

@@ -1,0 +1,118 @@
+"""Every shortcut gives the answer of the long way round, and nothing grows as rows times levels."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import MODELS, counts
+from scipy import special
+
+import countfit as cf
+from countfit.data.counts import Counts
+from countfit.families import ComPois, GenPois, tabulated
+from countfit.inference import averages, clusters
+
+
+def with_levels(rows, levels, seed=1):
+    codes = np.random.default_rng(seed).integers(levels, size=rows)
+    return counts(rows).assign(many=pd.Categorical(codes))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_one_pass_for_all_levels_and_slopes_equals_a_pass_for_each(name, monkeypatch):
+    formula, options = MODELS[name]
+    m = cf.fit(formula, counts(), **options)
+    quick = m.marginal_effects()
+    monkeypatch.setattr(averages, "_multiplying_terms", lambda estimate: {})
+    pd.testing.assert_frame_equal(quick, m.marginal_effects(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["auto", "quasipoisson", "sqrt", "genpois", "hurdle", "truncated", "mixed"])
+def test_tabulated_limits_for_a_new_count_are_exact(name, monkeypatch):
+    (formula, options), new = MODELS[name], counts(3_000, seed=1)
+    m = cf.fit(formula, counts(), **options)
+    quick = m.predictions(new)
+    monkeypatch.setattr(tabulated, "GRID", len(new))
+    pd.testing.assert_frame_equal(quick, m.predictions(new), check_exact=True)
+
+
+@pytest.mark.parametrize("nu", [0.1, 0.7, 1.0, 3.0, 40.0])
+def test_interpolated_moments_equal_summed_ones(nu, monkeypatch):
+    rng = np.random.default_rng(0)
+    eta = [rng.uniform(-6, 5, 3_000), -np.log(nu)]
+    y = Counts(ComPois().draw(eta, rng))
+    quick = ComPois().derivatives(y, eta, 2)
+    monkeypatch.setattr(tabulated, "SETTLED", -1.0)
+    slow = ComPois().derivatives(y, eta, 2)
+    for one, other in zip(
+        *([d.value, *d.gradient, *d.curvature[0], *d.curvature[1]] for d in (quick, slow)), strict=True
+    ):
+        np.testing.assert_allclose(one, other, rtol=1e-7, atol=1e-8)
+
+
+def test_a_series_that_has_not_settled_is_not_used():
+    x = np.linspace(-3, 3, 5_000)
+    found = tabulated.smoothly(lambda x: np.array([abs(x - 0.2), special.erf(x)]), x, judged=2)
+    np.testing.assert_allclose(found, [abs(x - 0.2), special.erf(x)], atol=1e-12)
+
+
+@pytest.mark.parametrize("family", [GenPois(phi=3.0), ComPois(nu=0.6)])
+def test_rows_that_share_a_table_keep_their_own_tails_and_quantiles(family):
+    rng = np.random.default_rng(0)
+    eta, y = np.log(rng.choice([0.2, 3.0, 40.0, 300.0], 200)), rng.integers(60, size=200) * 1.0
+    below = np.array([family.pmf(np.arange(k + 1), [each]).sum() for k, each in zip(y, eta, strict=True)])
+    np.testing.assert_allclose(family.above(y, [eta]), 1 - below, atol=1e-9)
+    chance = rng.random(200)
+    found = family.quantile(chance, [eta])
+    assert (family.cdf(found - 1, [eta]) < chance).all() and (chance <= family.cdf(found, [eta])).all()
+
+
+@pytest.mark.parametrize("se", ["hc0", "hc3"])
+def test_probing_for_heavy_clusters_equals_forming_them_all(se, monkeypatch):
+    data = with_levels(1_500, 40).assign(g=np.arange(1_500) // 50)
+    data["own"] = (data["g"] == 3) * data["z"]  # which one cluster determines alone
+    formed = cf.fit("y ~ x + own + many", data, family="poisson", cluster="g", se=se)
+    expected, notes = formed.vcov, formed.notes
+    monkeypatch.setattr(clusters, "MOST_CELLS", 0)
+    monkeypatch.setattr(clusters, "WORTH_A_PROBE", 0)
+    probed = cf.fit("y ~ x + own + many", data, family="poisson", cluster="g", se=se)
+    pd.testing.assert_frame_equal(probed.vcov, expected, rtol=1e-5, atol=1e-8)
+    assert probed.notes == notes and "1 cluster of 'g' alone" in " ".join(notes)
+
+
+@pytest.mark.parametrize("options", [{"se": "model"}, {"se": "hc3"}, {"se": "hc0", "cluster": "k"}])
+def test_a_wide_factor_beside_absorbed_effects_equals_dummies(options, tmp_path):
+    data = with_levels(1_500, 30).assign(k=np.arange(1_500) % 70)
+    short = cf.fit("y ~ x + many | site + f", data, family="negbin", **options)
+    long = cf.fit("y ~ x + many + factor(site) + f", data, family="negbin", **options)
+    terms = short.coef.index
+    pd.testing.assert_frame_equal(short.vcov, long.vcov.loc[terms, terms], rtol=1e-5, atol=1e-9)
+    pd.testing.assert_frame_equal(short.influence(), long.influence(), rtol=1e-5)
+    loaded = cf.load(short.save(tmp_path / "m.json"))
+    pd.testing.assert_series_equal(loaded.predict(data), long.predict(), rtol=1e-6)
+    assert short.check()["curvature"].p == pytest.approx(long.check()["curvature"].p, rel=1e-4)
+
+
+@pytest.mark.parametrize("most_cells", [0, clusters.MOST_CELLS])
+def test_the_jackknife_of_a_wide_factor_within_its_clusters(most_cells, monkeypatch):
+    monkeypatch.setattr(clusters, "MOST_CELLS", most_cells)
+    data = with_levels(1_500, 30)
+    dummies = pd.get_dummies(data["many"], prefix="d", drop_first=True, dtype=float)
+    coded = cf.fit("y ~ x + many | site", data)
+    dense = cf.fit(f"y ~ x + {' + '.join(dummies)} | site", data.join(dummies))
+    np.testing.assert_allclose(coded.se, dense.se, rtol=1e-6)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + many", "y ~ x + many | site", "y ~ x | site + many"])
+def test_nothing_is_as_large_as_rows_times_levels(formula):
+    rows, levels = 60_000, 400
+    data = with_levels(rows, levels).assign(site=np.arange(rows) % 500)
+    tracemalloc.start()
+    try:
+        m = cf.fit(formula, data, family="poisson", se="hc3")
+        str(m.summary()), m.predictions(data), m.influence(), m.marginal_effects()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * rows * levels / 2

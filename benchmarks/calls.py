@@ -11,7 +11,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks import inputs
-from benchmarks.equivalents import CALLS, START, side
+from benchmarks.equivalents import CALLS, PYTHON_PEERS, START, side
 from benchmarks.interpreter import Interpreter, r_packages
 from benchmarks.measure import MB, duration, failure, print_machine, print_table, progress, verdict
 
@@ -145,7 +145,7 @@ def table_row(key, results, sizes):
 
 def available_peers(calls):
     wanted = {package for call in calls for package in CALLS[call].code} - {"countfit"}
-    installed = r_packages() | ({"statsmodels", "pandas"} if find_spec("statsmodels") else set())
+    installed = r_packages() | (PYTHON_PEERS if find_spec("statsmodels") else set())
     if missing := wanted - installed:
         print(f"Skipped, not installed: {', '.join(sorted(missing))}.\n")
     return wanted & installed

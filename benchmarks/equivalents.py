@@ -6,17 +6,19 @@ A call `on_fit` also sees `m`, a fresh Poisson fit made outside the timing.
 
 from dataclasses import dataclass, field
 
+PYTHON_PEERS = {"statsmodels", "pandas", "sklearn"}  # they share a process
+
 
 @dataclass(frozen=True)
 class Call:
-    """Code by package. Every package but countfit, statsmodels and pandas is R's."""
+    """Code by package. Every package outside PYTHON_PEERS, but for countfit, is R's."""
 
     code: dict[str, str]
     setup: dict[str, str] = field(default_factory=dict)  # untimed, before each run; by side
 
 
 def side(package):
-    return {"countfit": "countfit", "statsmodels": "statsmodels", "pandas": "statsmodels"}.get(package, "R")
+    return package if package == "countfit" else "statsmodels" if package in PYTHON_PEERS else "R"
 
 
 # Run once in each side's process.
@@ -61,6 +63,7 @@ SMALLER = {
     "statsmodels": "small = glm('y ~ plan').fit()",
     "R": "if (!exists('small')) small <- glm(y ~ plan, poisson, data)",
 }
+MIXED = {"countfit": "m = cf.fit(formula + ' + (1 | site)', data, family='poisson')"}
 SAVED = {"countfit": "m.save(out + '.json')", "statsmodels": "m.save(out)"}
 
 CALLS = {
@@ -92,6 +95,22 @@ CALLS = {
     ),
     "fit-hurdle": fitting(
         "family='negbin', hurdle='~ plan'", pscl="vcov(hurdle(extend('| plan'), data, dist = 'negbin'))"
+    ),
+    "fit-truncated": fitting(
+        "family='negbin', truncated=True",
+        formula="formula.replace('y', 'I(y + 1)', 1)",
+        glmmTMB="tmb(update(formula, I(y + 1) ~ .), family = truncated_nbinom2)",
+    ),
+    "fit-binomial": fitting(
+        "family='binomial'",
+        formula="formula.replace('y', 'I(y > 2)', 1)",
+        statsmodels="sm.Logit.from_formula(formula.replace('y', 'I(1 * (y > 2))', 1), data).fit(disp=0).bse",
+        fixest="se(feglm(update(formula, I(y > 2) ~ .), data, binomial, vcov = 'iid', nthreads = cores))",
+    ),
+    "fit-gaussian": fitting(
+        "family='gaussian'",
+        statsmodels="sm.OLS.from_formula(formula, data).fit().bse",
+        fixest="se(feols(formula, data, vcov = 'iid', nthreads = cores))",
     ),
     "fit-hc0": fitting(
         "family='poisson', se='hc0'",
@@ -187,6 +206,50 @@ CALLS = {
         "str(summary_col([small, m], info_dict={'AIC': lambda r: r.aic, 'BIC': lambda r: r.bic_llf}))",
     ),
     "lr_test": on_fit("cf.lr_test(small, m)", SMALLER, stats="anova(small, m, test = 'LRT')"),
+    "absorbed_effects": Call(
+        {"countfit": "m.absorbed_effects()", "fixest": "fixef(panel)"},
+        {
+            "countfit": "m = cf.fit(formula + ' | site', data)",
+            "R": "if (!exists('panel')) panel <- fepois(extend('| site'), data)",
+        },
+    ),
+    "random_intercepts": Call({"countfit": "m.random_intercepts()"}, MIXED),
+    "group_variation": Call({"countfit": "m.group_variation()"}, MIXED),
+    "cf.simulate": Call(
+        {
+            "countfit": "cf.simulate('y ~ x + arm', [1, 0.3, 0.2], family='negbin', theta=2, n=len(data), "
+            "design={'arm': ['a', 'b']})",
+            "stats": "d <- data.frame(x = rnorm(nrow(data)), arm = gl(2, 1, nrow(data))); "
+            "d$y <- rnbinom(nrow(d), 2, mu = exp(model.matrix(~ x + arm, d) %*% c(1, 0.3, 0.2)))",
+        }
+    ),
+    "power": Call(
+        {
+            "countfit": "cf.power('y ~ x', [1, 0.1], n=len(data), replicates=10)",
+            "stats": "replicate(10, {x <- rnorm(nrow(data)); y <- rpois(length(x), exp(1 + 0.1 * x)); "
+            "coef(summary(glm(y ~ x, poisson)))})",
+        }
+    ),
+    "distribution": Call(
+        {
+            "countfit": "d = cf.NegativeBinomial(4, theta=2); d.pmf(data.y), d.cdf(data.y), d.quantile(p)",
+            "stats": "dnbinom(data$y, 2, mu = 4); pnbinom(data$y, 2, mu = 4); qnbinom(p, 2, mu = 4)",
+        },
+        {
+            "countfit": "import numpy as np; p = np.linspace(0, 0.999, len(data))",
+            "R": "p <- ppoints(nrow(data))",
+        },
+    ),
+    "CountRegressor": Call(
+        {
+            "countfit": "CountRegressor(family='poisson').fit(X, data.y).predict(X)",
+            "sklearn": "PoissonRegressor(alpha=0, solver='newton-cholesky').fit(X, data.y).predict(X)",
+        },
+        {
+            "countfit": "from countfit.sklearn import CountRegressor; X = data[['x0', 'x1', 'x2']]",
+            "statsmodels": "from sklearn.linear_model import PoissonRegressor; X = data[['x0', 'x1', 'x2']]",
+        },
+    ),
     "compare_families": Call({"countfit": "str(cf.compare_families(formula, data))"}),
     "read": Call({"countfit": "cf.read(csv)", "pandas": "pd.read_csv(csv, engine='pyarrow')"}),
 }

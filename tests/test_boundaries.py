@@ -9,6 +9,8 @@ from scipy.optimize import minimize
 import countfit as cf
 from countfit.engine import finish
 
+pytestmark = pytest.mark.usefixtures("either_storage")
+
 CRITICAL = 3.841458820694124  # of chi-squared on 1 df
 
 

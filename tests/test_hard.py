@@ -7,6 +7,8 @@ from cases import DATA, fit_case, load_cases
 
 import countfit as cf
 
+pytestmark = pytest.mark.usefixtures("either_storage")
+
 CASES = load_cases("hard/cases.json")
 
 

@@ -37,6 +37,7 @@ def test_row_order_changes_nothing(name, seed):
 def test_block_size_changes_nothing(name, monkeypatch):
     whole = fit(name, counts())
     monkeypatch.setattr(encode, "MOST_BLOCK_ROWS", 70)
+    monkeypatch.setattr(encode, "SMALL_TABLE", 0)  # factors then stay coded
     cut = fit(name, counts())
     assert len(cut.workings.estimate.rows.blocks) > 1
     assert_same_fit(whole, cut)
@@ -64,7 +65,7 @@ def test_frequency_equals_the_expanded_table(name):
     for method in ("coefficients", "anova", "marginal_effects"):
         pd.testing.assert_frame_equal(getattr(short, method)(), getattr(long, method)(), rtol=1e-5)
     tests = [m.check().table()["p"].astype(float) for m in (short, long)]
-    pd.testing.assert_series_equal(*tests, rtol=1e-5)
+    pd.testing.assert_series_equal(*tests, rtol=1e-3 if name == "mixed" else 1e-5)  # its refits stop early
 
 
 @every_model

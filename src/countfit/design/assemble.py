@@ -13,10 +13,10 @@ from countfit.design.matrix import Matrix
 from countfit.design.terms import CodedTerm
 
 
-def assemble(design: Design, frame: Frame) -> Matrix:
-    """Centred. A term of several factor cells stays coded; the others are dense columns."""
+def assemble(design: Design, frame: Frame, dense_cells: int) -> Matrix:
+    """Centred. A term with more factor cells than `dense_cells` stays coded; the others are written out."""
     intercept = int(design.has_intercept)
-    width = intercept + sum(len(term.table) for term in design.terms if term.table.shape[1] == 1)
+    width = intercept + sum(term.table.size for term in design.terms if term.table.shape[1] <= dense_cells)
     dense, coded = np.empty((width, len(frame))), list[Coded]()
     dense[:intercept] = 1.0
     dense_columns, coded_columns = [0] * intercept, list[int]()
@@ -35,26 +35,23 @@ def assemble(design: Design, frame: Frame) -> Matrix:
             np.subtract(column, design.centres[term.columns.start], out=dense[place], dtype=float)
             dense_columns.append(term.columns.start)
             continue
-        cell, values = _cells(term, read), _products(term, read)
-        if cell is None or table.shape[1] == 1:
-            out = dense[place : place + len(table)]
-            if cell is None:
-                np.subtract(_always(values), design.centres[table], out=out)
-            else:
-                np.multiply(cell > 0, _always(values), out=out)
-            dense_columns += table[:, 0].tolist()
-            continue
+        cell, values, cells = _cells(term, read), _products(term, read), table.shape[1]
         spare = int(any(term.skipped))  # a cell for the rows that have no column
-        for k, columns in enumerate(table):
-            coded.append(Coded(cell, len(columns) + spare, None if values is None else values[k].copy()))
-            coded_columns += [design.width] * spare + columns.tolist()
-    if not coded:
+        if cell is not None and cells > dense_cells:
+            for k, columns in enumerate(table):
+                coded.append(Coded(cell, cells + spare, None if values is None else values[k].copy()))
+                coded_columns += [design.width] * spare + columns.tolist()
+            continue
+        out = dense[place : place + table.size].reshape(*table.shape, len(frame))
+        numeric: PerRow = 1.0 if values is None else values[:, None]
+        if cell is None:
+            np.subtract(numeric, design.centres[table, None], out=out)
+        else:
+            np.multiply(numeric, cell == np.arange(spare, cells + spare)[:, None], out=out)
+        dense_columns += table.ravel().tolist()
+    if not coded and dense_columns == sorted(dense_columns):
         return Matrix(dense.T)
     return Matrix(dense.T, tuple(coded), np.argsort(coded_columns + dense_columns)[: design.width])
-
-
-def _always(values: Array | None) -> PerRow:
-    return 1.0 if values is None else values
 
 
 def _cells(term: CodedTerm, read: Callable[[str], Array]) -> Array | None:

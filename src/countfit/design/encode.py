@@ -27,6 +27,7 @@ from countfit.errors import CountfitError, RowError
 from countfit.phrases import quote
 
 BLOCK_BYTES = 8_000_000
+SMALL_TABLE = 1_000
 FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 2_048, 65_536
 
 
@@ -169,8 +170,10 @@ def _known_groups(model: Model, frame: Frame) -> Coded | None:
 
 
 def _matrices(model: Model, frame: Frame) -> dict[str, Matrix]:
+    # One cell is no larger as a column than as codes. In a small table, a few columns are quicker too.
+    dense_cells = 6 if model.census.rows <= SMALL_TABLE else 1
     return {
-        part: assemble(design, frame)
+        part: assemble(design, frame, dense_cells)
         for part, design in model.designs.items()
         if part == MEAN or design.terms or not design.has_intercept
     }

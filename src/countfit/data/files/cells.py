@@ -4,21 +4,21 @@ A column is converted whole or not at all. One that has a stray cell stays text,
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from countfit.data.files.options import Options
-from countfit.data.files.raw import RawTable
+from countfit.data.files.raw import EITHER_WAY, RawTable
 from countfit.phrases import listing, name_rows, plural, quote
 
 # Among numbers these can only be gaps. Among words they may be levels.
 _NUMERIC_GAPS = ["NA", "N/A", "n/a", "na", "#N/A", "NULL", "null", "<NA>", "\\N", "."]
-_TRUE, _FALSE = ["TRUE", "True", "true"], ["FALSE", "False", "false"]
+_BOOLEAN = "TRUE|True|true|FALSE|False|false"
+_NO_LETTERS = "[^a-df-zA-DF-Z]*"  # but for an exponent's
 _MARKS = {",": ",", ".": r"\.", " ": "[ \u00a0\u202f\u2009]", "'": "['’]"}
 _MARK_NAMES = {",": "commas", ".": "points", " ": "spaces", "'": "apostrophes"}
-_EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234: a thousand or so, or just over one
 _PROBE = 64  # most guesses fail within this many cells, which spares a pass over the column
 
 
@@ -34,17 +34,8 @@ class Style:
     """What is known of how one column's numbers are written."""
 
     options: Options
-    mark: str | None  # the decimal mark seen elsewhere in the file
-    separator: str | None
+    raw: RawTable
     exact: bool  # a point is certainly a decimal point
-
-
-def decimal_mark(raw: RawTable) -> str | None:
-    """The decimal mark that the file's first rows show beyond doubt, in any column."""
-    cells = {cell.strip() for row in raw.top for cell in row if "," in cell or "." in cell}
-    decimals = (re.fullmatch(r"[+-]?\d+([.,])\d+", cell) for cell in cells)
-    marks = {match[1] for match in decimals if match and not re.fullmatch(_EITHER_WAY, match[0])}
-    return marks.pop() if len(marks) == 1 else None
 
 
 def convert(name: str, cells: pa.ChunkedArray, style: Style, typed: bool) -> Converted:
@@ -77,12 +68,10 @@ def _from_text(name: str, cells: pa.ChunkedArray, style: Style) -> Converted:
     markers = ["", *style.options.missing]
     # Only the top of a column of words need be looked at.
     top = _blank(trimmed[:_PROBE], markers + _NUMERIC_GAPS)
-    if _plain_numbers(top) is not None or _all_match(top, r".*\d.*|" + "|".join(_TRUE + _FALSE)):
+    if _all_match(top, f"{_NO_LETTERS}|{_BOOLEAN}|(?i:[+-]?(nan|inf|infinity))"):
         filled = _blank(trimmed, markers + _NUMERIC_GAPS)
         if (found := _values(name, filled, style)) is not None:
-            return Converted(
-                found.values, found.notes + _gap_notes(name, trimmed, filled, markers), found.doubt
-            )
+            return replace(found, notes=found.notes + _gap_notes(name, trimmed, filled, markers))
     words = _blank(trimmed, markers)
     ambiguous = words.null_count or "NA" not in markers
     return Converted(words, _na_notes(name, trimmed, "NA" in markers) if ambiguous else ())
@@ -124,13 +113,11 @@ def _point_in_doubt(cells: pa.ChunkedArray, numbers: pa.ChunkedArray, style: Sty
     if style.options.decimal is not None:
         return style.options.decimal == ","
     # Countries that write 1.234 for a thousand cannot separate their cells with commas.
-    if (
-        style.mark == "."
-        or style.separator in (",", " ")
-        or not _all_match(cells, rf"{_EITHER_WAY}|-?\d{{1,3}}")
-    ):
+    if style.raw.separator in (",", " ") or style.raw.decimal_mark == ".":
         return False
-    return style.separator == ";" or style.mark == "," or not _all_match(cells, _EITHER_WAY)
+    if not _all_match(cells, rf"{EITHER_WAY}|-?\d{{1,3}}"):
+        return False
+    return style.raw.separator == ";" or style.raw.decimal_mark == "," or not _all_match(cells, EITHER_WAY)
 
 
 def _values(name: str, cells: pa.ChunkedArray, style: Style) -> Converted | None:
@@ -138,12 +125,12 @@ def _values(name: str, cells: pa.ChunkedArray, style: Style) -> Converted | None
     numbers = _plain_numbers(cells)
     if numbers is not None and not _point_in_doubt(cells, numbers, style):
         return Converted(numbers)
-    if _all_match(cells, "|".join(_TRUE + _FALSE)):
+    if _all_match(cells, _BOOLEAN):
         return Converted(pc.starts_with(cells, "t", ignore_case=True))
     cells = pc.replace_substring(cells, "−", "-")
-    if style.options.decimal is None and _all_match(cells, rf"{_EITHER_WAY}|[+-]?\d{{1,3}}"):
+    if style.options.decimal is None and _all_match(cells, rf"{EITHER_WAY}|[+-]?\d{{1,3}}"):
         row = pc.index(pc.match_substring_regex(cells, "[.,]"), True).as_py()
-        if row >= 0 and not (style.mark == "," and "," in cells[row].as_py()):
+        if row >= 0 and not (style.raw.decimal_mark == "," and "," in cells[row].as_py()):
             return Converted(cells, doubt=_either_way(name, cells[row].as_py(), row))
     for decimal, thousands in _marks_to_try(style):
         if _all_match(cells, _pattern(decimal, thousands)):
@@ -157,7 +144,7 @@ def _values(name: str, cells: pa.ChunkedArray, style: Style) -> Converted | None
 
 def _marks_to_try(style: Style) -> list[tuple[str, str]]:
     """The pairs of decimal mark and thousands mark worth trying, simplest first."""
-    decimals = style.options.decimal or ("." if style.mark == "." else ".,")
+    decimals = style.options.decimal or ("." if style.raw.decimal_mark == "." else ".,")
     marks = style.options.thousands or (", '" if style.exact else ",. '")
     return [(decimal, between) for between in ["", *marks] for decimal in decimals if decimal != between]
 

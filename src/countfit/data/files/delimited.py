@@ -113,7 +113,8 @@ def _find_separator(lines: list[str], needed: Sequence[str], spaced: bool) -> st
         # Decimal commas can split every data row alike, but they do not split the header.
         return max(count_matches(row, needed) for row in rows[:30]), agreeing, width
 
-    merits = {separator: merit(separator) for separator in "\t;,|"}
+    text = "".join(lines)
+    merits = {separator: merit(separator) if separator in text else (0, 0, 0) for separator in "\t;,|"}
     best = max(merits, key=merits.__getitem__)
     if any(merits[best]):
         return best

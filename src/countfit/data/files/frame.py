@@ -1,7 +1,6 @@
 """From a raw table to a data frame: choose columns, drop rows that are not data, convert the cells."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from countfit.data.files.header import name_columns
 from countfit.data.files.options import Options
 from countfit.data.files.raw import Columns, RawTable
 from countfit.data.files.source import describe, open_raw
+from countfit.data.threads import thread_map
 from countfit.errors import CountfitError, NoRowsError
 
 
@@ -86,16 +86,11 @@ def _is_plain(written: Columns, values: list[pa.ChunkedArray], raw: RawTable) ->
 
 
 def _convert(written: Columns, names: list[str], raw: RawTable, options: Options) -> dict[int, Converted]:
-    mark = cells.decimal_mark(raw)
-
     def one(i: int) -> Converted:
-        style = cells.Style(options, mark, raw.separator, exact=i in raw.exact)
+        style = cells.Style(options, raw, exact=i in raw.exact)
         return cells.convert(names[i], written[i], style, raw.typed)
 
-    if not raw.large:
-        return {i: one(i) for i in written}
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # pyarrow releases the GIL
-        return dict(zip(written, pool.map(one, written), strict=True))
+    return dict(zip(written, thread_map(one, list(written), threads=raw.large), strict=True))
 
 
 def _not_variables(converted: dict[int, Converted], unnamed: list[int]) -> tuple[list[int], list[int]]:

@@ -51,7 +51,7 @@ def _by_shape(rows: Rows, filled: list[list[str]]) -> int:
     """The first row about as wide as the table, unless a row of words soon after has a better claim."""
     usual = median_high(len(cells) for cells in filled if cells)
     wide = [i for i, cells in enumerate(filled) if 2 * len(cells) > usual or len(cells) > 2]
-    words = [not any(_VALUE.fullmatch(cell) for cell in cells) for cells in filled]
+    words = {i: not any(map(_VALUE.fullmatch, filled[i])) for i in wide[:31]}
     at, widest = wide[0], 0
     for before, i, after in zip(wide, wide[1:30], wide[2:], strict=False):
         # The column of row names has no name, but is a column all the same.

@@ -1,11 +1,16 @@
 """What every format hands over: column names, and cells on demand."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from countfit.data.lazy import cached_property
+
 Columns = dict[int, pa.ChunkedArray]  # by position in the file
+
+EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234: a thousand or so, or just over one
 
 # Below this size every column is loaded and searched for totals, since that costs next to nothing.
 LARGE_BYTES = 4_000_000
@@ -22,3 +27,11 @@ class RawTable:
     exact: frozenset[int] = frozenset()  # a workbook's columns of true numbers, where a point is decimal
     top: Sequence[Sequence[str]] = ()  # the first data rows, which show how numbers are written
     ending: str = ""  # the last lines, which show a totals label without loading its column
+
+    @cached_property
+    def decimal_mark(self) -> str | None:
+        """The one that the first rows show beyond doubt, in any column."""
+        cells = {cell.strip() for row in self.top for cell in row if "," in cell or "." in cell}
+        decimals = (re.fullmatch(r"[+-]?\d+([.,])\d+", cell) for cell in cells)
+        marks = {match[1] for match in decimals if match and not re.fullmatch(EITHER_WAY, match[0])}
+        return marks.pop() if len(marks) == 1 else None

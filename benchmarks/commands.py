@@ -36,6 +36,7 @@ OTHERS = {
     "report": [COUNTFIT, "report", *MODEL, "--output", "report.html"],
     "fit --save": [COUNTFIT, "fit", *MODEL, "--save", "model.json"],
     "predict": [COUNTFIT, "predict", "model.json", "data.csv", "--output", "out.csv"],
+    "simulate": [COUNTFIT, "simulate", "model.json", "data.csv", "--output", "out.csv"],
 }
 
 

@@ -207,10 +207,10 @@ CALLS = {
     ),
     "lr_test": on_fit("cf.lr_test(small, m)", SMALLER, stats="anova(small, m, test = 'LRT')"),
     "absorbed_effects": Call(
-        {"countfit": "m.absorbed_effects()", "fixest": "fixef(panel)"},
+        {"countfit": "m.absorbed_effects()", "fixest": "fixef(absorbed)"},
         {
             "countfit": "m = cf.fit(formula + ' | site', data)",
-            "R": "if (!exists('panel')) panel <- fepois(extend('| site'), data)",
+            "R": "if (!exists('absorbed')) absorbed <- fepois(extend('| site'), data)",
         },
     ),
     "random_intercepts": Call({"countfit": "m.random_intercepts()"}, MIXED),

@@ -222,10 +222,10 @@ def test_every_kind_draws_or_refuses(name):
             with pytest.raises(cf.CountfitError):
                 fit.plot(kind)
         elif kind == "diagnostics":
-            assert len(panels({name: fit}, kind)) >= 3
+            assert len(panels({name: fit.workings}, kind)) >= 3
         else:
             ax.clear()
-            panels({name: fit}, kind)[0].draw(ax)
+            panels({name: fit.workings}, kind)[0].draw(ax)
             assert ax.get_xlabel() and ax.has_data() and np.isfinite(ax.viewLim.bounds).all()
     assert len(plt.get_fignums()) == 1  # refusals left no figure
 

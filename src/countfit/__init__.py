@@ -11,8 +11,8 @@ from countfit.errors import ConvergenceError, CountfitError
 if TYPE_CHECKING:
     from countfit import datasets as datasets
     from countfit import families as families
+    from countfit.candidates import compare_families as compare_families
     from countfit.comparison import compare as compare
-    from countfit.comparison import compare_families as compare_families
     from countfit.comparison import lr_test as lr_test
     from countfit.data.files import read as read
     from countfit.data.threads import set_threads as set_threads
@@ -36,7 +36,7 @@ _HOMES = {
     "NegativeBinomial": "distributions",
     "Poisson": "distributions",
     "compare": "comparison",
-    "compare_families": "comparison",
+    "compare_families": "candidates",
     "fit": "fitting",
     "load": "storage",
     "lr_test": "comparison",

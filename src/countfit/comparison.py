@@ -1,4 +1,4 @@
-"""Compare fits: a likelihood-ratio test, a table side by side, and the usual candidates in one call."""
+"""Compare fits: by a likelihood-ratio test, or side by side in a table."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit.diagnostics.zeros import count_zeros
 from countfit.errors import CountfitError
-from countfit.fitting import fit
 from countfit.inference.nesting import boundary_count, same_rows
 from countfit.inference.tails import chi_squared, on_boundary
 from countfit.present.document import Document, Lines, Shown, number
@@ -36,14 +34,14 @@ class LikelihoodRatio(Shown):
         return Document([Lines(lines)])
 
 
-def _require_fits(fits: Sequence[Any]) -> None:
+def require_fits(fits: Sequence[Any]) -> None:
     if not fits or not all(isinstance(each, Fit) for each in fits):
         raise CountfitError("Pass results of countfit.fit, as in compare(m1, m2).")
 
 
 def lr_test(first: Fit, second: Fit) -> LikelihoodRatio:
     """Test a model against a larger one that contains it. They may come in either order."""
-    _require_fits([first, second])
+    require_fits([first, second])
     small, large = sorted(
         (first.workings.estimate, second.workings.estimate), key=lambda each: each.parameter_count
     )
@@ -91,7 +89,7 @@ def compare(*fits: Fit, names: Sequence[str] | None = None) -> pd.DataFrame:
 
     AIC and BIC are blank where they cannot be compared, and `attrs["notes"]` says why.
     """
-    _require_fits(fits)
+    require_fits(fits)
     terms = list(dict.fromkeys(term for each in fits for term in each.coef.index))
     comparable = all(same_rows(fits[0].workings.estimate, each.workings.estimate) for each in fits)
     any_counts = any(each.family.is_count for each in fits)
@@ -105,75 +103,12 @@ def compare(*fits: Fit, names: Sequence[str] | None = None) -> pd.DataFrame:
         pairs = np.column_stack([each.coef.reindex(terms), each.se.reindex(terms)])
         columns[name] = [*pairs.ravel(), each.nobs, *criteria, each.dispersion]
     figures = ["nobs", "aic", "bic", "dispersion"]
-    rows = [*(row for term in terms for row in (_apart(term, figures), f"{term} (se)")), *figures]
+    rows = [*(row for term in terms for row in (term_label(term, figures), f"{term} (se)")), *figures]
     table = pd.DataFrame(columns, pd.Index(rows, name="term"))
     table.attrs["notes"] = notes
     return table
 
 
-def _apart(term: str, figures: Sequence[str]) -> str:
+def term_label(term: str, figures: Sequence[str]) -> str:
+    """A predictor may be called "aic"."""
     return f"{term} (term)" if term in figures else term
-
-
-def candidate_fits(
-    formula: str, data: Any, zeros: str | None = None, **options: Any
-) -> dict[str, Fit | CountfitError]:
-    """The usual candidates by name, each a fit or the reason why there is none."""
-    for option in {"family", "inflation", "hurdle", "dispersion"} & options.keys():
-        raise CountfitError(
-            f"{option}= is what the comparison varies, so leave it out. zeros= sets the zero parts' formula."
-        )
-    found: dict[str, Fit | CountfitError] = {}
-
-    def attempt(name: str, **own: Any) -> None:
-        try:
-            found[name] = fit(formula, data, **options, **own)
-        except CountfitError as error:
-            found[name] = error
-
-    for family in ("poisson", "quasipoisson", "negbin", "negbin1"):
-        attempt(family, family=family)
-    first = next((each for each in found.values() if isinstance(each, Fit)), None)
-    if first is None:
-        raise found["poisson"]  # type: ignore[misc]
-    census, terms = first.workings.estimate.model.census, first.workings.estimate.model.spec.formula.terms
-    if census.nonzero < census.rows:
-        same_terms = "~ " + (" + ".join(":".join(node.label for node in term) for term in terms) or "1")
-        for option, default in (("inflation", "~ 1"), ("hurdle", same_terms)):
-            for family in ("poisson", "negbin"):
-                attempt(f"{family} {option}", family=family, **{option: zeros or default})
-    return found
-
-
-def families_table(candidates: dict[str, Fit | CountfitError]) -> pd.DataFrame:
-    fits = {name: each for name, each in candidates.items() if isinstance(each, Fit)}
-    first = next(iter(fits.values()))
-    terms = [term for term in first.workings.parts[0].terms if term != "Intercept"]
-    rows = []
-    for each in fits.values():
-        criteria = (
-            [each.aic, each.bic]
-            if same_rows(first.workings.estimate, each.workings.estimate)
-            else [np.nan] * 2
-        )
-        rows.append(
-            [*criteria, each.dispersion, *count_zeros(each.workings.estimate)[:2], *each.coef.reindex(terms)]
-        )
-    figures = ["aic", "bic", "dispersion", "observed_zeros", "expected_zeros"]
-    names = [*figures, *(_apart(term, figures) for term in terms)]
-    table = pd.DataFrame(rows, pd.Index(list(fits), name="model"), names)
-    failed: dict[str, list[str]] = {}
-    for name, outcome in candidates.items():
-        if not isinstance(outcome, Fit):
-            failed.setdefault(str(outcome), []).append(name)
-    table.attrs["notes"] = [f"No {', '.join(models)} fit: {reason}" for reason, models in failed.items()]
-    return table
-
-
-def compare_families(formula: str, data: Any, zeros: str | None = None, **options: Any) -> pd.DataFrame:
-    """Fit the usual candidates. A row for each: AIC, BIC, dispersion, zeros and coefficients.
-
-    `zeros` is the formula of the zero parts. By default inflation is constant, and a hurdle has the main
-    formula's terms. Other options are those of `fit`.
-    """
-    return families_table(candidate_fits(formula, data, zeros, **options))

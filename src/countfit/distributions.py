@@ -1,5 +1,6 @@
 """Poisson and negative binomial distributions as values. The arithmetic is the families' own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
 from numbers import Real
@@ -11,7 +12,9 @@ import pandas as pd
 from countfit import families
 from countfit.arguments import require_count, require_seed
 from countfit.data.arrays import Array
+from countfit.data.counts import Counts
 from countfit.errors import CountfitError
+from countfit.families.tabulated import in_steps
 from countfit.phrases import capital, quote
 from countfit.simulation.generator import LARGEST_MEAN
 from countfit.simulation.predictors import MOST_ROWS
@@ -46,17 +49,20 @@ class Distribution:
     def variance(self) -> float:
         return self.mean * self.ratio
 
+    def _each(self, function: Callable[[Array, list[Any]], Array], counts: Array) -> Array:
+        return Counts(counts).tabulate(lambda distinct: [function(distinct, self._eta)])[0]
+
     def pmf(self, count: Any) -> Any:
         """P(Y = count), which is 0 for anything but a whole number from 0 up."""
         counts = _numbers("count", count)
         possible = np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts))
         with np.errstate(all="ignore"):
-            return _in_kind(count, self.family.pmf(np.where(possible, counts, 0), self._eta) * possible)
+            return _in_kind(count, self._each(self.family.pmf, np.where(possible, counts, 0)) * possible)
 
     def cdf(self, count: Any) -> Any:
         """P(Y <= count)."""
         counts = _numbers("count", count)
-        found = self.family.cdf(np.where(counts == inf, 0, counts), self._eta)
+        found = self._each(self.family.cdf, np.where(counts == inf, 0, counts))
         return _in_kind(count, np.where(counts == inf, 1.0, found))
 
     def quantile(self, probability: Any) -> Any:
@@ -64,7 +70,7 @@ class Distribution:
         chances = _numbers("probability", probability)
         if ((chances < 0) | (chances > 1)).any():
             raise CountfitError("A probability lies from 0 to 1, as in quantile(0.95).")
-        found = self.family.quantile(np.nan_to_num(chances), self._eta)
+        found = in_steps(lambda some: self.family.quantile(some, self._eta), np.nan_to_num(chances))
         return _in_kind(probability, np.where(chances == 0, 0.0, found))
 
     def draw(self, n: int = 1, seed: int = 0) -> Array:

@@ -73,10 +73,8 @@ def fit(
     others = [name for name in source.names if name not in columns.values()]
     likelihood, formulas = read_model(formula, others, Poisson() if is_auto else family, link=link, **parts)
     # Only plain Poisson counts can give way to quasi-Poisson when they turn out to be fractional.
-    is_open = (
-        is_auto and isinstance(likelihood, Family) and dispersion is None and formulas[MEAN].group is None
-    )
-    support = Support(whole=False) if is_open else likelihood.support
+    is_plain = isinstance(likelihood, Family) and dispersion is None and formulas[MEAN].group is None
+    support = Support(whole=False) if is_auto and is_plain else likelihood.support
     spec = Spec(formulas, support, likelihood.family.link.name == "log", **columns)
     refuse_unsupported(spec, likelihood, is_auto, se, source.in_memory)
 
@@ -103,14 +101,11 @@ def _work_out(spec: Spec, source: Table, likelihood: Likelihood, options: dict[s
 def _require_enough_rows(model: Model) -> None:
     count, width = model.census.count, model.width
     # Empty cells of a table leave it more columns than rows, but they are aliased, not estimated.
-    empty_cells = any(
-        sum(n in d.levels for n in t.variables) > 1 for d in model.designs.values() for t in d.terms
-    )
-    if width > count and not empty_cells:
+    terms = (term for design in model.designs.values() for term in design.terms)
+    if width > count and not any(sum(term.is_factor) > 1 for term in terms):
         raise CountfitError(
             f"The model has {plural(width, 'coefficient')} but only {plural(count, 'row')} "
-            "to estimate them from. "
-            "Use fewer terms, merge levels, or gather more rows."
+            "to estimate them from. Use fewer terms, merge levels, or gather more rows."
         )
     for role, levels in (("cluster", model.clusters), ("grouping", model.groups)):
         if levels is not None and len(levels) < 2:

@@ -96,10 +96,8 @@ def refuse_unsupported(
             "Absorbed effects and random intercepts are not supported on Dask tables. Enter the grouping "
             "as a factor, use cluster=, or load the columns into memory."
         )
-    plain = (
-        family.is_glm and spec.log_link and not isinstance(likelihood, Wrapper) and len(spec.formulas) == 1
-    )
-    if formula.absorbed and not plain:
+    has_one_part = not isinstance(likelihood, Wrapper) and len(spec.formulas) == 1
+    if formula.absorbed and not (family.is_glm and spec.log_link and has_one_part):
         raise CountfitError(
             "Absorbed effects are supported for poisson, quasipoisson and negbin with the log link, and "
             "with no zero part or dispersion formula. Enter the grouping as a factor, or as (1 | group)."

@@ -12,10 +12,13 @@ from matplotlib.figure import Figure
 
 from countfit.arguments import require_seed
 from countfit.comparison import model_names
+from countfit.data.arrays import Array
 from countfit.diagnostics.pictures import effects, frequencies, residuals, spread, variance
 from countfit.diagnostics.pictures.scene import Scene, held_values
 from countfit.errors import CountfitError
+from countfit.inference.groups import random_intercepts
 from countfit.inference.nesting import same_rows
+from countfit.inference.ratios import ratio_table
 from countfit.phrases import percent, quote, suggest
 from countfit.present.plots import effects as draw_effects
 from countfit.present.plots import frequencies as draw_frequencies
@@ -25,10 +28,11 @@ from countfit.present.plots import variance as draw_variance
 from countfit.present.plots.canvas import Panel, arrange, fix_margins
 from countfit.present.plots.style import literal
 from countfit.result import Fit
+from countfit.workings import Workings
 
 MOST_EFFECTS, MOST_FOREST_TERMS, MOST_ERROR_CURVES = 6, 40, 8
 
-Models = Mapping[str, Fit]
+Models = Mapping[str, Workings]
 Names = str | Sequence[str] | None
 
 
@@ -46,7 +50,8 @@ def plot(
     kind = ("diagnostics" if len(fits) == 1 else "forest") if kind is None else kind
     if not isinstance(kind, str) or kind not in KINDS:
         raise CountfitError(f"kind={quote(kind)} is not known. {suggest(kind, KINDS, 'kinds')}")
-    figure = arrange(panels(dict(zip(model_names(fits, names), fits, strict=True)), kind, **options), ax)
+    models = {name: fit.workings for name, fit in zip(model_names(fits, names), fits, strict=True)}
+    figure = arrange(panels(models, kind, **options), ax)
     return fix_margins(figure) if kind == "diagnostics" and ax is None else figure
 
 
@@ -60,7 +65,7 @@ def panels(models: Models, kind: str, **options: Any) -> list[Panel]:
         )
     if chosen.overlays:
         return chosen.panels(models, **options)
-    found = [(name, panel) for name, fit in models.items() for panel in chosen.panels(fit, **options)]
+    found = [(name, panel) for name, each in models.items() for panel in chosen.panels(each, **options)]
     if len(models) == 1:
         return [panel for _, panel in found]
     return [Panel(partial(_draw_named, name, panel), panel.height) for name, panel in found]
@@ -73,14 +78,14 @@ def _draw_named(name: str, panel: Panel, ax: Axes) -> None:
     )
 
 
-def _diagnostics(fit: Fit, seed: int = 0) -> list[Panel]:
+def _diagnostics(workings: Workings, seed: int = 0) -> list[Panel]:
     """The first four that suit the model."""
     qq, scatter = partial(_qq, seed=require_seed(seed)), partial(_residuals, seed=seed)
-    choices: list[Callable[[Fit], list[Panel]]] = [_rootogram, qq, scatter, _influence, _variance]
+    choices: list[Callable[[Workings], list[Panel]]] = [_rootogram, qq, scatter, _influence, _variance]
     found, refusals = list[Panel](), []
     for choice in choices:
         try:
-            found += choice(fit) if len(found) < 4 else []
+            found += choice(workings) if len(found) < 4 else []
         except CountfitError as error:
             refusals.append(error)
     if not found:
@@ -88,62 +93,52 @@ def _diagnostics(fit: Fit, seed: int = 0) -> list[Panel]:
     return found
 
 
-def _rootogram(fit: Fit, max_count: int | None = None) -> list[Panel]:
-    table = frequencies.frequencies(
-        fit.workings.estimate, frequencies.choose_bars(fit.workings.estimate, max_count)
-    )
+def _rootogram(workings: Workings, max_count: int | None = None) -> list[Panel]:
+    table = frequencies.frequencies(workings.estimate, frequencies.choose_bars(workings.estimate, max_count))
     return [Panel(partial(draw_frequencies.rootogram, table))]
 
 
 def _observed(models: Models, max_count: int | None = None) -> list[Panel]:
-    bars = frequencies.choose_bars(_first_of_same_rows(models).workings.estimate, max_count)
-    tables = {name: frequencies.frequencies(fit.workings.estimate, bars) for name, fit in models.items()}
+    bars = frequencies.choose_bars(_first_of_same_rows(models).estimate, max_count)
+    tables = {name: frequencies.frequencies(workings.estimate, bars) for name, workings in models.items()}
     return [Panel(partial(draw_frequencies.observed, tables))]
 
 
-def _qq(fit: Fit, level: float = 0.95, seed: int = 0) -> list[Panel]:
-    return [Panel(partial(draw_residuals.qq, residuals.normal_quantiles(fit.workings.estimate, level, seed)))]
+def _qq(workings: Workings, level: float = 0.95, seed: int = 0) -> list[Panel]:
+    return [Panel(partial(draw_residuals.qq, residuals.normal_quantiles(workings.estimate, level, seed)))]
 
 
-def _residuals(fit: Fit, x: Names = None, type: str | None = None, seed: int = 0) -> list[Panel]:
+def _residuals(workings: Workings, x: Names = None, type: str | None = None, seed: int = 0) -> list[Panel]:
     columns: Sequence[str | None] = _listed("x", x) or [None]
-    return [
-        Panel(
-            partial(
-                draw_residuals.scatter,
-                residuals.scatter(fit.workings.estimate, name, type, seed),
-                name is None,
-            )
-        )
-        for name in columns
-    ]
+    tables = {name: residuals.scatter(workings.estimate, name, type, seed) for name in columns}
+    return [Panel(partial(draw_residuals.scatter, table, name is None)) for name, table in tables.items()]
 
 
-def _variance(fit: Fit) -> list[Panel]:
-    return [Panel(partial(draw_variance.variance, variance.variances(fit.workings.estimate)))]
+def _variance(workings: Workings) -> list[Panel]:
+    return [Panel(partial(draw_variance.variance, variance.variances(workings.estimate)))]
 
 
-def _influence(fit: Fit) -> list[Panel]:
-    return [Panel(partial(draw_residuals.influence, residuals.influence(fit.workings.estimate)))]
+def _influence(workings: Workings) -> list[Panel]:
+    return [Panel(partial(draw_residuals.influence, residuals.influence(workings.estimate)))]
 
 
 def _effects(
-    fit: Fit,
+    workings: Workings,
     x: Names = None,
     by: str | bool | None = None,
     scale: str | None = None,
     at: Mapping[str, Any] | None = None,
     level: float = 0.95,
 ) -> list[Panel]:
-    scene, held, found = Scene.of(fit.workings.estimate), held_values(at), []
+    scene, held, found = Scene.of(workings.estimate), held_values(at), []
     free = [
-        name for name in fit.workings.estimate.model.spec.predictor_columns if name != by and name not in held
+        name for name in workings.estimate.model.spec.predictor_columns if name != by and name not in held
     ]
     if not (columns := _listed("x", x) or free[:MOST_EFFECTS]):
         raise CountfitError("by= and at= leave no predictor to plot against.")
     for name in columns:
         group = effects.partner(scene, name, held) if by is None or by is True else by or None
-        table = effects.effect(scene, fit.workings.errors, name, group, scale, held, level)
+        table = effects.effect(scene, workings.errors, name, group, scale, held, level)
         found.append(Panel(partial(draw_effects.effect, table, level)))
     return found
 
@@ -152,7 +147,7 @@ def _spread(
     models: Models, x: str | None = None, at: Mapping[str, Any] | None = None, level: float = 0.95
 ) -> list[Panel]:
     _first_of_same_rows(models)
-    scenes, held = {name: Scene.of(fit.workings.estimate) for name, fit in models.items()}, held_values(at)
+    scenes, held = {name: Scene.of(workings.estimate) for name, workings in models.items()}, held_values(at)
     if x is None:
         first, *others = scenes.values()
         shared = [
@@ -169,74 +164,65 @@ def _forest(
     models: Models, terms: Names = None, per: float | Mapping[str, float] | None = None, level: float = 0.95
 ) -> list[Panel]:
     fits = list(models.values())
-    is_ratio = fits[0].family.link.ratio is not None
-    if any((fit.family.link.ratio is not None) != is_ratio for fit in fits):
+    is_ratio = fits[0].estimate.family.link.ratio is not None
+    if any((workings.estimate.family.link.ratio is not None) != is_ratio for workings in fits):
         raise CountfitError(
             "Some of these models give ratios and others differences, which cannot share an axis."
         )
-    chosen, note = _terms(fits, terms, MOST_FOREST_TERMS, lambda fit: fit.coef.notna())
+    chosen, note = _terms(fits, terms, MOST_FOREST_TERMS, lambda values: ~np.isnan(values))
     tables = {}
-    for name, fit in models.items():
-        table = fit.rate_ratios(per, level) if is_ratio or per is not None else fit.coefficients(level)
-        tables[name] = table.loc[~table.index.duplicated(), ["estimate", "lower", "upper"]].reindex(chosen)
-    parts = [part for fit in fits for part in fit.workings.parts if set(part.terms) & set(chosen)]
+    for name, workings in models.items():
+        table = workings.coefficients(level)
+        table = ratio_table(workings.estimate, table, per) if is_ratio or per is not None else table
+        tables[name] = table.frame()[["estimate", "lower", "upper"]].reindex(chosen)
+    parts = [part for workings in fits for part in workings.parts if set(part.terms) & set(chosen)]
     meanings = {part.ratio or "coefficient" for part in parts}
     notes = [f"{percent(level)} intervals", note]
-    if per is not None:
-        notes.append(
-            "per "
-            + (
-                ", ".join(f"{v:g} of {k}" for k, v in per.items())
-                if isinstance(per, Mapping)
-                else f"{per:g} units"
-            )
-        )
+    if isinstance(per, Mapping):
+        notes.append("per " + ", ".join(f"{step:g} of {name}" for name, step in per.items()))
+    elif per is not None:
+        notes.append(f"per {per:g} units")
     notes += dict.fromkeys(
         f"{part.prefix} terms multiply the {part.subject}" for part in parts if part.prefix
     )
-    draw = partial(
-        draw_intervals.forest, tables, meanings.pop() if len(meanings) == 1 else "ratio", is_ratio, notes
-    )
+    quantity = meanings.pop() if len(meanings) == 1 else "ratio"
+    draw = partial(draw_intervals.forest, tables, quantity, is_ratio, notes)
     return [Panel(draw, draw_intervals.forest_height(len(chosen), len(fits)))]
 
 
-def _dispersion(fit: Fit, terms: Names = None, level: float = 0.95) -> list[Panel]:
-    chosen, note = _terms([fit], terms, MOST_ERROR_CURVES, lambda fit: np.isfinite(fit.coef))
-    return [
-        Panel(
-            partial(
-                draw_variance.dispersion, variance.error_curves(fit.workings.estimate, chosen, level), [note]
-            )
-        )
-    ]
+def _dispersion(workings: Workings, terms: Names = None, level: float = 0.95) -> list[Panel]:
+    chosen, note = _terms([workings], terms, MOST_ERROR_CURVES, np.isfinite)
+    curves = variance.error_curves(workings.estimate, chosen, level)
+    return [Panel(partial(draw_variance.dispersion, curves, [note]))]
 
 
-def _caterpillar(fit: Fit, level: float = 0.95) -> list[Panel]:
-    table = fit.random_intercepts(level)
-    draw = partial(draw_intervals.caterpillar, table, fit.family.link.name)
+def _caterpillar(workings: Workings, level: float = 0.95) -> list[Panel]:
+    table = random_intercepts(workings.estimate, level).frame()
+    draw = partial(draw_intervals.caterpillar, table, workings.estimate.family.link.name)
     return [Panel(draw, draw_intervals.caterpillar_height(len(table)))]
 
 
 def _listed(option: str, names: Names) -> list[str]:
-    found = (
-        [] if names is None else list(names) if np.iterable(names) and not isinstance(names, str) else [names]
-    )
+    if names is None:
+        return []
+    found = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
     if not all(isinstance(name, str) for name in found):
         raise CountfitError(f"{option}= takes a name or a list of names, not {quote(names)}.")
     return list(dict.fromkeys(map(str, found)))
 
 
 def _terms(
-    fits: Sequence[Fit], terms: Names, most: int, usable: Callable[[Fit], Any]
+    fits: Sequence[Workings], terms: Names, most: int, usable: Callable[[Array], Array]
 ) -> tuple[list[str], str]:
     """The terms asked for, or else the first that are not intercepts; and a note if some are left out."""
-    known = list(dict.fromkeys(term for fit in fits for term in fit.coef.index[usable(fit)]))
+    found = [workings.estimate.coefficients for workings in fits]
+    known = list(dict.fromkeys(each.names[k] for each in found for k in np.flatnonzero(usable(each.values))))
     if wanted := _listed("terms", terms):
         for term in wanted:
             if term not in known:
                 raise CountfitError(f"{quote(term)} has no estimate to plot. {suggest(term, known, 'terms')}")
         return wanted, ""
-    intercepts = {f"{part.prefix}Intercept" for fit in fits for part in fit.workings.parts}
+    intercepts = {f"{part.prefix}Intercept" for workings in fits for part in workings.parts}
     if not (slopes := [term for term in known if term not in intercepts]):
         raise CountfitError(
             "The model has no estimate to plot but its intercept. terms='Intercept' shows that."
@@ -244,9 +230,9 @@ def _terms(
     return slopes[:most], f"the first {most} of {len(slopes):,} terms" if len(slopes) > most else ""
 
 
-def _first_of_same_rows(models: Models) -> Fit:
+def _first_of_same_rows(models: Models) -> Workings:
     first, *others = models.values()
-    if not all(same_rows(first.workings.estimate, other.workings.estimate) for other in others):
+    if not all(same_rows(first.estimate, other.estimate) for other in others):
         raise CountfitError(
             "The models were fitted to different rows or responses, so they cannot share a plot."
         )
@@ -256,21 +242,20 @@ def _first_of_same_rows(models: Models) -> Fit:
 @dataclass(frozen=True)
 class Kind:
     panels: Callable[..., list[Panel]]
-    description: str
     overlays: bool = False  # whether several models share one panel
 
 
 KINDS = {
-    "diagnostics": Kind(_diagnostics, "up to four checks that suit the model"),
-    "rootogram": Kind(_rootogram, "observed frequencies hanging from the expected ones"),
-    "observed": Kind(_observed, "observed counts with fitted probabilities", overlays=True),
-    "qq": Kind(_qq, "quantile residuals against normal quantiles"),
-    "residuals": Kind(_residuals, "residuals against fitted values or a column"),
-    "variance": Kind(_variance, "variance against mean, with the usual families' curves"),
-    "influence": Kind(_influence, "residuals, leverage and Cook's distance"),
-    "effects": Kind(_effects, "the expected response along each predictor, over the data"),
-    "spread": Kind(_spread, "where single counts are expected to fall", overlays=True),
-    "forest": Kind(_forest, "rate ratios with their intervals", overlays=True),
-    "dispersion": Kind(_dispersion, "standard errors against assumed dispersion"),
-    "caterpillar": Kind(_caterpillar, "random intercepts with their intervals"),
+    "diagnostics": Kind(_diagnostics),
+    "rootogram": Kind(_rootogram),
+    "observed": Kind(_observed, overlays=True),
+    "qq": Kind(_qq),
+    "residuals": Kind(_residuals),
+    "variance": Kind(_variance),
+    "influence": Kind(_influence),
+    "effects": Kind(_effects),
+    "spread": Kind(_spread, overlays=True),
+    "forest": Kind(_forest, overlays=True),
+    "dispersion": Kind(_dispersion),
+    "caterpillar": Kind(_caterpillar),
 }

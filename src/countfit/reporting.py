@@ -10,7 +10,7 @@ import numpy as np
 
 import countfit
 from countfit.arguments import require_seed
-from countfit.comparison import candidate_fits, families_table
+from countfit.candidates import candidate_fits, families_table
 from countfit.data.files import atomic_path
 from countfit.errors import CountfitError
 from countfit.families import Family
@@ -61,38 +61,24 @@ def write_report(
 
 
 def _sections(fit: Fit, data_call: str | None, families: bool | None, seed: int) -> list[Section]:
-    census = fit.workings.estimate.model.census
-    zeros = None if fit.family.support.binary else census.rows - census.nonzero
-    data = report.data_used(census.rows, fit.nobs, zeros, fit.dropped)
-    notes = [
-        note for note in fit.notes if note != fit.workings.choice_note and note not in fit.workings.data_notes
-    ]
+    workings, model = fit.workings, fit.workings.estimate.model
+    zeros = None if fit.family.support.binary else model.census.rows - model.census.nonzero
+    data = report.data_used(model.census.rows, fit.nobs, zeros, fit.dropped)
+    notes = [note for note in fit.notes if note not in (workings.choice_note, *workings.data_notes)]
     groups = [] if np.isnan(fit.group_sd) else _pictures(fit, "caterpillar")
     diagnostics = [
         piece
         for kind in DIAGNOSTICS
         for piece in _pictures(fit, kind, **({"seed": seed} if kind in ("qq", "residuals") else {}))
     ]
-    predictors = len(fit.workings.estimate.model.spec.predictor_columns)
+    table = _attempt("The table", partial(printout.estimate_grids, workings))
+    words = _attempt("The wording", lambda: fit.explain().pieces)
+    preface = report.effects_preface(len(model.spec.predictor_columns), MOST_EFFECTS)
     return [
-        Section("Data", [data, *report.bullets(fit.workings.data_notes)]),
+        Section("Data", [data, *report.bullets(workings.data_notes)]),
         Section("Model", [*_attempt("The description", partial(_model, fit)), *report.bullets(notes)]),
-        Section(
-            "Estimates",
-            [
-                *_attempt("The table", partial(printout.estimate_grids, fit.workings)),
-                *_pictures(fit, "forest"),
-                *groups,
-            ],
-        ),
-        Section(
-            "What the model says",
-            [
-                *_attempt("The wording", lambda: fit.explain().pieces),
-                *report.effects_preface(predictors, MOST_EFFECTS),
-                *_pictures(fit, "effects"),
-            ],
-        ),
+        Section("Estimates", [*table, *_pictures(fit, "forest"), *groups]),
+        Section("What the model says", [*words, *preface, *_pictures(fit, "effects")]),
         Section("Checks", _attempt("Checking", lambda: fit.check(seed).verdicts())),
         Section("Diagnostic plots", diagnostics),
         Section("Families side by side", _attempt("The comparison", partial(_families, fit, families))),
@@ -109,7 +95,7 @@ def _attempt(what: str, build: Callable[[], Iterable[Piece]]) -> list[Piece]:
 
 def _pictures(fit: Fit, kind: str, **options: Any) -> list[Piece]:
     def build() -> list[Piece]:
-        return [report.picture(kind, panel) for panel in panels({"": fit}, kind, **options)]
+        return [report.picture(kind, panel) for panel in panels({"": fit.workings}, kind, **options)]
 
     return _attempt(report.PLOT_NAMES[kind], build)
 
@@ -163,9 +149,8 @@ def reproducing_call(fit: Fit, data_call: str | None = None, seed: int = 0) -> s
     if len(call) > 80:
         call = "m = cf.fit(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
     data = f"data = {data_call}" if data_call else "data = ...  # the table that was fitted"
-    return (
-        f"import countfit as cf\n\n{data}\n{call}\nm.report('report.html'{f', seed={seed}' if seed else ''})"
-    )
+    seeded = f", seed={seed}" if seed else ""
+    return f"import countfit as cf\n\n{data}\n{call}\nm.report('report.html'{seeded})"
 
 
 def _source_of(value: object) -> str:

@@ -42,12 +42,10 @@ class Counts:
         """`function(counts)` for every row, kept for later passes."""
         if function not in self._remembered:
             table = self._table
-            found = (
-                _for_small_counts(function).take(table[1])
-                if table and len(table[0]) <= SHORT
-                else function(self.values)
-            )
-            self._remembered[function] = found
+            if table and len(table[0]) <= SHORT:
+                self._remembered[function] = _for_small_counts(function).take(table[1])
+            else:
+                self._remembered[function] = function(self.values)
         return self._remembered[function]
 
     def __getstate__(self) -> dict[str, Any]:

@@ -56,9 +56,8 @@ class _Tester:
         self.demean: Callable[[Array], Array] = lambda column: column
         if block.effects:
             diagonal = block.effect_totals(self.weight)
-            self.demean = partial(
-                self._absorb, EffectSystem(Absorbed([block.effects]), diagonal, self.weight)
-            )
+            system = EffectSystem(Absorbed([block.effects]), diagonal, self.weight)
+            self.demean = partial(self._absorb, system)
         elif (group := block.group) is not None:
             variance = self.fitted.parameters[-1] ** 2
             shrink = variance / (1 + variance * group.totals(self.weight))
@@ -98,9 +97,8 @@ class _Tester:
         level = mean / mean.mean() - 1
         # Each row's variance, allowing it to grow with the mean.
         squares = residual**2
-        spread = np.maximum(
-            squares.mean() + level * max(level @ squares / (level @ level + 1e-9), 0), 0.2 * squares.mean()
-        )
+        slope = max(level @ squares / (level @ level + 1e-9), 0)
+        spread = np.maximum(squares.mean() + slope * level, 0.2 * squares.mean())
         residual = residual / np.sqrt(spread)
         sizes = groups.totals(np.ones(len(residual)))
         pairs, unit = sizes @ (sizes - 1), np.mean(residual**2)
@@ -158,20 +156,16 @@ def check_additions(estimate: Estimate, columns: list[str] | None) -> tuple[Chec
     spec, census = estimate.model.spec, estimate.model.census
     smooth = [name for name in smooth_columns(estimate.model) if name in spec.formula.predictor_columns]
     unused = [name for name in columns or () if name not in spec.columns][:MOST_COLUMNS]
-    stride = max(
-        estimate.nobs / (max(census.rows, 10 * SAMPLE_ROWS) if spec.formula.groupings else SAMPLE_ROWS), 1.0
-    )
+    size = max(census.rows, 10 * SAMPLE_ROWS) if spec.formula.groupings else SAMPLE_ROWS  # groups stay whole
+    stride = estimate.stride(size)
 
     def choose(block: Block) -> tuple[Block, list[Array]]:
         some = observations(block, stride)
         return some, [numbers(Name(name), some.frame, {}) for name in smooth]
 
     scale = estimate.scale if estimate.family.is_scaled else census.mean_weight
-    trials = (
-        estimate.rows.gather(choose, partial(_try_all, estimate.fitted, scale, smooth, unused))
-        if smooth or unused
-        else []
-    )
+    try_all = partial(_try_all, estimate.fitted, scale, smooth, unused)
+    trials = estimate.rows.gather(choose, try_all) if smooth or unused else []
     curvature = _verdict([trial for trial in trials if trial.role == "curve"], "numeric predictor")
     if columns is None:
         return curvature, Check.untested(

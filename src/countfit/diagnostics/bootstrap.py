@@ -78,7 +78,7 @@ def simulate_moments(estimate: Estimate, seed: int) -> dict[str, Moment] | None:
         estimate.fitted, likelihood=problem.likelihood, layout=problem.layout, parameters=solution.parameters
     )
     if not estimate.model.spec.formula.groupings:
-        stride = max(estimate.nobs / SAMPLE_ROWS, 1.0)
+        stride = estimate.stride(SAMPLE_ROWS)
         use = partial(_expanded, fitted, stride, seed)
         return estimate.rows.gather(partial(observations, stride=stride), use)
     if estimate.nobs * estimate.family.cost > MOST_REFITTED_ROWS:

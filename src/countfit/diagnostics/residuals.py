@@ -143,7 +143,7 @@ def residual_quantiles(estimate: Estimate) -> Array:
     """The five numbers that R's summary shows. Beyond `MOST_SORTED` rows the middle three are a sample's."""
     residuals = Residuals.of(estimate)
     read = residuals.deviance if estimate.fitted.is_glm else residuals.pearson
-    stride = max(estimate.nobs / MOST_SORTED, 1.0)
+    stride = estimate.stride(MOST_SORTED)
 
     def choose(block: Block) -> tuple[Array, Array]:
         values = read(block)

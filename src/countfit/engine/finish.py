@@ -18,7 +18,7 @@ from countfit.design.block import Block
 from countfit.engine.climb import Peak, ascend
 from countfit.engine.layout import Layout
 from countfit.engine.linear import Information
-from countfit.engine.newton import DRIFT_STEP, Stop
+from countfit.engine.newton import DRIFT_STEP, Precision, Stop
 from countfit.engine.problem import Problem
 from countfit.engine.rank import MOST_INFLATION, examine
 from countfit.engine.separation import pin_separated
@@ -45,7 +45,7 @@ def finish(peak: Peak) -> Solution:
     iterations, patience, before_pins, is_rebased = peak.climb.iterations, 0, None, False
     if not _is_as_far_as_it_goes(peak):
         guess = peak.climb.point.information if peak.problem.is_thrifty else None
-        peak = ascend(peak.problem, peak.climb.parameters, peak.problem.first_precision, guess)
+        peak = ascend(peak.problem, peak.climb.parameters, _precision(peak.problem, patience), guess)
         iterations += peak.climb.iterations
     for _ in range(MOST_ROUNDS):
         (problem, climb), information = peak, peak.climb.point.information
@@ -66,16 +66,17 @@ def finish(peak: Peak) -> Solution:
             return found
         else:
             break
-        precision = (
-            problem.precision._replace(drift=DRIFTS[patience - 1]) if patience else problem.first_precision
-        )
-        peak = ascend(problem, parameters, precision)
+        peak = ascend(problem, parameters, _precision(problem, patience))
         iterations += peak.climb.iterations
     family = peak.problem.likelihood.family
     raise ConvergenceError(
         f"The {family.name} fit did not converge in {iterations} iterations, so there is no result. "
         + family.if_stuck
     )
+
+
+def _precision(problem: Problem, patience: int) -> Precision:
+    return problem.precision._replace(drift=DRIFTS[patience - 1]) if patience else problem.first_precision
 
 
 def _is_as_far_as_it_goes(peak: Peak) -> bool:

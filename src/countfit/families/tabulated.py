@@ -16,13 +16,11 @@ SETTLED = 1e-11  # the last coefficients of a series that is trusted, beside the
 
 def in_steps(function: Callable[[Array], Array], x: Array) -> Array:
     """For a monotone step function. Only rows that share a cell of a grid with a step are worked out."""
-    low, high = x.min(), x.max()
+    low, high = x.min(initial=np.inf), x.max(initial=-np.inf)
     if len(x) < 4 * GRID or not 0 < high - low < np.inf:
         return function(x)
-    grid, cells = (
-        function(np.linspace(low, high, GRID + 1)),
-        ((x - low) * (GRID / (high - low))).astype(np.intp),
-    )
+    grid = function(np.linspace(low, high, GRID + 1))
+    cells = ((x - low) * (GRID / (high - low))).astype(np.intp)
     values = np.where(grid[:-1] == grid[1:], grid[:-1], np.nan).take(cells, mode="clip")
     if len(rows := np.flatnonzero(np.isnan(values))):
         values[rows] = function(x[rows])

@@ -143,7 +143,7 @@ def _landmarks(found: list[Array]) -> Array:
 
 def _across_range(estimate: Estimate, margins: Margins, name: str) -> list[Effect]:
     """A curve has no single ratio, so compare its quartiles."""
-    stride = max(estimate.nobs / 10_000, 1.0)
+    stride = estimate.stride(10_000)
 
     def values(block: Block) -> Array:
         return numbers(Name(name), observations(block, stride).frame, {})

@@ -72,6 +72,10 @@ class Estimate:
     def nobs(self) -> int:
         return self.model.census.count
 
+    def stride(self, size: int) -> float:
+        """Between the observations of a sample of about this size."""
+        return max(self.nobs / size, 1.0)
+
     @cached_property
     def coefficients(self) -> Coefficients:
         return user_coefficients(self.model, self.asked, self.fitted, self.ridge)

@@ -24,9 +24,8 @@ def same_rows(first: Estimate, second: Estimate) -> bool:
     if not dropped[0] or dropped[0] != dropped[1] or first.origin is None or second.origin is None:
         return True
     # As many rows were dropped from each, with the same totals. They may still be different rows.
-    return (
-        len({each.rows.sum(lambda block: int(block.frame.positions.sum())) for each in (first, second)}) == 1
-    )
+    sums = [each.rows.sum(lambda block: int(block.frame.positions.sum())) for each in (first, second)]
+    return sums[0] == sums[1]
 
 
 def boundary_count(small: Estimate, large: Estimate) -> int:
@@ -69,10 +68,8 @@ def _is_spanned(small: Model, large: Estimate, part: str) -> bool:
     inner, outer = small.spec.formulas[part], large.model.spec.formulas.get(part)
     if outer is None:
         return not inner.terms
-    same_offset = part != MEAN or (small.spec.exposures, small.spec.offsets) == (
-        large.model.spec.exposures,
-        large.model.spec.offsets,
-    )
+    offsets = [(spec.exposures, spec.offsets) for spec in (small.spec, large.model.spec)]
+    same_offset = part != MEAN or offsets[0] == offsets[1]
     terms = [{frozenset(term) for term in formula.terms} for formula in (inner, outer)]
     if (
         same_offset
@@ -91,9 +88,7 @@ def _is_spanned(small: Model, large: Estimate, part: str) -> bool:
         sizes = np.maximum(1.0, abs(small.basis(part).hidden))
         target = encoded.combine(part, mix[: own.width] / sizes, own.effects(mix))
         target = target + (encoded.offset if part == MEAN and encoded.offset is not None else 0.0)
-        left = block.spread(
-            target - block.predictor(part, coefficients[: layout.width], layout.effects(coefficients))
-        )
+        left = block.spread(target - layout.predictors(block, coefficients)[0])
         return float(left @ left), np.concatenate([layout.totals(block, [left]), block.effect_totals(left)])
 
     try:

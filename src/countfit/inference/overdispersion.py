@@ -68,11 +68,8 @@ def _score_sums(fitted: Fitted, inverse: Array, stride: int, block: Block) -> Ar
     variance = 2 * mean**2 * np.maximum(1 - leverage, 0.01)
     third, inverse_mean = variance * (4 * mean + 2), 1 / np.maximum(mean, LEAST_MEAN)
     if block.weights is not None:
-        excess, variance, third = (
-            excess * block.weights,
-            variance * block.weights**2,
-            third * block.weights**3,
-        )
+        weights = block.weights
+        excess, variance, third = excess * weights, variance * weights**2, third * weights**3
     shared = variance * inverse_mean
     quadratic = excess, variance, third, shared
     linear = excess * inverse_mean, shared * inverse_mean, third * inverse_mean**2 * inverse_mean, shared

@@ -146,11 +146,8 @@ def profile_limits(estimate: Estimate, contrasts: Array, target: float, scale: f
         return limits
 
     problem = replace(estimate.problem, barrier=barrier)
-    return (
-        _in_one_place(problem, use)
-        if is_affordable(estimate) and not problem.rows.in_memory
-        else use(problem)
-    )
+    is_scattered = is_affordable(estimate) and not problem.rows.in_memory
+    return _in_one_place(problem, use) if is_scattered else use(problem)
 
 
 @np.errstate(all="ignore")

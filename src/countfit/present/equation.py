@@ -29,11 +29,9 @@ def equation(workings: Workings, style: str, digits: int) -> str:
 
     def amount(value: float) -> str:
         text = f"{abs(value):.{digits}g}"
-        return (
-            re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", text).replace("inf", r"\infty")
-            if is_latex
-            else text
-        )
+        if is_latex:
+            text = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", text).replace("inf", r"\infty")
+        return text
 
     lines = []
     for part in parts:

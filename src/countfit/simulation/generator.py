@@ -12,6 +12,7 @@ import pandas as pd
 from countfit.arguments import require_seed
 from countfit.data.arrays import Array
 from countfit.data.source import as_table
+from countfit.data.threads import thread_map
 from countfit.design.block import Block
 from countfit.design.encode import new_rows
 from countfit.design.model import Model
@@ -26,6 +27,7 @@ from countfit.simulation.parameters import stated_coefficients, stated_family
 from countfit.simulation.predictors import Described, Resampled, design_names, predictors_of, settle_rows
 
 LARGEST_MEAN = 1e12
+PIECE_ROWS = 50_000
 GROUP = "group"  # stands beside the parts, for each row's level of the random intercept
 
 
@@ -125,13 +127,26 @@ class Generator:
         if DISPERSION in self.by_part and abs(eta[1]).max(initial=0) > np.log(LARGEST_MEAN):
             raise CountfitError("The dispersion coefficients are too large. They are on the log scale.")
         values = np.full(len(frame), np.nan)
-        values[complete] = likelihood.draw(eta, rng)
+        values[complete] = _draw(likelihood, eta, rng)
         response = pd.Series(values, frame.index)
         if likelihood.support.whole:
             response = response.astype("int64" if complete.all() else "Int64")
         data = frame.copy()
         data[self.model.spec.response_name] = response
         return data
+
+
+def _draw(likelihood: Likelihood, eta: list[Array], rng: np.random.Generator) -> Array:
+    """Long columns are drawn in pieces, each from its own stream, so that threads can share them."""
+    starts = range(0, len(eta[0]), PIECE_ROWS)
+    if len(starts) < 2:
+        return likelihood.draw(eta, rng)
+    streams = dict(zip(starts, rng.spawn(len(starts)), strict=True))
+
+    def piece(start: int) -> Array:
+        return likelihood.draw([each[start : start + PIECE_ROWS] for each in eta], streams[start])
+
+    return np.concatenate([*thread_map(piece, starts)])
 
 
 def _survey(spec: Spec, example: pd.DataFrame) -> Model:

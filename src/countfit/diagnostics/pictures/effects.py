@@ -48,10 +48,8 @@ def _curves(
     vectors = averages(
         estimate, scenarios, Blocks([scene.block(AVERAGED_ROWS)]) if is_large else None, on_link
     )
-    found, link = (
-        Margins(estimate, errors, level).columns_for(vectors),
-        IDENTITY if on_link else estimate.family.link,
-    )
+    found = Margins(estimate, errors, level).columns_for(vectors)
+    link = IDENTITY if on_link else estimate.family.link
     value, margin = found["estimate"], found["upper"] - found["estimate"]
     with np.errstate(all="ignore"):
         limits = link_limits(link, value, margin, not on_link and estimate.family.needs_positive_predictor)

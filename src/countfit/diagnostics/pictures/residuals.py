@@ -20,7 +20,6 @@ from countfit.diagnostics.pictures.sample import (
     joined,
     sample,
     sample_note,
-    stride_for,
 )
 from countfit.diagnostics.residuals import KINDS, Residuals
 from countfit.errors import CountfitError
@@ -133,9 +132,7 @@ def _trend(x: Array, residual: Array, by_level: bool) -> pd.DataFrame:
 
 
 def influence(estimate: Estimate) -> Influence:
-    choose = partial(
-        _influential, _residuals(estimate, "standardized"), stride_for(estimate, INFLUENCE_SAMPLE)
-    )
+    choose = partial(_influential, _residuals(estimate, "standardized"), estimate.stride(INFLUENCE_SAMPLE))
     points = estimate.rows.gather(choose, _most_influential)
     note = sample_note(estimate, INFLUENCE_SAMPLE)
     return Influence(points, [note and f"{note}, and the most influential"])
@@ -158,6 +155,5 @@ def _most_influential(pieces: list[Columns]) -> pd.DataFrame:
     kept = found.pop("sampled")
     for name in ("leverage", "cooks_distance"):
         kept[largest(found[name], EXTREMES)] = True
-    return (
-        pd.DataFrame(found)[kept].dropna().sort_values("cooks_distance", ascending=False, ignore_index=True)
-    )
+    points = pd.DataFrame(found)[kept].dropna()
+    return points.sort_values("cooks_distance", ascending=False, ignore_index=True)

@@ -26,13 +26,9 @@ def joined(pieces: Sequence[Columns]) -> Columns:
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
-def stride_for(estimate: Estimate, size: int) -> float:
-    return max(estimate.nobs / size, 1.0)
-
-
 def sample(estimate: Estimate, read: Callable[[Block], Columns], size: int = SAMPLE) -> Columns:
     """What `read` finds in about `size` observations, or in all if there are fewer."""
-    return estimate.rows.gather(partial(read_some, read, stride_for(estimate, size)), joined)
+    return estimate.rows.gather(partial(read_some, read, estimate.stride(size)), joined)
 
 
 def read_some(read: Callable[[Block], Columns], stride: float, block: Block) -> Columns:

@@ -17,11 +17,8 @@ BARS: dict[str, Any] = {"color": PALE, "edgecolor": GREY, "linewidth": 0.5, "wid
 
 
 def rootogram(table: Frequencies, ax: Axes) -> None:
-    places, observed, expected = (
-        np.arange(len(table.starts)),
-        np.sqrt(table.observed),
-        np.sqrt(table.expected),
-    )
+    places = np.arange(len(table.starts))
+    observed, expected = np.sqrt(table.observed), np.sqrt(table.expected)
     ax.use_sticky_edges = False
     bars = ax.bar(places, observed, bottom=expected - observed, **BARS)
     line = _curve(ax, table, expected, color=colour(1), marker="o")

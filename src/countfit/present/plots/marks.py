@@ -36,10 +36,8 @@ def finish(ax: Axes, title: str, x: str, y: str, notes: Sequence[str] = ()) -> N
 
 def dots(count: int) -> dict[str, Any]:
     """The more points, the smaller and fainter, so that their density shows."""
-    size, alpha = (
-        np.interp(np.log10(max(count, 1)), [2, 3, 4.3], [18, 9, 3]),
-        min(0.65, 12 / max(count, 1) ** 0.45),
-    )
+    count = max(count, 1)
+    size, alpha = np.interp(np.log10(count), [2, 3, 4.3], [18, 9, 3]), min(0.65, 12 / count**0.45)
     return {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": count > 2_000}
 
 

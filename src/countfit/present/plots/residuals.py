@@ -22,13 +22,8 @@ def qq(table: NormalQuantiles, ax: Axes) -> None:
 
 
 def scatter(table: Scatter, against_fitted: bool, ax: Axes) -> None:
-    x, y, trend, extreme, ticks = (
-        table.axis.places,
-        table.residuals,
-        table.trend,
-        table.extreme,
-        table.axis.ticks,
-    )
+    x, ticks = table.axis.places, table.axis.ticks
+    y, trend, extreme = table.residuals, table.trend, table.extreme
     if ticks is not None:
         x = x + jitter(len(x), 0.5)
         level_ticks(ax, ticks)

@@ -110,3 +110,19 @@ def test_simulated_counts_follow_the_fit():
     draws = m.simulate(200, seed=4)
     assert draws.equals(m.simulate(200, seed=4))
     assert (draws == 0).mean(axis=None) == pytest.approx(m.probabilities(counts=0).mean(axis=None), abs=0.005)
+
+
+def test_checks_hold_where_the_likelihood_has_no_peak():
+    """Logarithmic counts are the limit of the truncated negative binomial as theta goes to zero."""
+    statistics = []
+    for seed in range(24):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=300)
+        m = cf.fit(
+            "y ~ x",
+            {"x": x, "y": rng.logseries(1 / (1 + np.exp(-1 - 0.5 * x)))},
+            family="negbin",
+            truncated=True,
+        )
+        statistics += [m.check()["dispersion"].statistic] if np.isinf(m.coef["Intercept"]) else []
+    assert len(statistics) > 3 and np.max(np.abs(statistics)) < 4

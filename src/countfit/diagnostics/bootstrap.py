@@ -17,7 +17,7 @@ from countfit.design.block import Block
 from countfit.design.sample import observations, renumbered
 from countfit.engine.climb import ascend
 from countfit.engine.layout import Layout
-from countfit.engine.linear import Information
+from countfit.engine.linear import Information, unit_diagonal
 from countfit.engine.problem import Problem
 from countfit.engine.quadrature import Groups
 from countfit.families import Family, Likelihood
@@ -79,7 +79,7 @@ def simulate_moments(estimate: Estimate, seed: int) -> dict[str, Moment] | None:
     )
     if not estimate.model.spec.formula.groupings:
         stride = estimate.stride(SAMPLE_ROWS)
-        use = partial(_expanded, fitted, stride, seed)
+        use = partial(_expanded, fitted, estimate.ridge is not None, stride, seed)
         return estimate.rows.gather(partial(observations, stride=stride), use)
     if estimate.nobs * estimate.family.cost > MOST_REFITTED_ROWS:
         return None
@@ -89,7 +89,9 @@ def simulate_moments(estimate: Estimate, seed: int) -> dict[str, Moment] | None:
 
 
 @np.errstate(all="ignore")
-def _expanded(fitted: Fitted, stride: float, seed: int, blocks: list[Block]) -> dict[str, Moment]:
+def _expanded(
+    fitted: Fitted, has_ridge: bool, stride: float, seed: int, blocks: list[Block]
+) -> dict[str, Moment]:
     block, likelihood, layout = Block.join(blocks), fitted.likelihood, fitted.layout
     eta = fitted.predictors(block)
     count = int(np.clip(DRAWS / likelihood.family.cost**0.5 / len(block), 3, 1000))
@@ -97,7 +99,8 @@ def _expanded(fitted: Fitted, stride: float, seed: int, blocks: list[Block]) -> 
     fake = Counts(likelihood.draw(tiled, np.random.default_rng(seed)))
     seen, drawn = likelihood.derivatives(block.y, eta, 1), likelihood.derivatives(fake, eta, 2)
     scores = [np.broadcast_to(entry, fake.values.shape) for entry in drawn.gradient]
-    inverse = Information(layout.cross(block, lambda j, k: (scores[j] * scores[k]).mean(axis=0))).inverse
+    information = layout.cross(block, lambda j, k: (scores[j] * scores[k]).mean(axis=0))
+    inverse = _inverse_off_ridge(information) if has_ridge else Information(information).inverse
     table = fitted.covariances(block, inverse)
     bend = symmetric_sum(table, lambda j, k: scores[j] * scores[k] - drawn.between(j, k))
     observed, moments = _statistics(likelihood, block.y, eta, seen.value), {}
@@ -116,6 +119,12 @@ def _expanded(fitted: Fitted, stride: float, seed: int, blocks: list[Block]) -> 
         share = variance / whole if whole else 1.0
         moments[name] = Moment(gap, bias, variance * (1 + 1 / count), skew, share)
     return moments
+
+
+def _inverse_off_ridge(information: Array) -> Array:
+    """Moving along a ridge changes no row's distribution, so fitting gains nothing in that direction."""
+    scaled, scale = unit_diagonal(information)
+    return np.linalg.pinv(scaled, rtol=1e-7, hermitian=True) / scale / scale[:, None]
 
 
 def _totals(likelihood: Likelihood, layout: Layout, parameters: Array, block: Block) -> Array:

@@ -92,6 +92,7 @@ def averages(
     return _mean_over(rows or estimate.rows, partial(averager.scenarios, scenarios))
 
 
+@np.errstate(all="ignore")
 def level_averages(estimate: Estimate, column: str, levels: Levels, held: Scenario) -> Array:
     """With every row at each level in turn."""
     key = column if column in factor_columns(estimate.model) else levels.name  # bands are set by their name

@@ -29,6 +29,7 @@ class Margins:
     errors: Errors
     level: float
 
+    @np.errstate(all="ignore")
     def columns_for(self, vectors: Array) -> dict[str, Array]:
         width, effects = len(self.errors.covariance), self.estimate.fitted.effect_variance
         gradients = vectors[:, 1 : 1 + width]

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from samples import counts
 
+import countfit as cf
+from countfit.cli.parser import FIT_OPTIONS
 from countfit.data.counts import Counts
 from countfit.families import FAMILIES, WRAPPERS, GenPois, NegBin, Poisson
 from countfit.families.links import link_named
@@ -109,3 +112,11 @@ def test_extreme_log_probabilities_match_high_precision(theta, count, mean):
         poisson = float(y * mpmath.log(mu) - mu - mpmath.loggamma(y + 1))
     assert NegBin(theta).derivatives(Counts([count]), eta, 0).value[0] == pytest.approx(negbin, rel=1e-9)
     assert Poisson().derivatives(Counts([count]), eta, 0).value[0] == pytest.approx(poisson, rel=1e-9)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_listed_family_is_fitted_printed_and_saved(name, tmp_path):
+    formula = "I(y > 1) ~ x" if FAMILIES[name]().support.binary else "y ~ x"
+    m = cf.fit(formula, counts(), family=name)
+    assert cf.load(m.save(tmp_path / "m.json")).summary() == m.summary()
+    assert name in FIT_OPTIONS["family"][1] and len(m.check()) == 6

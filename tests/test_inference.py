@@ -226,9 +226,10 @@ def test_limits_for_a_new_count_ignore_the_scale_of_weights():
     pd.testing.assert_frame_equal(one, other, rtol=1e-6)
 
 
-def test_bands_are_a_factor_for_marginal_effects_and_adjusted_means():
+@pytest.mark.parametrize("bands", ["cut(z, c(-1, 0, 1, 2))", "factor(cut(z, c(-1, 0, 1, 2)))"])
+def test_bands_are_a_factor_for_marginal_effects_and_adjusted_means(bands):
     data = counts().assign(band=lambda data: pd.cut(data["z"], [-1, 0, 1, 2]))
-    cut, factor = (cf.fit(f"y ~ x * {term}", data) for term in ("cut(z, c(-1, 0, 1, 2))", "band"))
+    cut, factor = (cf.fit(f"y ~ x * {term}", data) for term in (bands, "band"))
     np.testing.assert_allclose(cut.marginal_effects(), factor.marginal_effects(), rtol=1e-6)
     np.testing.assert_allclose(cut.adjusted_means("z"), factor.adjusted_means("band"), rtol=1e-6)
     assert list(cut.marginal_effects().index) == list(cut.coef.index[1:4])
@@ -264,3 +265,16 @@ def test_ratios_have_the_columns_of_coefficients():
     ratios, logged = m.rate_ratios(per=2).loc["x"], m.coefficients().loc["x"]
     assert list(ratios.index[:6]) == list(logged.index)
     assert ratios["se"] == pytest.approx(2 * logged["se"] * np.exp(2 * logged["estimate"]))
+
+
+def test_adjusted_rates_where_the_factor_is_the_exposure():
+    data = counts().assign(k=np.arange(300) % 4 + 1)
+    table = cf.fit("y ~ factor(k)", data, exposure="k", family="poisson").adjusted_means("k", "rate")
+    assert list(table["estimate"]) == pytest.approx(list(data.groupby("k")["y"].mean() / [1, 2, 3, 4]))
+
+
+def test_editing_one_result_leaves_the_others():
+    m = cf.fit("y ~ x", counts(), family="poisson")
+    for result in (m.predict(), m.coef, m.coefficients()):
+        result.index.name = "edited"
+    assert [result.index.name for result in (m.residuals(), m.se, m.coefficients())] == [None, "term", "term"]

@@ -14,6 +14,7 @@ from countfit.arguments import require_count, require_seed
 from countfit.data.arrays import Array
 from countfit.data.counts import Counts
 from countfit.errors import CountfitError
+from countfit.families.special import LEAST_MEAN
 from countfit.families.tabulated import in_steps
 from countfit.phrases import capital, quote
 from countfit.simulation.generator import LARGEST_MEAN
@@ -22,7 +23,7 @@ from countfit.simulation.predictors import MOST_ROWS
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-LEAST_MEAN, LEAST_THETA = 1e-100, 1e-8
+LEAST_THETA = 1e-8
 LARGEST_RATIO = 1e10  # beyond it, tail probabilities lose their digits
 
 

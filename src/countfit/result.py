@@ -41,15 +41,19 @@ class Fit(Shown):
         self.iterations = estimate.iterations
         self.passes = workings.passes  # that the fit made over a Dask table
         self.dropped = dict(estimate.model.census.dropped)  # how many rows were left out, by reason
+        self._coefficients = estimate.coefficients
         self.absorbed_levels = {levels.name: len(levels) for levels in estimate.model.absorbed}
-        self._terms = index_of(estimate.coefficients.names, "term")
+
+    @property
+    def _terms(self) -> pd.Index:
+        return index_of(self._coefficients.names, "term")
 
     # The estimates
 
     @property
     def coef(self) -> pd.Series:
         """NaN where a column is aliased, and infinite where it is separated."""
-        return pd.Series(self._estimate.coefficients.values.copy(), self._terms, name="estimate", copy=False)
+        return pd.Series(self._coefficients.values.copy(), self._terms, name="estimate", copy=False)
 
     @property
     def se(self) -> pd.Series:

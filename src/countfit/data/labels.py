@@ -8,8 +8,10 @@ import pandas as pd
 
 
 def index_of(names: Sequence[Any], key: str | None = None) -> pd.Index:
-    is_reused = 0 < len(names) <= 1_000 and isinstance(names[0], str)
-    return _text_index(tuple(names), key).view() if is_reused else pd.Index(names, name=key)
+    if not (0 < len(names) <= 1_000 and all(type(name) is str for name in names)):
+        return pd.Index(names, name=key)
+    index = _text_index(tuple(names), key)
+    return index.copy(deep=True) if index.dtype == object else index.view()  # objects can be edited in place
 
 
 @lru_cache(maxsize=64)

@@ -74,12 +74,14 @@ class Blocks:
         return Blocks(list(thread_map(function, self.blocks)), self.index)
 
     def per_row(self, function: Callable[[Any], Iterable[Array]], names: Sequence[Any]) -> pd.DataFrame:
-        return pd.DataFrame(self._fill(function, len(names)).T, self.index, index_of(names), copy=False)
+        values, index = self._fill(function, len(names))
+        return pd.DataFrame(values.T, index, index_of(names), copy=False)
 
     def column(self, function: Callable[[Any], Array], name: str) -> pd.Series:
-        return pd.Series(self._fill(lambda block: [function(block)], 1)[0], self.index, name=name, copy=False)
+        values, index = self._fill(lambda block: [function(block)], 1)
+        return pd.Series(values[0], index, name=name, copy=False)
 
-    def _fill(self, function: Callable[[Any], Iterable[Array]], count: int) -> Array:
+    def _fill(self, function: Callable[[Any], Iterable[Array]], count: int) -> tuple[Array, pd.Index]:
         assert self.index is not None
         complete = sum(len(block.frame) for block in self.blocks) == len(self.index)
         values = np.empty((count, len(self.index))) if complete else np.full((count, len(self.index)), np.nan)
@@ -89,7 +91,7 @@ class Blocks:
                 column[block.frame.selector] = own
 
         self.sum(write)
-        return values
+        return values, self.index.view()  # so that renaming one result's index leaves the others
 
     def gather(self, choose: Callable[[Any], Any], use: Callable[[list[Any]], Any]) -> Any:
         return use(list(thread_map(choose, self.blocks)))

@@ -10,7 +10,9 @@ from countfit.data.frame import Frame
 from countfit.design.coded import Coded
 from countfit.design.coding import Design
 from countfit.design.matrix import Matrix
-from countfit.design.terms import CodedTerm
+from countfit.design.terms import MAX_COEFFICIENTS, CodedTerm
+
+NO_COLUMN = MAX_COEFFICIENTS  # for the cell of a term's other rows; it sorts after every real column
 
 
 def assemble(design: Design, frame: Frame, dense_cells: int) -> Matrix:
@@ -35,23 +37,28 @@ def assemble(design: Design, frame: Frame, dense_cells: int) -> Matrix:
             np.subtract(column, design.centres[term.columns.start], out=dense[place], dtype=float)
             dense_columns.append(term.columns.start)
             continue
-        cell, values, cells = _cells(term, read), _products(term, read), table.shape[1]
-        spare = int(any(term.skipped))  # a cell for the rows that have no column
-        if cell is not None and cells > dense_cells:
-            for k, columns in enumerate(table):
-                coded.append(Coded(cell, cells + spare, None if values is None else values[k].copy()))
-                coded_columns += [design.width] * spare + columns.tolist()
-            continue
-        out = dense[place : place + table.size].reshape(*table.shape, len(frame))
-        numeric: PerRow = 1.0 if values is None else values[:, None]
-        if cell is None:
-            np.subtract(numeric, design.centres[table, None], out=out)
+        cell, values = _cells(term, read), _products(term, read)
+        if cell is not None and table.shape[1] > dense_cells:
+            for k, columns in enumerate(table.tolist()):
+                slots = [NO_COLUMN] * any(term.skipped) + columns
+                coded.append(Coded(cell, len(slots), None if values is None else values[k].copy()))
+                coded_columns += slots
         else:
-            np.multiply(numeric, cell == np.arange(spare, cells + spare)[:, None], out=out)
-        dense_columns += table.ravel().tolist()
+            _write_out(design, term, cell, values, dense[place : place + table.size])
+            dense_columns += table.ravel().tolist()
     if not coded and dense_columns == sorted(dense_columns):
         return Matrix(dense.T)
     return Matrix(dense.T, tuple(coded), np.argsort(coded_columns + dense_columns)[: design.width])
+
+
+def _write_out(design: Design, term: CodedTerm, cell: Array | None, values: Array | None, out: Array) -> None:
+    numeric: PerRow = 1.0 if values is None else values[:, None]
+    out = out.reshape(*term.table.shape, out.shape[1])
+    if cell is None:
+        np.subtract(numeric, design.centres[term.table, None], out=out)
+    else:
+        cells = np.arange(term.table.shape[1]) + any(term.skipped)
+        np.multiply(numeric, cell == cells[:, None], out=out)
 
 
 def _cells(term: CodedTerm, read: Callable[[str], Array]) -> Array | None:

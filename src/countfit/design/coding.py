@@ -52,7 +52,7 @@ class Design:
 
     def reference(self, term: CodedTerm) -> str | None:
         """The name of the level that has no column, if the term is one factor that has such a level."""
-        return f"{term.name}[{self.levels[term.name].names[0]}]" if term.skipped == (1,) else None
+        return f"{term.name}[{self.levels[term.name].names[0]}]" if term.has_reference else None
 
     @cached_property
     def centres(self) -> Array:

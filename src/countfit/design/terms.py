@@ -34,6 +34,11 @@ class CodedTerm:
     columns: range
     is_plain: bool  # just a numeric column of the data
 
+    @property
+    def has_reference(self) -> bool:
+        """Whether it is one factor, compared with its first level."""
+        return self.skipped == (1,)
+
     @cached_property
     def cells(self) -> list[tuple[int, ...]]:
         """For each column, the level or column number of each variable."""

@@ -1,6 +1,7 @@
 """How the data's columns enter a model: as factors, smoothly, or in steps."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from countfit.design.evaluate import FACTOR_FUNCTIONS
 from countfit.design.formula import columns_in
@@ -16,14 +17,16 @@ STEP_OPERATORS = ("%%", "%/%", "<", "<=", ">", ">=", "==", "!=")
 
 def factor_columns(model: Model) -> dict[str, Levels]:
     """The data's columns that enter as factors."""
-    found = {}
+    return {node.name: levels for node, levels in _factor_sources(model) if isinstance(node, Name)}
+
+
+def _factor_sources(model: Model) -> Iterator[tuple[Node, Levels]]:
+    """What each factor is made from, inside any factor() or relevel()."""
     for name, levels in model.designs[MEAN].levels.items():
         node = model.spec.variables[name]
         while isinstance(node, Call) and node.function in FACTOR_FUNCTIONS:
             node = node.arguments[0]
-        if isinstance(node, Name):
-            found[node.name] = levels
-    return found
+        yield node, levels
 
 
 def stepped_columns(model: Model) -> list[str]:
@@ -61,8 +64,8 @@ def banded_columns(model: Model) -> dict[str, Levels]:
     variables = model.spec.variables
     uses = Counter(name for node in [*variables.values(), *model.spec.offsets] for name in columns_in([node]))
     return {
-        node.arguments[0].name: model.designs[MEAN].levels[name]
-        for name, node in variables.items()
+        node.arguments[0].name: levels
+        for node, levels in _factor_sources(model)
         if isinstance(node, Call) and node.function == "cut"
         if isinstance(node.arguments[0], Name) and uses[node.arguments[0].name] == 1
     }

@@ -11,7 +11,6 @@ from countfit.design.block import Block
 from countfit.design.spec import DISPERSION
 from countfit.diagnostics.bootstrap import Moment
 from countfit.diagnostics.check import LEVEL, NOTHING_TO_DO, Check
-from countfit.families import Poisson
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
 from countfit.inference.overdispersion import against_poisson, boundary_test, score_tests
@@ -52,7 +51,7 @@ def check_dispersion(
     negbin: Callable[[], Estimate | None],
     is_robust: bool,
 ) -> Check:
-    is_poisson = estimate.fitted.is_glm and isinstance(estimate.family, Poisson)
+    is_poisson = estimate.is_poisson_glm
     details, wider = _classical(estimate, is_poisson), negbin()
     if wider is not None:
         details["lr_statistic"], details["lr_p"] = boundary_test(estimate, estimate.maximum, wider.maximum)

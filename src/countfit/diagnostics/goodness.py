@@ -8,18 +8,17 @@ import numpy as np
 from countfit.design.block import Block
 from countfit.diagnostics.bootstrap import Moment
 from countfit.diagnostics.check import LEVEL, Check
-from countfit.families import Poisson
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
 from countfit.inference.tails import chi_squared
 
-LEAST_MEAN = 5.0
+SMALL_MEAN = 5.0
 MOST_BIAS = 0.1  # of the deviance, in its standard deviations, that the chi-squared test can bear
 
 
 def _mean_sums(fitted: Fitted, block: Block) -> tuple[float, float]:
     mean = fitted.distribution.mean(fitted.predictors(block))
-    return block.tally(mean <= LEAST_MEAN), block.tally(1 / (6 * np.maximum(mean, LEAST_MEAN)))
+    return block.tally(mean <= SMALL_MEAN), block.tally(1 / (6 * np.maximum(mean, SMALL_MEAN)))
 
 
 def classical_fit(estimate: Estimate, is_valid: bool) -> dict[str, Any]:
@@ -30,7 +29,7 @@ def classical_fit(estimate: Estimate, is_valid: bool) -> dict[str, Any]:
 
 def check_fit(estimate: Estimate, moment: Moment) -> Check:
     deviance, df = estimate.deviance, estimate.df_resid
-    is_poisson = estimate.fitted.is_glm and isinstance(estimate.family, Poisson)
+    is_poisson = estimate.is_poisson_glm
     small_means, bias = estimate.rows.sum(partial(_mean_sums, estimate.fitted))
     is_valid = (
         is_poisson

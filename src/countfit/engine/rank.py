@@ -26,6 +26,7 @@ MOST_INFLATION = 1e7  # of a variance by the other columns, before the Gram matr
 ROUNDING = 1e-13  # of the numbers that went into a column
 NEGLIGIBLE = 1e-9  # of a column's own spread
 PANEL = 128
+MOST_ROUNDS = 12
 
 
 class Unsound(Exception):
@@ -85,7 +86,7 @@ def examine(problem: Problem, part: str, weights: Weights, may_alias: bool = Tru
     width = problem.model.basis(part).width
     change = Basis(np.eye(width), np.arange(width), np.zeros(width), np.zeros(width))
     aliased, null, null_effects = list[int](), [np.empty((width, 0))], list[Array]()
-    for _ in range(12):
+    for _ in range(MOST_ROUNDS):
         gram = weighted.gram(part, lambda block: block.weights)
         if is_sound(gram):
             break
@@ -93,11 +94,8 @@ def examine(problem: Problem, part: str, weights: Weights, may_alias: bool = Tru
         if not len(suspects):
             break
         effects = gram.absorbed_share(recipes)
-        squares, total = weighted.rows.sum(partial(_squares, part, recipes, effects))
-        total = max(total, 1e-300)
-        own = np.sqrt(gram.diagonal / total)
-        hidden = (own + problem.model.basis(part).hidden) @ abs(recipes)
-        gone = may_alias & (np.sqrt(squares / total) <= ROUNDING * hidden + NEGLIGIBLE * own[suspects])
+        is_nothing, hidden = _judge(weighted, part, gram, suspects, recipes, effects)
+        gone = may_alias & is_nothing
         aliased += change.columns[suspects[gone]].tolist()
         null.append(change.transform @ recipes[:, gone])
         if effects is not None:
@@ -115,6 +113,17 @@ def examine(problem: Problem, part: str, weights: Weights, may_alias: bool = Tru
             break
     shares = np.hstack(null_effects) if null_effects else None
     return Rank(problem, change, np.array(aliased, dtype=np.intp), np.hstack(null), shares)
+
+
+def _judge(
+    weighted: Problem, part: str, gram: Information, suspects: Array, recipes: Array, effects: Array | None
+) -> tuple[Array, Array]:
+    """Whether what is left of each suspect is rounding, and the size of the numbers that went into it."""
+    squares, total = weighted.rows.sum(partial(_squares, part, recipes, effects))
+    total = max(total, 1e-300)
+    own = np.sqrt(gram.diagonal / total)
+    hidden = (own + weighted.model.basis(part).hidden) @ abs(recipes)
+    return np.sqrt(squares / total) <= ROUNDING * hidden + NEGLIGIBLE * own[suspects], hidden
 
 
 def _with_weights(weights: Weights, block: Block) -> Block:

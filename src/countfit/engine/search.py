@@ -15,7 +15,7 @@ from countfit.engine.climb import Peak, ascend
 from countfit.engine.newton import Point
 from countfit.engine.problem import Problem
 from countfit.engine.rank import Unsound, is_sound, require_sound_side_parts
-from countfit.families import Likelihood, Wrapper
+from countfit.families import Likelihood
 
 LARGE = 24_000  # rows from which a sample pays
 SCOUTING_GAIN = 1e-4  # a peak is known well enough to compare or to start from
@@ -65,14 +65,8 @@ def explore(problem: Problem) -> list[Peak]:
     return _scout_all(problem, {})
 
 
-def _is_mixture(likelihood: Likelihood) -> bool:
-    return isinstance(likelihood, Wrapper) and likelihood.is_mixture
-
-
 def _is_simplest(problem: Problem) -> bool:
-    return not (
-        DISPERSION in problem.likelihood.parts or problem.has_group or _is_mixture(problem.likelihood)
-    )
+    return not (DISPERSION in problem.likelihood.parts or problem.has_group or problem.likelihood.is_mixture)
 
 
 def _scout_all(problem: Problem, known: dict[Likelihood, list[Peak]]) -> list[Peak]:
@@ -86,7 +80,7 @@ def _scout_all(problem: Problem, known: dict[Likelihood, list[Peak]]) -> list[Pe
     elif problem.has_group:
         ungrouped = explore(replace(problem, has_group=False))
         peaks += [_scout(problem, restart(problem, peak)) for peak in ungrouped[:2]]
-    if _is_mixture(likelihood):
+    if likelihood.is_mixture:
         start = restart(problem, _scout_all(problem.using(likelihood.family), known)[0])
         tried = starts.mixture_starts(problem, start)[: 2 if problem.has_group else None]
         peaks += [_scout(problem, start) for start in tried]

@@ -32,6 +32,9 @@ class Derivatives(NamedTuple):
 
 
 class Likelihood(ABC):
+    is_mixture: ClassVar[bool] = False  # then the likelihood can have several peaks
+    is_truncated: ClassVar[bool] = False  # its family is fitted to the positive counts alone
+
     @property
     @abstractmethod
     def parts(self) -> tuple[str, ...]: ...
@@ -103,7 +106,7 @@ class Family(Likelihood):
     is_scaled: ClassVar[bool] = False  # its variance is multiplied by Pearson's dispersion
     if_stuck: ClassVar[str] = "The data may not determine this model: try fewer terms, or another family."
     cost: ClassVar[int] = 1  # roughly how many Poisson rows take as long as one of its own
-    is_glm: ClassVar[bool] = True  # with its parameter held fixed, it is a generalized linear model
+    is_glm: ClassVar[bool] = False  # with its parameter held fixed; it must then give its `deviance`
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -203,7 +206,6 @@ class DispersedFamily(Family):
     parameter: ClassVar[str]
     exponent: ClassVar[int] = 1  # the parameter is exp(exponent * predictor)
     poisson_at: ClassVar[float]  # the predictor's value at which the family is the Poisson
-    is_glm: ClassVar[bool] = False
 
     @property
     def parts(self) -> tuple[str, ...]:

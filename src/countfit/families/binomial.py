@@ -30,6 +30,7 @@ class Binomial(Family):
     title = "binomial"
     variance_formula = "mu * (1 - mu)"
     links = ("logit",)
+    is_glm = True
 
     @property
     def support(self) -> Support:

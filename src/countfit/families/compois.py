@@ -13,11 +13,10 @@ from scipy.special import gammaln
 from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.families.base import Derivatives, DispersedFamily, Predictors
-from countfit.families.special import half_poisson_deviance, poisson_peak
+from countfit.families.special import LEAST_MEAN, half_poisson_deviance, poisson_peak
 from countfit.families.tabulated import smoothly
 from countfit.families.window import TooWide, distinct, flatten, quantile_from, tail_from, windows
 
-LEAST_MEAN = 1e-100
 NU_RANGE = (1e-30, 1e3)
 
 

@@ -25,6 +25,7 @@ class Gaussian(Family):
     parameter = "sigma"
     is_count = False
     is_scaled = True
+    is_glm = True
 
     @property
     def support(self) -> Support:

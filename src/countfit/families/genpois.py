@@ -13,13 +13,13 @@ import numpy as np
 from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.families.base import Derivatives, DispersedFamily, Predictors
-from countfit.families.special import half_poisson_deviance, poisson_peak
+from countfit.families.special import LEAST_MEAN, half_poisson_deviance, poisson_peak
 from countfit.families.window import flatten, quantile_from, tail_from, windows
 
 
 def _derivatives(y: Counts, mean: PerRow, phi: PerRow, order: int) -> Derivatives:
     count, shrink = y.values, phi**-0.5
-    first = np.maximum(mean, 1e-100) * shrink
+    first = np.maximum(mean, LEAST_MEAN) * shrink
     total = first + (1 - shrink) * count
     possible = total > 0
     total = np.where(possible, total, 1.0)

@@ -8,6 +8,7 @@ from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.families.base import Derivatives, DispersedFamily, Predictors
 from countfit.families.negbin import POISSON_THETA, negbin_above, negbin_derivatives, negbin_draw
+from countfit.families.special import LEAST_MEAN
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class NegBin1(DispersedFamily):
         return np.log(excess)
 
     def _mean_and_theta(self, eta: Predictors) -> tuple[PerRow, PerRow]:
-        mean = np.maximum(self.mean(eta), 1e-100)
+        mean = np.maximum(self.mean(eta), LEAST_MEAN)
         return mean, mean / np.maximum(self.value(eta), 1 / POISSON_THETA)
 
     def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:

@@ -24,6 +24,7 @@ class Poisson(Family):
     title = "Poisson"
     variance_formula = "mu"
     links = ("log", "identity", "sqrt")
+    is_glm = True
 
     @property
     def is_canonical(self) -> bool:

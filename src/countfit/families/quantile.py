@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from countfit.data.arrays import Array, PerRow
+from countfit.families.special import LEAST_MEAN
 
 LARGEST_COUNT = 2.0**52
 
@@ -43,6 +44,6 @@ def search_quantile(likelihood: Any, probability: PerRow, eta: Any) -> Array:
 def _guess(likelihood: Any, probability: Array, eta: Any) -> Array:
     """Wilson and Hilferty's approximation to the gamma distribution with the same two moments."""
     mean = likelihood.mean(eta)
-    spread = likelihood.variance(eta) / (9 * np.maximum(mean, 1e-100) ** 2)
+    spread = likelihood.variance(eta) / (9 * np.maximum(mean, LEAST_MEAN) ** 2)
     root = np.maximum(1 - spread + ndtri(np.clip(probability, 1e-16, 1 - 1e-16)) * np.sqrt(spread), 0)
     return np.minimum(np.rint(mean * root**2 * root), LARGEST_COUNT)

@@ -10,6 +10,7 @@ from scipy.special import digamma, gammaln
 from countfit.data.arrays import Array, PerRow
 
 TINY = 1e-200
+LEAST_MEAN = 1e-100  # stands for zero where a mean divides
 HALF_LOG_TWO_PI = 0.5 * np.log(2 * np.pi)
 SERIES_FROM = 12.0
 POWERS = np.array([1.0, 3.0, 5.0, 7.0, 9.0])

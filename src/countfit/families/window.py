@@ -62,11 +62,12 @@ def _look_up(
     """`read(x, line, counts, probabilities)` for each row, given its x, mean and dispersion."""
     shape, (x, mean, dispersion) = flatten(*arguments)
     places, mean, dispersion = distinct(mean, dispersion)
-    order, sizes, found = np.argsort(places, kind="stable"), np.bincount(places), np.empty(len(x))
-    starts = np.cumsum(sizes) - sizes
+    found, sizes = np.empty(len(x)), np.bincount(places)
+    by_pair, starts = np.argsort(places, kind="stable"), np.cumsum(sizes) - sizes
     for pairs, counts, probabilities in tables(mean, dispersion):
-        lines = np.repeat(np.arange(len(pairs)), sizes[pairs])
-        rows = order[(starts[pairs] - np.cumsum(sizes[pairs]) + sizes[pairs])[lines] + np.arange(len(lines))]
+        lines = np.repeat(np.arange(len(pairs)), sizes[pairs])  # of the table, for each row that uses it
+        ranks = np.arange(len(lines)) - np.searchsorted(lines, lines)  # among the rows of that line
+        rows = by_pair[starts[pairs[lines]] + ranks]
         found[rows] = read(x[rows], lines, counts, probabilities)
     return found.reshape(shape)
 

@@ -27,7 +27,6 @@ class Wrapper(Likelihood):
     title: ClassVar[str]
     zero_prefix: ClassVar[str] = ""
     event: ClassVar[str] = ""  # what the zero part gives the probability of
-    is_mixture: ClassVar[bool] = False  # then the likelihood can have several peaks
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -96,6 +95,7 @@ def _truncated(counts: Family, y: Counts, eta: Predictors, order: int) -> Deriva
 class Truncated(Wrapper):
     name = "truncated"
     title = "zero-truncated"
+    is_truncated = True
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -128,6 +128,7 @@ class Hurdle(Wrapper):
     title = "hurdle"
     zero_prefix = "hurdle_"
     event = "a count above zero"
+    is_truncated = True
 
     def informs(self, part: str, y: Array) -> PerRow:
         return part == ZERO or y > 0

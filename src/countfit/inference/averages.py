@@ -23,7 +23,6 @@ from countfit.design.syntax import Name
 from countfit.design.terms import CodedTerm
 from countfit.design.usage import factor_columns, sole_terms
 from countfit.errors import CountfitError
-from countfit.families import Wrapper
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
 
@@ -98,11 +97,11 @@ def level_averages(estimate: Estimate, column: str, levels: Levels, held: Scenar
     key = column if column in factor_columns(estimate.model) else levels.name  # bands are set by their name
     scenarios = [{**held, key: value} for value in levels.values.tolist()]
     term = _multiplying_terms(estimate).get(column)
-    if term is None or term.skipped != (1,):
+    if term is None or not term.has_reference:
         return averages(estimate, scenarios)
-    reference = averages(estimate, scenarios[:1])
-    ratios, changes = np.exp(estimate.coefficients.values[term.columns]), _log_changes(estimate, term)
-    return np.vstack([reference, ratios[:, None] * (reference + reference[0, 0] * changes)])
+    (reference,) = averages(estimate, scenarios[:1])
+    ratios = np.exp(estimate.coefficients.values[term.columns])
+    return np.vstack([reference, _times(estimate, term, reference, ratios, ratios)])
 
 
 def average_slopes(estimate: Estimate, columns: Sequence[str]) -> dict[str, Array]:
@@ -114,8 +113,9 @@ def average_slopes(estimate: Estimate, columns: Sequence[str]) -> dict[str, Arra
     if terms:
         (overall,) = averages(estimate, [{}])
         for name, term in terms.items():
-            coefficient = estimate.coefficients.values[term.columns.start]
-            found[name] = coefficient * overall + overall[0] * _log_changes(estimate, term)[0]
+            (found[name],) = _times(
+                estimate, term, overall, estimate.coefficients.values[term.columns], np.ones(1)
+            )
     return found
 
 
@@ -129,19 +129,18 @@ def _multiplying_terms(estimate: Estimate) -> dict[str, CodedTerm]:
 
     One pass serves all levels of such a factor, and all such slopes.
     """
-    asked, values = estimate.asked, estimate.coefficients.values
-    if not estimate.model.spec.log_link or (isinstance(asked, Wrapper) and not asked.is_mixture):
+    values = estimate.coefficients.values
+    if not estimate.model.spec.log_link or estimate.asked.is_truncated:
         return {}
     terms = sole_terms(estimate.model).items()
     return {name: term for name, term in terms if np.isfinite(values[term.columns]).all()}
 
 
-def _log_changes(estimate: Estimate, term: CodedTerm) -> Array:
-    """The gradients of the term's coefficients, laid out as averages are."""
-    changes = np.zeros((len(term.columns), 1 + estimate.fitted.layout.size))
-    transform = estimate.coefficients.transform[term.columns]
-    changes[:, 1 : 1 + transform.shape[1]] = transform
-    return changes
+def _times(estimate: Estimate, term: CodedTerm, average: Array, factors: Array, slopes: Array) -> Array:
+    """An average times a function of each of the term's coefficients, given its values and slopes."""
+    products, transform = np.outer(factors, average), estimate.coefficients.transform[term.columns]
+    products[:, 1 : 1 + transform.shape[1]] += average[0] * slopes[:, None] * transform  # the product rule
+    return products
 
 
 def _differences(estimate: Estimate, spreads: Mapping[str, float | None]) -> dict[str, Array]:

@@ -6,7 +6,7 @@ of H_g are then the cluster's shares of the information, and a share of 1 means 
 that direction.
 
 Forming H_g is dear, so it is done only for clusters that may have a large share, or for all if they are
-few. The others' d come from conjugate gradients, which need only products with H_g, one pass each.
+few. For the others, d = s_g + H_g s_g + H_g^2 s_g + ..., and each term takes one pass.
 """
 
 from functools import partial
@@ -27,8 +27,8 @@ MOST_CELLS = 2_000_000  # of the clusters' information matrices, in one pass
 FEW_CLUSTERS = 2_000
 LARGE_SHARE, ALL_OF_IT = 0.2, 1 - 1e-7
 WORTH_A_PROBE = 1e9  # clusters times coefficients cubed
-MOST_PASSES = 25
-SETTLED = 1e-8
+MOST_PROBES, MOST_TERMS = 25, 40
+FADED, SETTLED = 1e-7, 1e-8
 
 
 def cluster_covariance(estimate: Estimate, jackknife: bool) -> tuple[Array, int]:
@@ -42,16 +42,12 @@ def cluster_covariance(estimate: Estimate, jackknife: bool) -> tuple[Array, int]
     if not width:
         return inverse, 0
     root = _root(inverse)
-    are_few = jackknife and count * width**2 <= MOST_CELLS and count < FEW_CLUSTERS
-    scores, leverages = estimate.rows.sum(partial(scores_by_cluster, fitted, None if are_few else inverse))
-    moves, heavy = scores.full() @ root, np.arange(count)
-    if not are_few:  # a cluster's leverage is the sum of its shares
-        heavy = np.flatnonzero(leverages.full() > (LARGE_SHARE if jackknife else ALL_OF_IT))
-        heavy = _probe(estimate, root, heavy, count) if len(heavy) * width**3 > WORTH_A_PROBE else heavy
-    steps, unseen, lone = _direct_steps(estimate, root, moves, heavy)
+    scores, heavy = _scores_and_heavy(estimate, root, count, jackknife)
+    steps, unseen, lone = _direct_steps(estimate, root, scores, heavy)
+    moves = scores
     if jackknife:
-        moves[heavy] = 0.0
-        moves = _iterated_steps(estimate, root, moves)[0] if len(heavy) < count else moves
+        scores[heavy] = 0.0
+        moves = _summed_steps(estimate, root, scores) if len(heavy) < count else scores
         moves[heavy] = steps
     middle = moves.T @ moves * ((count - 1) / count if jackknife else count / (count - 1))
     if lone:
@@ -63,6 +59,48 @@ def _root(inverse: Array) -> Array:
     scaled, scale = unit_diagonal(inverse)
     values, vectors = np.linalg.eigh(scaled)
     return scale[:, None] * vectors * np.sqrt(abs(values))
+
+
+def _scores_and_heavy(estimate: Estimate, root: Array, count: int, jackknife: bool) -> tuple[Array, Array]:
+    """Each cluster's score, and the clusters that need their H_g formed."""
+    are_few = jackknife and count * len(root) ** 2 <= MOST_CELLS and count < FEW_CLUSTERS
+    inverse = None if are_few else estimate.information.inverse
+    scores, leverages = estimate.rows.sum(partial(scores_by_cluster, estimate.fitted, inverse))
+    if are_few:
+        return scores.full() @ root, np.arange(count)
+    # A cluster's leverage is the sum of its shares, so it bounds the largest.
+    suspects = np.flatnonzero(leverages.full() > (LARGE_SHARE if jackknife else ALL_OF_IT))
+    return scores.full() @ root, _not_fading(estimate, root, count, suspects)
+
+
+def _not_fading(estimate: Estimate, root: Array, count: int, suspects: Array) -> Array:
+    """With many columns, small shares add up to a large leverage. Powers of such an H_g soon fade."""
+    if len(suspects) * len(root) ** 3 <= WORTH_A_PROBE:
+        return suspects
+    trial = np.zeros((count, len(root)))
+    trial[suspects] = np.random.default_rng(0).normal(size=(len(suspects), len(root)))
+    for _ in range(MOST_PROBES):
+        trial = _times_own(estimate, root, trial)
+        suspects = suspects[~(np.linalg.norm(trial[suspects], axis=1) < FADED)]
+        if len(suspects) * len(root) ** 3 <= WORTH_A_PROBE:
+            break
+    return suspects
+
+
+def _times_own(estimate: Estimate, root: Array, vectors: Array) -> Array:
+    """Each cluster's vector times its H_g."""
+    return estimate.rows.sum(partial(pulls_by_cluster, estimate.fitted, vectors @ root.T)).full() @ root
+
+
+def _summed_steps(estimate: Estimate, root: Array, scores: Array) -> Array:
+    steps, term, whole, last = scores, scores, np.linalg.norm(scores) + 1e-300, 1.0
+    for _ in range(MOST_TERMS):
+        term = _times_own(estimate, root, term)
+        steps, size = steps + term, float(np.linalg.norm(term) / whole)
+        if size * min(size / last, 1.0) < SETTLED:  # the size that the next term would have
+            break
+        last = size
+    return steps
 
 
 def _direct_steps(estimate: Estimate, root: Array, scores: Array, chosen: Array) -> tuple[Array, Array, int]:
@@ -81,39 +119,3 @@ def _direct_steps(estimate: Estimate, root: Array, scores: Array, chosen: Array)
         steps[batch], blind = np.einsum("gpq,gq->gp", axes, along), axes.transpose(0, 2, 1)[alone]
         unseen, lone = unseen + blind.T @ blind, lone + int(alone.any(axis=1).sum())
     return steps, unseen, lone
-
-
-def _iterated_steps(
-    estimate: Estimate, root: Array, scores: Array, settled: float = SETTLED
-) -> tuple[Array, Array]:
-    """Every cluster's d at once, and the squared size of what each leaves unsolved."""
-
-    def pull(moves: Array) -> Array:
-        return estimate.rows.sum(partial(pulls_by_cluster, estimate.fitted, moves @ root.T)).full() @ root
-
-    def dots(left: Array, right: Array) -> Array:
-        return np.einsum("gp,gp->g", left, right)[:, None]
-
-    steps, total, last = scores, np.square(scores).sum() + 1e-300, 1.0
-    direction = residual = pull(scores)
-    sizes = dots(residual, residual)
-    for _ in range(MOST_PASSES):
-        left = np.sqrt(sizes.sum() / total)
-        if left * min(left / last, 1.0) <= settled:  # the error once the residual is added
-            break
-        image = direction - pull(direction)
-        bends = dots(direction, image)
-        lengths = np.divide(sizes, bends, out=np.zeros_like(sizes), where=bends > (1 - ALL_OF_IT) * sizes)
-        steps, residual = steps + lengths * direction, residual - lengths * image
-        sizes, earlier, last = dots(residual, residual), sizes, left
-        direction = residual + sizes / np.maximum(earlier, 1e-300) * direction
-    return steps + residual, sizes[:, 0]
-
-
-def _probe(estimate: Estimate, root: Array, suspects: Array, count: int) -> Array:
-    """Those that conjugate gradients cannot serve. Many small shares also add up to a large leverage."""
-    trial = np.zeros((count, len(root)))
-    trial[suspects] = np.random.default_rng(0).normal(size=(len(suspects), len(root)))
-    with np.errstate(all="ignore"):
-        unsolved = _iterated_steps(estimate, root, trial, settled=1e-11)[1]
-    return np.flatnonzero(~(unsolved < 1e-10))

@@ -18,7 +18,7 @@ from countfit.engine.finish import Solution
 from countfit.engine.linear import Information
 from countfit.engine.problem import Problem
 from countfit.errors import CountfitError
-from countfit.families import Family, Likelihood
+from countfit.families import Family, Likelihood, Poisson
 from countfit.inference.coefficients import Coefficients, user_coefficients
 from countfit.inference.fitted import Fitted
 from countfit.inference.null import null_maximum
@@ -71,6 +71,10 @@ class Estimate:
     @property
     def nobs(self) -> int:
         return self.model.census.count
+
+    @property
+    def is_poisson_glm(self) -> bool:
+        return self.fitted.is_glm and isinstance(self.family, Poisson)
 
     def stride(self, size: int) -> float:
         """Between the observations of a sample of about this size."""

@@ -14,6 +14,7 @@ from countfit.engine.layout import Layout
 from countfit.families import Likelihood
 from countfit.families.averaged import Averaged
 from countfit.families.base import Derivatives
+from countfit.families.special import LEAST_MEAN
 from countfit.inference.effect_variance import EffectVariance
 
 
@@ -51,9 +52,9 @@ class Fitted:
     def _predictors(self, block: Block) -> list[PerRow]:
         eta = self.layout.predictors(block, self.parameters)
         if self.edge is not None:
-            eta[0] = np.where(abs(eta[0]) < self.edge[0], 1e-100, eta[0])
+            eta[0] = np.where(abs(eta[0]) < self.edge[0], LEAST_MEAN, eta[0])
         if self.likelihood.family.needs_positive_predictor:
-            eta[0] = np.maximum(eta[0], 1e-100)
+            eta[0] = np.maximum(eta[0], LEAST_MEAN)
         if self.intercepts is not None:
             codes = self._groups(block)
             unseen = codes == len(self.intercepts.values) - 1

@@ -126,8 +126,11 @@ class Margins:
         if name not in factors:
             hint = suggest(name, factors, "factors")
             raise CountfitError(f"{quote(name)} is not a factor of the model. {hint}")
-        unit = dict.fromkeys(self.estimate.model.spec.exposures if scale == "rate" else (), 1.0)
-        return factors[name].names, level_averages(self.estimate, name, factors[name], unit)
+        levels, exposures = factors[name], self.estimate.model.spec.exposures if scale == "rate" else []
+        means = level_averages(self.estimate, name, levels, dict.fromkeys(exposures, 1.0))
+        if name in exposures and name not in banded_columns(self.estimate.model):  # each level sets it too
+            means /= levels.values.astype(float)[:, None]
+        return levels.names, means
 
     def adjusted_means(self, name: str, scale: str) -> ResultTable:
         levels, means = self._by_level(name, scale)

@@ -41,7 +41,7 @@ def boundary_count(small: Estimate, large: Estimate) -> int:
         edges += type(inner) is Poisson and outer.has_poisson_limit
     wrappers = [type(each.asked) if isinstance(each.asked, Wrapper) else None for each in (small, large)]
     if wrappers[0] != wrappers[1]:
-        if wrappers[0] or not (isinstance(large.asked, Wrapper) and large.asked.is_mixture):
+        if wrappers[0] or not large.asked.is_mixture:
             raise _not_nested("they treat zeros differently")
         if large.model.designs[ZERO].terms:
             raise CountfitError(

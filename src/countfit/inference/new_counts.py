@@ -9,6 +9,7 @@ import numpy as np
 from countfit.data.arrays import Array, PerRow
 from countfit.design.block import Block
 from countfit.families import Likelihood, Poisson, QuasiPoisson
+from countfit.families.special import LEAST_MEAN
 from countfit.families.tabulated import in_steps
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
@@ -44,7 +45,7 @@ class NewCount:
         shift = np.where(widening > 0, widening / np.maximum(slope, 1e-300), 0.0)
         family = self.distribution.family
         shift = np.minimum(shift, 10.0) if family.link.power is None else shift
-        least = 1e-100 if family.needs_positive_predictor else -np.inf
+        least = LEAST_MEAN if family.needs_positive_predictor else -np.inf
         return [self._limit(side, np.maximum(eta[0] + side * shift, least), eta[1:]) for side in (-1, 1)]
 
     def _limit(self, side: int, mean: Array, others: list[PerRow]) -> Array:

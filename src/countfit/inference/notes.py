@@ -72,7 +72,7 @@ def _pinned_counts(design: Design, part: str, block: Block) -> PinnedCounts:
 def _limit_phrase(estimate: Estimate, part: str, sign: int) -> str:
     asked, family = estimate.asked, estimate.family
     if part == MEAN:
-        if isinstance(asked, Wrapper) and not asked.is_mixture:
+        if asked.is_truncated:
             return "no count above 1" if family.is_glm else "a count-part mean of zero"
         return "only events" if sign > 0 else "no events"
     if part == DISPERSION:

@@ -18,7 +18,7 @@ from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
 from countfit.inference.tails import on_boundary, skewed_upper
 
-LEAST_MEAN = 0.02  # the linear test weighs no row more than one of this mean, or single rows would rule it
+FLOOR_OF_MEANS = 0.02  # in the linear test's weights, or single rows would rule it
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _score_sums(fitted: Fitted, inverse: Array, stride: int, block: Block) -> Ar
     leverage = _leverage(fitted, inverse, stride, block)
     excess = (y - mean) ** 2 - y + leverage * mean
     variance = 2 * mean**2 * np.maximum(1 - leverage, 0.01)
-    third, inverse_mean = variance * (4 * mean + 2), 1 / np.maximum(mean, LEAST_MEAN)
+    third, inverse_mean = variance * (4 * mean + 2), 1 / np.maximum(mean, FLOOR_OF_MEANS)
     if block.weights is not None:
         weights = block.weights
         excess, variance, third = excess * weights, variance * weights**2, third * weights**3

@@ -92,6 +92,8 @@ def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
 def _plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     if cells.null_count == len(cells):
         return cells.cast(pa.float64())
+    if pc.any(pc.match_substring(cells[:_PROBE], "0x")).as_py():  # pyarrow would read it as hexadecimal
+        return None
     for kind in (pa.int64(), pa.float64()):
         try:
             cells[:_PROBE].cast(kind)

@@ -18,7 +18,7 @@ from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
 from countfit.inference.tails import critical
 
-LEAST_MEAN = 1e-12  # rows fitted at zero have no variance to show
+ZERO_MEAN = 1e-12  # rows fitted at zero have no variance to show
 
 
 @dataclass(frozen=True)
@@ -65,18 +65,18 @@ def variances(estimate: Estimate) -> Variances:
 
 def _read(fitted: Fitted, block: Block) -> Columns:
     mean = fitted.distribution.mean(fitted.predictors(block))
-    kept = mean > LEAST_MEAN
+    kept = mean > ZERO_MEAN
     return {"y": block.y.values[kept], "mean": mean[kept], "weight": block.weigh(1.0)[kept]}
 
 
 def _bin_totals(fitted: Fitted, cuts: Array, block: Block) -> Array:
     eta = fitted.predictors(block)
     mean = fitted.distribution.mean(eta)
-    kept, bins = mean > LEAST_MEAN, np.searchsorted(cuts, mean)
+    kept, bins = mean > ZERO_MEAN, np.searchsorted(cuts, mean)
     repeats = kept * block.repeats
     squares = kept * block.weigh((block.y.values - mean) ** 2)
     model = repeats * fitted.distribution.variance(eta)
-    columns = (repeats, repeats * mean, squares, model, squares / np.maximum(mean, LEAST_MEAN))
+    columns = (repeats, repeats * mean, squares, model, squares / np.maximum(mean, ZERO_MEAN))
     return np.array([np.bincount(bins, values, len(cuts) + 1) for values in columns])
 
 

@@ -12,6 +12,7 @@ from countfit.data.lazy import cached_property
 
 # From this many rows on, sums go through a sparse matrix. Unlike bincount, it lets other threads run.
 SPARSE_ROWS = 6_000
+CALL_COST = 3_000  # products that take as long as one call to BLAS
 
 
 @lru_cache(maxsize=8)
@@ -68,6 +69,21 @@ class Coded:
         for row, column in zip(table, weighted.T, strict=True):
             row[:] = self.totals(column)
         return table.T
+
+    def cross_within(self, left: Array, right: Array) -> Array:
+        """left.T @ right over each level's rows."""
+        table = np.zeros((self.size, left.shape[1], right.shape[1]))
+        if len(left) * table[0].size < CALL_COST * self.size:  # many small levels: a pass for each pair
+            for k, column in enumerate(left.T):
+                table[:, k] = self.cross_dense(right * column[:, None])
+            return table
+        order = np.argsort(self.codes, kind="stable")
+        ends = np.searchsorted(self.codes[order], np.arange(1, self.size))
+        for own, first, second in zip(
+            table, np.split(left[order], ends), np.split(right[order], ends), strict=True
+        ):
+            np.dot(first.T, second, out=own)
+        return table
 
     def take(self, rows: Array) -> "Coded":
         return Coded(self.codes[rows], self.size, None if self.values is None else self.values[rows])

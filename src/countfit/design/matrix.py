@@ -161,13 +161,18 @@ class Matrix:
 
     def group_cross(self, weights: Array, other: "Matrix", groups: Coded) -> Array:
         """X.T @ diag(w) @ Z within each group."""
-        table = np.empty((self._dense_span.stop, groups.size, other.width))
+        table = np.empty((groups.size, self._dense_span.stop, other.width))
         for term, span in self._spans:
-            cells = Coded(term.codes * groups.size + groups.codes, term.size * groups.size, term.values)
-            table[span] = other.group_totals(weights, cells).reshape(term.size, groups.size, -1)
-        for slot, column in enumerate(self.dense.T, self._dense_span.start):
-            table[slot] = other.group_totals(weights * column, groups)
-        return self._from_slots(table).transpose(1, 0, 2)
+            cells = Coded(groups.codes * term.size + term.codes, groups.size * term.size, term.values)
+            table[:, span] = other.group_totals(weights, cells).reshape(groups.size, term.size, -1)
+        weighted = self.dense * weights[:, None]
+        lines = np.empty((groups.size, weighted.shape[1], other._dense_span.stop))
+        lines[:, :, other._dense_span] = groups.cross_within(weighted, other.dense)
+        for term, span in other._spans:
+            for k, column in enumerate(weighted.T):
+                lines[:, k, span] = groups.cross(column, term)
+        table[:, self._dense_span] = lines[:, :, other._places]
+        return table[:, self._places]
 
     def group_dot(self, coefficients: Array, groups: Coded) -> Array:
         """X @ b, where each group has its own row of coefficients."""

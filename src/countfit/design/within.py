@@ -68,14 +68,13 @@ class Within(Matrix):
         shifted = sum(_line_products(shifts, factor, coefficients, groups) for factor, shifts in self._pairs)
         return self.base.group_dot(coefficients, groups) + shifted
 
-    # A model with absorbed effects has one part, so `other` is this matrix.
-
     def cross(self, weights: Array, other: Matrix) -> Array:
-        table = self.base.cross(weights, self.base)
+        table = self.cross(weights, self.base).T if other is self else self.base.cross(weights, other)
         for factor, shifts in self._pairs:
-            table += self.base.group_totals(weights, factor).T @ shifts
-            table += shifts.T @ self.group_totals(weights, factor)
+            table += shifts.T @ other.group_totals(weights, factor)
         return table
+
+    # A model with absorbed effects has one part, so in the next two `other` is this matrix.
 
     def quadratic(self, middle: Array, other: Matrix) -> PerRow:
         result = self.base.quadratic(middle, self.base)

@@ -16,6 +16,7 @@ from countfit.data.columns import Factor, as_factor
 from countfit.design.block import Block
 from countfit.design.coded import Coded
 from countfit.design.evaluate import numbers
+from countfit.design.matrix import Matrix
 from countfit.design.sample import observations
 from countfit.design.spec import MEAN
 from countfit.design.syntax import Name
@@ -32,6 +33,7 @@ from countfit.phrases import capital, listing, plural, quote
 
 FEW_LEVELS = 8  # more than this, and a column is tried as a grouping
 MOST_COLUMNS = 300
+BATCH_CELLS = 1_000_000
 ROLES = ("curve", "exposure", "term", "grouping")  # a column that could play several is offered for the first
 
 
@@ -70,13 +72,20 @@ class _Tester:
         totals = self.block.effect_totals(self.weight * column)
         return column - self.block.combine(MEAN, np.zeros(self.matrix.width), system.solve(totals, TIGHT))
 
+    def leftovers(self, columns: Array) -> tuple[Array, Array]:
+        """What the model's columns leave of each of these, over its size; and the sizes."""
+        sizes = np.sqrt(np.square(columns) @ self.weight) + 1e-300
+        within = Matrix(np.array([self.demean(column) for column in columns]).T)
+        fits = self.matrix.dot(self.solve(self.matrix.cross(self.weight, within)))
+        return (columns - fits) / sizes[:, None], sizes
+
     def terms(self, columns: list[Array]) -> tuple[float, float, float]:
         """The p-value and statistic for adding the columns, and the first one's one-step coefficient."""
-        sizes = np.sqrt([self.weight @ np.square(column) for column in columns]) + 1e-300
-        fits = [
-            self.matrix.dot(self.solve(self.matrix.totals(self.weight * self.demean(c)))) for c in columns
-        ]
-        left = (np.array(columns) - fits) / sizes[:, None]
+        left, sizes = self.leftovers(np.array(columns))
+        p, statistic, slope = self.test(left)
+        return p, statistic, slope / sizes[0]
+
+    def test(self, left: Array) -> tuple[float, float, float]:
         within = np.array([self.demean(column) for column in left])
         information = (left * self.weight) @ within.T
         values, axes = np.linalg.eigh(np.nan_to_num(information, posinf=0, neginf=0))
@@ -88,7 +97,7 @@ class _Tester:
             pieces = np.array([self.block.cluster.totals(piece) for piece in pieces])
         robust = total @ np.linalg.pinv(pieces @ pieces.T, hermitian=True) @ total
         statistic = float(min(total @ total / self.scale, robust))
-        return chi_squared(statistic, len(total)), statistic, float((whiten @ total)[0] / sizes[0])
+        return chi_squared(statistic, len(total)), statistic, float((whiten @ total)[0])
 
     def grouping(self, groups: Coded) -> tuple[float, float]:
         """Do rows of one group share their residuals?"""
@@ -137,12 +146,22 @@ def _column_trials(tester: _Tester, name: str, log_link: bool) -> Iterator[Trial
 
 @np.errstate(all="ignore")
 def _try_all(
-    fitted: Fitted, scale: float, smooth: list[str], unused: list[str], found: list[tuple[Block, list[Array]]]
+    fitted: Fitted,
+    scale: float,
+    smooth: list[str],
+    unused: list[str],
+    found: list[tuple[Block, dict[str, Array]]],
 ) -> list[Trial]:
     tester, trials = _Tester(fitted, scale, Block.join([block for block, _ in found])), []
-    for k, name in enumerate(smooth):
-        x = _standard(np.concatenate([columns[k] for _, columns in found]))
-        trials.append(Trial(*tester.terms([x * x, x * x * x])[:2], name, "curve"))
+    batch = max(
+        BATCH_CELLS // len(tester.block), 1
+    )  # predictors that share one pass over the model's columns
+    for start in range(0, len(smooth), batch):
+        names = smooth[start : start + batch]
+        values = [_standard(np.concatenate([columns[name] for _, columns in found])) for name in names]
+        left = tester.leftovers(np.array([power for x in values for power in (x * x, x * x * x)]))[0]
+        pairs = zip(names, np.split(left, len(names)), strict=True)
+        trials += [Trial(*tester.test(own)[:2], name, "curve") for name, own in pairs]
     for name in unused:
         try:
             trials += _column_trials(tester, name, fitted.likelihood.family.link.name == "log")
@@ -159,9 +178,9 @@ def check_additions(estimate: Estimate, columns: list[str] | None) -> tuple[Chec
     size = max(census.rows, 10 * SAMPLE_ROWS) if spec.formula.groupings else SAMPLE_ROWS  # groups stay whole
     stride = estimate.stride(size)
 
-    def choose(block: Block) -> tuple[Block, list[Array]]:
+    def choose(block: Block) -> tuple[Block, dict[str, Array]]:
         some = observations(block, stride)
-        return some, [numbers(Name(name), some.frame, {}) for name in smooth]
+        return some, {name: numbers(Name(name), some.frame, {}) for name in smooth}
 
     scale = estimate.scale if estimate.family.is_scaled else census.mean_weight
     try_all = partial(_try_all, estimate.fitted, scale, smooth, unused)

@@ -97,7 +97,7 @@ def _pinned(peak: Peak, information: Information) -> tuple[Problem, Array] | Non
 
 def _is_on_ridge(peak: Peak) -> bool:
     problem, climb = peak
-    is_level = float(climb.point.gradient @ climb.step) < 1e-6 * problem.precision.unit
+    is_level = float(climb.point.gradient @ climb.step) < 1e-6 * problem.unit
     return len(problem.layout.spans) > 1 and peak.step_size > DRIFT_STEP and is_level
 
 

@@ -107,6 +107,11 @@ class Problem:
         return 1.0 if census.whole else census.response / census.weight * census.rows / census.nonzero
 
     @property
+    def unit(self) -> float:
+        """The log-likelihood's natural unit."""
+        return self.response_unit * self.model.census.mean_weight
+
+    @property
     def is_thrifty(self) -> bool:
         """Whether a pass without the information is much the cheaper. On Dask, every pass is dear."""
         cells = (self.sampled or self.model.census.rows) * self.layout.width
@@ -115,12 +120,11 @@ class Problem:
 
     @cached_property
     def precision(self) -> Precision:
-        layout, census = self.layout, self.model.census
+        layout = self.layout
         scales = np.ones(layout.size)
         for part, span in layout.spans.items():
             scales[span] = self.magnitudes(part) / (self.typical_predictor if part == MEAN else 1.0)
-        unit = self.response_unit * census.mean_weight
-        return Precision(scales, unit, step=4e-7 if self.is_thrifty else 1e-7)
+        return Precision(scales, self.unit, step=4e-7 if self.is_thrifty else 1e-7)
 
     @property
     def first_precision(self) -> Precision:

@@ -34,7 +34,7 @@ def _scout(problem: Problem, start: Array | Point) -> Peak:
 
 def ranked(peaks: list[Peak]) -> list[Peak]:
     """Highest first, one of each height."""
-    gap = 20 * _scouting_gain(peaks[0].problem) * peaks[0].problem.precision.unit
+    gap = 20 * _scouting_gain(peaks[0].problem) * peaks[0].problem.unit
     usable = [peak for peak in peaks if np.isfinite(peak.climb.value)] or peaks
     kept: list[Peak] = []
     for peak in sorted(usable, key=lambda peak: -peak.climb.value):
@@ -105,7 +105,7 @@ def from_poisson(problem: Problem, poisson: Peak, thorough: bool = True) -> list
         return peaks
     # Near the Poisson fit, a peak of strong dispersion can hide behind badly placed means.
     lead = max((peak.climb.value - poisson.climb.value for peak in peaks), default=0.0)
-    if thorough and lead < DECISIVE * problem.precision.unit and problem.model.census.rows < LARGE:
+    if thorough and lead < DECISIVE * problem.unit and problem.model.census.rows < LARGE:
         peaks.append(_scout(problem, starts.with_dispersion(problem, start, 1.0)))
     elif not peaks and DISPERSION in problem.model.designs:
         peaks.append(_scout(problem, starts.with_dispersion(problem, start, 0.1)))

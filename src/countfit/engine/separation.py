@@ -71,7 +71,7 @@ def pin_separated(problem: Problem, climb: Climb) -> tuple[Problem, Array] | Non
     original, parameters, step = problem, climb.parameters, climb.step
     if problem.likelihood.family.link.power is not None and len(problem.layout.spans) == 1:
         return None
-    gain = abs(climb.point.gradient @ step) / problem.precision.unit
+    gain = abs(climb.point.gradient @ step) / problem.unit
     flat = np.clip(3 * gain, FLAT, 1e-2) * problem.response_unit
     for part in original.layout.spans:
         sorter = _Sorter(problem.likelihood, problem.layout, parameters, part, float(flat))
@@ -82,7 +82,7 @@ def pin_separated(problem: Problem, climb: Climb) -> tuple[Problem, Array] | Non
             problem, parameters = _drop_unheard(problem, sorter)
     if problem is original:
         return None
-    slack = 1e-6 * problem.precision.unit + 1e-11 * abs(climb.value)
+    slack = 1e-6 * problem.unit + 1e-11 * abs(climb.value)
     return (problem, parameters) if problem.evaluate(parameters, 0).value >= climb.value - slack else None
 
 

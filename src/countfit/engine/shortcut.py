@@ -69,7 +69,7 @@ def _explore_sample(likelihood: Likelihood, model: Model, blocks: list[Block]) -
         peaks = explore(problem)
     except Unsound:
         return None
-    unit = problem.precision.unit * model.census.count / problem.sampled
+    unit = problem.unit * model.census.count / problem.sampled
     close = [peak for peak in peaks if peaks[0].climb.value - peak.climb.value < DECISIVE * unit]
     leads = list(map(_lead, close[:MOST_FINALISTS]))
     poisson = [peak for peak in close if peak.problem.likelihood != likelihood]

@@ -20,7 +20,7 @@ def solve(problem: Problem) -> Solution:
     for peak in peaks[1:]:
         # A family and its Poisson limit can be too close for rough heights to tell apart.
         is_rival = peak.problem.likelihood != peaks[0].problem.likelihood and peak.step_size < 0.5
-        if is_rival and peak.climb.value > best.value - 1e-2 * peak.problem.precision.unit:
+        if is_rival and peak.climb.value > best.value - 1e-2 * peak.problem.unit:
             is_limit = peak.problem.likelihood != problem.likelihood
             return _higher(best, finish(peak)) if is_limit else _higher(finish(peak), best)
     return best
@@ -31,5 +31,5 @@ def _higher(dispersed: Solution, poisson: Solution) -> Solution:
     model, family = dispersed.problem.model, dispersed.problem.likelihood.family
     assert isinstance(family, DispersedFamily)
     has_arrived = DISPERSION not in model.designs and model.basis(DISPERSION).limits[0] == family.poisson_at
-    slack = 1e-9 * poisson.problem.precision.unit + 1e-14 * abs(poisson.value)
+    slack = 1e-9 * poisson.problem.unit + 1e-14 * abs(poisson.value)
     return dispersed if dispersed.value > poisson.value + slack and not has_arrived else poisson

@@ -70,7 +70,7 @@ def find_errors(estimate: Estimate, kind: str) -> Errors:
 def _never_zero(estimate: Estimate, covariance: Array) -> tuple[Array, int]:
     transform, inverse = estimate.coefficients.transform, estimate.information.inverse
     robust, model = (np.einsum("ij,ij->i", transform @ matrix, transform) for matrix in (covariance, inverse))
-    flat = robust <= 1e-10 * model * estimate.problem.precision.unit
+    flat = robust <= 1e-10 * model * estimate.problem.unit
     if not flat.any():
         return covariance, 0
     shared = estimate.fallback_scale * inverse @ transform[flat].T

@@ -87,7 +87,7 @@ def _estimated_family(family: Family, solution: Solution) -> Family:
 
 def _hold_ridge(problem: Problem, information: Information) -> Information:
     """Treat the directions in which the likelihood is level as fixed. Their errors would drown all others."""
-    scales, unit = problem.precision.scales, problem.precision.unit
+    scales, unit = problem.precision.scales, problem.unit
     values, axes = np.linalg.eigh(information.matrix / scales / scales[:, None])
     values = np.where(values < LEVEL * unit, max(values[-1], unit), values)
     axes = axes * scales[:, None]

@@ -10,7 +10,7 @@ import pandas as pd
 from countfit.data.arrays import Array
 from countfit.data.frame import Frame
 from countfit.data.labels import index_of
-from countfit.data.threads import add_all, run_serially, thread_map
+from countfit.data.threads import SMALL_ROWS, add_all, run_alone, thread_map
 from countfit.errors import CountfitError
 from countfit.phrases import quote, suggest
 
@@ -67,7 +67,7 @@ class Blocks:
 
     def sum(self, function: Callable[[Any], Any]) -> Any:
         if len(self.blocks) == 1:
-            return run_serially(function, self.blocks[0])
+            return run_alone(len(self.blocks[0].frame), function, self.blocks[0])
         return add_all(thread_map(function, self.blocks))
 
     def transform(self, function: Callable[[Any], Any]) -> "Blocks":
@@ -94,7 +94,7 @@ class Blocks:
         return values, self.index.view()  # so that renaming one result's index leaves the others
 
     def gather(self, choose: Callable[[Any], Any], use: Callable[[list[Any]], Any]) -> Any:
-        return use(list(thread_map(choose, self.blocks)))
+        return use(self.sum(lambda block: [choose(block)]) or [])
 
 
 class MemoryTable:
@@ -104,7 +104,7 @@ class MemoryTable:
     def __init__(self, data: Any) -> None:
         self.frame = Frame.of(data)
         self.data, self.names = self.frame.store.data, list(self.frame.store.names)
-        self.is_small = len(self.frame) <= 1_000
+        self.is_small = len(self.frame) <= SMALL_ROWS
         notes = data.attrs.get("notes") if isinstance(data, pd.DataFrame) else None
         self.notes = [str(note) for note in notes] if isinstance(notes, list) else []
 

@@ -14,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 
 from countfit.errors import CountfitError
 
+SMALL_ROWS = 1_000  # too few for any threads to help
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -98,6 +100,14 @@ def run_serially(function: Callable[..., Result], *arguments: Any) -> Result:
             return function(*arguments)
     finally:
         _this_thread.is_worker = False
+
+
+def run_alone(rows: int, function: Callable[..., Result], *arguments: Any) -> Result:
+    """For work on one block. Waking BLAS's own threads for it can take milliseconds."""
+    if rows <= SMALL_ROWS or getattr(_this_thread, "is_worker", False):
+        return run_serially(function, *arguments)
+    with one_blas_thread():
+        return run_serially(function, *arguments)
 
 
 def run_threaded(function: Callable[..., Result], *arguments: Any) -> Result:

@@ -68,7 +68,10 @@ def test_a_weakly_connected_panel_pickles():
 
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
-def test_ctrl_c_stops_a_fit_within_its_pass(small_blocks):
+def test_ctrl_c_stops_a_fit_within_its_pass(small_blocks, request):
+    # A process that was started in the background ignores the signal.
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT)))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     calls, stopped = [], threading.Event()
 
     @dataclass(frozen=True)
@@ -79,6 +82,7 @@ def test_ctrl_c_stops_a_fit_within_its_pass(small_blocks):
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             elif len(calls) > 6:  # later blocks wait, as if each were slow
                 stopped.wait(10)
+                stopped.set()
             return super().derivatives(y, eta, order)
 
     data = counts(20_000)

@@ -1,6 +1,7 @@
 """A table as the rest of the package sees it: names, and passes over frames or over blocks of rows."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -68,7 +69,8 @@ class Blocks:
     def sum(self, function: Callable[[Any], Any]) -> Any:
         if len(self.blocks) == 1:
             return run_alone(len(self.blocks[0].frame), function, self.blocks[0])
-        return add_all(thread_map(function, self.blocks))
+        with closing(thread_map(function, self.blocks)) as parts:  # so that Ctrl-C cancels the blocks to come
+            return add_all(parts)
 
     def transform(self, function: Callable[[Any], Any]) -> "Blocks":
         return Blocks(list(thread_map(function, self.blocks)), self.index)

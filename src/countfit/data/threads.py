@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -118,7 +118,7 @@ def run_threaded(function: Callable[..., Result], *arguments: Any) -> Result:
 
 def thread_map(
     function: Callable[[Item], Result], items: Sequence[Item], threads: bool = True, batch: int = 1
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """The function's results, in the order of the items."""
     if len(items) < 2 or not threads or getattr(_this_thread, "is_worker", False):
         for item in items:

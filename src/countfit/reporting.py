@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 import countfit
 from countfit.arguments import require_seed
-from countfit.candidates import candidate_fits, families_table
+from countfit.candidates import Candidate, candidate_fits, families_table
 from countfit.data.files import atomic_path
 from countfit.errors import CountfitError
 from countfit.families import Family
@@ -126,15 +127,16 @@ def _families(fit: Fit, wanted: bool | None) -> list[Piece]:
     varied = ("family", "inflation", "hurdle", "dispersion")
     shared = {name: value for name, value in fit.options.items() if name not in varied}
     zeros = fit.options.get("inflation") or fit.options.get("hurdle")
-    candidates = candidate_fits(fit.formula, source.data, zeros, **shared)
     own = " ".join([fit.family.name, *(name for name in ("inflation", "hurdle") if name in fit.options)])
-    twin = candidates.get(own)
-    if (
-        isinstance(twin, Fit)
-        and twin.workings.estimate.parameter_count == fit.workings.estimate.parameter_count
-    ):
-        del candidates[own]
-    table = families_table({f"{own} (this model)": fit, **candidates})
+
+    def is_another(candidate: Candidate) -> bool:
+        name, outcome = candidate
+        if name != own or not isinstance(outcome, Fit):
+            return True
+        return outcome.workings.estimate.parameter_count != fit.workings.estimate.parameter_count
+
+    others = filter(is_another, candidate_fits(fit.formula, source.data, zeros, **shared))
+    table = families_table(chain([(f"{own} (this model)", fit)], others))
     return [*family_grids(table, MOST_COMPARED_TERMS), *report.bullets(table.attrs["notes"])]
 
 

@@ -38,8 +38,8 @@ def family_grids(table: pd.DataFrame, most_terms: int | None = None) -> list[Gri
         ]
         for name, aic, bic, ratio, seen, expected in table.iloc[:, :FIGURES].itertuples()
     ]
-    header = ["", "AIC", "above best", "BIC", "dispersion", "zeros", "exp. zeros"]
-    note = "Lower AIC and BIC are better; a quasi family has neither. Dispersion should be near 1."
+    header = ["", "AIC", "dAIC", "BIC", "dispersion", "zeros", "zeros expected"]
+    note = "Lower AIC and BIC are better, and dAIC is the gap to the best. A quasi family has neither."
     if not len(terms):
         return [Grid(header, rows, note)]
     shown = [

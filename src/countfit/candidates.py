@@ -15,6 +15,8 @@ from countfit.result import Fit
 
 Candidate: TypeAlias = tuple[str, Fit | CountfitError]  # a name, and a fit or the reason why there is none
 
+VARIED_OPTIONS = frozenset({"family", "inflation", "hurdle", "dispersion"})
+
 
 def compare_families(formula: str, data: Any, zeros: str | None = None, **options: Any) -> pd.DataFrame:
     """Fit the usual candidates. A row for each: AIC, BIC, dispersion, zeros and coefficients.
@@ -27,7 +29,7 @@ def compare_families(formula: str, data: Any, zeros: str | None = None, **option
 
 def candidate_fits(formula: str, data: Any, zeros: str | None = None, **options: Any) -> Iterator[Candidate]:
     """The usual candidates, one at a time, so that they need not all be in memory."""
-    for option in {"family", "inflation", "hurdle", "dispersion"} & options.keys():
+    for option in VARIED_OPTIONS & options.keys():
         raise CountfitError(
             f"{option}= is what the comparison varies, so leave it out. zeros= sets the zero parts' formula."
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 import countfit
 from countfit.arguments import require_seed
-from countfit.candidates import Candidate, candidate_fits, families_table
+from countfit.candidates import VARIED_OPTIONS, Candidate, candidate_fits, families_table
 from countfit.data.files import atomic_path
 from countfit.errors import CountfitError
 from countfit.families import Family
@@ -124,8 +124,7 @@ def _families(fit: Fit, wanted: bool | None) -> list[Piece]:
         raise CountfitError("It needs the data, which a saved model does not hold.")
     if not wanted and (not source.in_memory or fit.workings.estimate.model.census.rows > MOST_ROWS_REFITTED):
         raise CountfitError("It takes up to eight more fits of a large table. families=True includes it.")
-    varied = ("family", "inflation", "hurdle", "dispersion")
-    shared = {name: value for name, value in fit.options.items() if name not in varied}
+    shared = {name: value for name, value in fit.options.items() if name not in VARIED_OPTIONS}
     zeros = fit.options.get("inflation") or fit.options.get("hurdle")
     own = " ".join([fit.family.name, *(name for name in ("inflation", "hurdle") if name in fit.options)])
 

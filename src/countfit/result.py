@@ -14,7 +14,6 @@ from countfit.inference import by_row, groups
 from countfit.inference.covariance import at_dispersion, user_covariance
 from countfit.inference.ratios import ratio_table
 from countfit.inference.rsquared import pseudo_r_squared
-from countfit.inference.term_tests import anova
 from countfit.present import printout, sentences
 from countfit.present.checks import Checks
 from countfit.present.document import Document, Lines, Shown
@@ -116,7 +115,7 @@ class Fit(Shown):
 
     def anova(self, type: int = 2) -> pd.DataFrame:
         """A test of each term: after the earlier terms (1), or after all that do not contain it (2)."""
-        return anova(self._estimate, self.workings.errors, type).frame()
+        return self.workings.anova(type).frame()
 
     def r2(self) -> pd.Series:
         """Pseudo R-squared, by several definitions."""

@@ -23,6 +23,7 @@ from countfit.inference.margins import Margins
 from countfit.inference.notes import contradiction_notes, estimate_notes, movement_notes
 from countfit.inference.parts import Part, describe_parts
 from countfit.inference.results import ResultTable
+from countfit.inference.term_tests import anova
 
 
 @dataclass(eq=False)
@@ -37,6 +38,7 @@ class Workings:
     passes: int = 0  # that the fit made over a Dask table
     tables: dict[tuple[float, str | None], ResultTable] = field(default_factory=dict)  # by level and interval
     group_tables: dict[float, ResultTable] = field(default_factory=dict)  # by level
+    term_tests: dict[int, ResultTable] = field(default_factory=dict)  # by type
     sentences: dict[float, list[str]] = field(default_factory=dict)  # by level
     checks: dict[int, dict[str, Check]] = field(default_factory=dict)  # by seed
 
@@ -86,6 +88,12 @@ class Workings:
         if require_level(level) not in self.group_tables:
             self.group_tables[level] = group_variation(self.estimate, self.errors, level)
         return self.group_tables[level]
+
+    def anova(self, kind: int) -> ResultTable:
+        require_choice("type", kind, (1, 2))
+        if kind not in self.term_tests:
+            self.term_tests[kind] = anova(self.estimate, self.errors, kind)
+        return self.term_tests[kind]
 
     def margins(self, level: float) -> Margins:
         return Margins(self.estimate, self.errors, require_level(level))

@@ -153,9 +153,8 @@ def _try_all(
     found: list[tuple[Block, dict[str, Array]]],
 ) -> list[Trial]:
     tester, trials = _Tester(fitted, scale, Block.join([block for block, _ in found])), []
-    batch = max(
-        BATCH_CELLS // len(tester.block), 1
-    )  # predictors that share one pass over the model's columns
+    # The predictors in a batch share one pass over the model's columns.
+    batch = max(BATCH_CELLS // len(tester.block), 1)
     for start in range(0, len(smooth), batch):
         names = smooth[start : start + batch]
         values = [_standard(np.concatenate([columns[name] for _, columns in found])) for name in names]

@@ -148,9 +148,8 @@ def residual_quantiles(estimate: Estimate) -> Array:
     def choose(block: Block) -> tuple[Array, Array]:
         values = read(block)
         is_whole = stride == 1 and block.frequency is None
-        return values if is_whole else values[observation_rows(block, stride)], np.array(
-            [values.min(), values.max()]
-        )
+        chosen = values if is_whole else values[observation_rows(block, stride)]  # the whole needs no copy
+        return chosen, np.array([values.min(), values.max()])
 
     def summarise(found: list[tuple[Array, Array]]) -> Array:
         some, ends = (np.concatenate(arrays) for arrays in zip(*found, strict=True))

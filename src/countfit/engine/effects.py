@@ -32,8 +32,8 @@ class Absorbed:
         self.rest = np.delete(np.arange(ends[-1]), self.main)
         codes = [np.concatenate([b[k].codes for b in blocks], dtype=np.int32) for k in range(len(sizes))]
         self.main_codes = codes.pop(largest)
-        self.rest_sizes = sizes[:largest] + sizes[largest + 1 :]
-        starts = np.cumsum([0, *self.rest_sizes]).tolist()
+        rest_sizes = sizes[:largest] + sizes[largest + 1 :]
+        starts = np.cumsum([0, *rest_sizes]).tolist()
         self.rest_codes = [own + start if start else own for own, start in zip(codes, starts, strict=False)]
         self.difficulty = 0  # how many methods of solution have proved too slow
 
@@ -123,9 +123,8 @@ class EffectSystem:
         self.among = [piece for a, b in permutations(rest, 2) for piece in table(a, b, shape[1:] * 2)]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name != "_factor"
-        }  # SuperLU does not pickle
+        # SuperLU does not pickle.
+        return {name: value for name, value in vars(self).items() if name != "_factor"}
 
     def _times(self, x: Array) -> Array:
         effects = self.scale * x

@@ -10,6 +10,7 @@ import pandas as pd
 
 from countfit.arguments import require_choice
 from countfit.data.arrays import Array
+from countfit.data.lazy import cached_property
 from countfit.design.levels import Levels
 from countfit.design.usage import banded_columns, factor_columns, smooth_columns, stepped_columns
 from countfit.errors import CountfitError, RowError
@@ -76,9 +77,7 @@ class Margins:
             raise CountfitError("A scenario is a dict such as {'age': 40}, or one row of a data frame.")
         scenario = {name: v[0] if isinstance(v, list) and len(v) == 1 else v for name, v in values.items()}
         for name, value in scenario.items():
-            require_predictor(name, known)
-            if np.ndim(value) or pd.isna(value):
-                raise CountfitError(f"A scenario needs one value for {quote(name)}, not {quote(value)}.")
+            require_setting("A scenario", name, value, known)
         return scenario
 
     def marginal_effects(self, wanted: Sequence[str] | None) -> ResultTable:
@@ -106,7 +105,7 @@ class Margins:
             stacked[~stacked.any(axis=1)] = np.nan
         return self._table(self.columns_for(stacked), list(vectors), "term")
 
-    @property
+    @cached_property
     def _factors(self) -> dict[str, Levels]:
         return factor_columns(self.estimate.model) | banded_columns(self.estimate.model)
 
@@ -157,3 +156,10 @@ def require_predictor(name: str, known: Sequence[str]) -> None:
         raise CountfitError(
             f"{quote(name)} is not a predictor of the model. {suggest(name, known, 'predictors')}"
         )
+
+
+def require_setting(subject: str, name: str, value: Any, known: Sequence[str]) -> None:
+    """One value for one of the known predictors. The message opens with `subject`."""
+    require_predictor(name, known)
+    if np.ndim(value) or pd.isna(value):
+        raise CountfitError(f"{subject} needs one value for {quote(name)}, not {quote(value)}.")

@@ -22,9 +22,8 @@ def null_maximum(base: Problem, likelihood: Likelihood) -> float:
     rows = base.rows.transform(partial(_emptied, model.designs[MEAN].width))
     problem = Problem(likelihood, model, rows, base.has_group, is_vetted=True)
     try:
-        if (
-            len(likelihood.parts) == 1 and not problem.has_group
-        ):  # its first start needs no sample to improve it
+        if len(likelihood.parts) == 1 and not problem.has_group:
+            # Its first start needs no sample to improve it.
             return finish(ascend(problem, first_start(problem))).value
         return solve(problem).value
     except CountfitError:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from countfit.arguments import require_choice
 from countfit.design.basis import Keep
 from countfit.design.terms import CodedTerm
 from countfit.engine.linear import unit_diagonal
@@ -24,7 +23,6 @@ class _Term(NamedTuple):
 
 
 def anova(estimate: Estimate, errors: Errors, kind: int) -> ResultTable:
-    require_choice("type", kind, (1, 2))
     model = estimate.model
     terms = [
         _Term(part, term, span.start)
@@ -61,8 +59,8 @@ def anova(estimate: Estimate, errors: Errors, kind: int) -> ResultTable:
     method = f"Type {kind} {short} tests; {errors.method}"
     if errors.is_robust:
         del columns["deviance"]
-    if errors.is_robust and refitted:
-        method += f"; scaled deviance for {listing(refitted)}, as some estimates are infinite"
+        if refitted:
+            method += f"; scaled deviance for {listing(refitted)}, as some estimates are infinite"
     return ResultTable("term", names, columns, short, method)
 
 

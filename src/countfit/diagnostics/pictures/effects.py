@@ -53,9 +53,8 @@ def _curves(
     value, margin = found["estimate"], found["upper"] - found["estimate"]
     with np.errstate(all="ignore"):
         limits = link_limits(link, value, margin, not on_link and estimate.family.needs_positive_predictor)
-    lower, upper = np.where(
-        (abs(value) < NOTHING) & (link.power is None), np.nan, limits
-    )  # a separated level
+    is_separated = (abs(value) < NOTHING) & (link.power is None)
+    lower, upper = np.where(is_separated, np.nan, limits)
     return {"estimate": value, "lower": lower, "upper": upper}
 
 

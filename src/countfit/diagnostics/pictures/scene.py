@@ -18,7 +18,7 @@ from countfit.design.sample import GOLDEN
 from countfit.diagnostics.pictures.sample import MOST_LEVELS, Axis, Columns, column_values, sample
 from countfit.errors import CountfitError
 from countfit.inference.estimate import Estimate
-from countfit.inference.margins import require_predictor
+from countfit.inference.margins import require_predictor, require_setting
 from countfit.phrases import quote
 
 SCENE_SAMPLE = 100_000
@@ -54,9 +54,7 @@ class Scene:
         """Which rows have the levels that `at` sets."""
         rows = np.ones(len(self.y), dtype=bool)
         for name, value in at.items():
-            require_predictor(name, list(self.columns))
-            if np.ndim(value) or pd.isna(value):
-                raise CountfitError(f"at= needs one value for {quote(name)}, not {quote(value)}.")
+            require_setting("at=", name, value, list(self.columns))
             axis = Axis.of(self.estimate, name, self.columns[name], len(rows))
             if axis.ticks is not None and level_name(value) in axis.ticks:
                 rows &= axis.places == axis.ticks.index(level_name(value))

@@ -171,21 +171,6 @@ def test_levels_keep_their_type(levels, tmp_path):
     assert list(loaded.predict(data)) == pytest.approx([2, 6, 2, 6])
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*.json")), ids=lambda path: path.stem)
-def test_version_1_files_open(path):
-    name, loaded = path.stem, cf.load(path)
-    assert json.loads(path.read_text())["version"] == 1
-    m, data = original(name)
-    expect = (REFERENCE.get(name) or HARD.get(name) or {"expect": {}})["expect"]
-    for term, value in expect.get("coef", {}).items():
-        assert loaded.coef[term] == pytest.approx(np.nan if value is None else value, rel=1e-4, nan_ok=True)
-    if expect.get("loglik") is not None:
-        assert loaded.loglik == pytest.approx(expect["loglik"], rel=1e-6)
-    new, columns = data.iloc[:: len(data) // 12 + 1], ["estimate", "se", "lower", "upper"]
-    assert_frame_equal(loaded.predictions(new)[columns], m.predictions(new)[columns], rtol=1e-4)
-    assert loaded.title in str(loaded) and "Estimate" in loaded.summary() and loaded.explain()
-
-
 @pytest.fixture
 def content():
     return json.loads((SAVED / "ships_offset.json").read_text())

@@ -7,7 +7,7 @@ from samples import counts
 from scipy.optimize import minimize
 
 import countfit as cf
-from countfit.engine import finish
+from countfit.optimize import finish
 
 pytestmark = pytest.mark.usefixtures("either_storage")
 
@@ -138,7 +138,7 @@ def test_a_truncated_fit_with_no_finite_maximum_says_so():
 
 
 def test_a_fit_that_has_not_converged_is_an_error(monkeypatch):
-    monkeypatch.setattr("countfit.engine.newton.MOST_HALVINGS", 0)
+    monkeypatch.setattr("countfit.optimize.newton.MOST_HALVINGS", 0)
     monkeypatch.setattr(finish, "MOST_ROUNDS", 3)
     with pytest.raises(cf.ConvergenceError, match="did not converge"):
         cf.fit("y ~ x", counts(), family="poisson")

@@ -94,5 +94,5 @@ def test_ctrl_c_stops_a_fit_within_its_pass(small_blocks, request):
         stopped.set()
         assert blas_threads() == before
     after = cf.fit("y ~ x + f", data, family="poisson")  # which queues behind any blocks left over
-    assert len(calls) < len(after.workings.estimate.rows.blocks) / 4
+    assert len(calls) < len(after.analysis.rows.blocks) / 4
     assert after.predict().sum() == pytest.approx(data["y"].sum())

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from samples import counts
 
 import countfit as cf
-from countfit.cli.parser import FIT_OPTIONS
 from countfit.data.counts import Counts
 from countfit.families import FAMILIES, WRAPPERS, GenPois, NegBin, Poisson
 from countfit.families.links import link_named
@@ -19,7 +18,7 @@ WRAPPED = [wrapper(family) for wrapper in WRAPPERS.values() for family in [*COUN
 
 
 def label(likelihood):
-    return f"{likelihood.name}-{likelihood.family.name}-{likelihood.family.link.name}"
+    return f"{likelihood.zeros}-{likelihood.family.name}-{likelihood.family.link.name}"
 
 
 def predictors(likelihood, mean, dispersion, zero):
@@ -119,4 +118,4 @@ def test_every_listed_family_is_fitted_printed_and_saved(name, tmp_path):
     formula = "I(y > 1) ~ x" if FAMILIES[name]().support.binary else "y ~ x"
     m = cf.fit(formula, counts(), family=name)
     assert cf.load(m.save(tmp_path / "m.json")).summary() == m.summary()
-    assert name in FIT_OPTIONS["family"][1] and len(m.check()) == 6
+    assert len(m.check()) == 6

@@ -35,7 +35,10 @@ def test_the_numbers_are_unchanged(pinned):
     assert json.loads(path.read_text())["version"] == 1
     m, new = cf.load(path), pd.DataFrame(pinned["new"])
     for name in RESULTS.keys() & pinned.keys():
-        np.testing.assert_allclose(RESULTS[name](m, new), pinned[name], rtol=1e-8, atol=1e-12, err_msg=name)
+        found, expected = np.asarray(RESULTS[name](m, new)), np.array(pinned[name])
+        if name == "link":  # an infinite predictor's limits were then the stand-in for infinity
+            found, expected = (each[np.isfinite(expected[:, 0])] for each in (found, expected))
+        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-12, err_msg=name)
     for name, value in pinned["figures"].items():
         assert getattr(m, name) == pytest.approx(value, rel=1e-12, nan_ok=True), name
     assert m.title in str(m) and "Estimate" in m.summary() and m.explain() is not None

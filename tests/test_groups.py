@@ -8,7 +8,7 @@ from samples import counts
 from scipy import integrate, stats
 
 import countfit as cf
-from countfit.engine import effects as effect_solver
+from countfit.latent import absorbed_solver as effect_solver
 
 SLOPES = ["x", "z"]
 

@@ -8,7 +8,7 @@ from samples import counts
 from scipy import stats
 
 import countfit as cf
-from countfit.inference import clusters
+from countfit.inference.errors import clusters
 
 
 def simulated(draw, rows=400):

@@ -8,9 +8,10 @@ from matplotlib.text import Text
 from scipy import stats
 
 import countfit as cf
-from countfit.diagnostics.pictures import effects, frequencies, residuals, spread, variance
-from countfit.diagnostics.pictures.scene import Scene
-from countfit.plotting import KINDS, panels
+from countfit.inference.errors.estimators import errors_of
+from countfit.plots.kinds import KINDS, panels
+from countfit.plots.values import curves, frequencies, residuals, spread, variance
+from countfit.plots.values.rows import PlotRows
 
 plt.switch_backend("agg")
 load = cf.datasets.load
@@ -39,13 +40,11 @@ def simulated(rows):
 
 
 def bars(fit, max_count=None):
-    return frequencies.frequencies(
-        fit.workings.estimate, frequencies.choose_bars(fit.workings.estimate, max_count)
-    )
+    return frequencies.frequencies(fit.analysis, frequencies.choose_bars(fit.analysis, max_count))
 
 
 def effect(fit, x, by=None, scale=None, at=None):
-    return effects.effect(Scene.of(fit.workings.estimate), fit.workings.errors, x, by, scale, at or {}, 0.95)
+    return curves.effect(PlotRows.of(fit.analysis), errors_of(fit.analysis), x, by, scale, at or {}, 0.95)
 
 
 def texts(figure):
@@ -81,9 +80,9 @@ def test_large_tables_give_bounded_values_that_keep_the_outlier():
     exact = fit.probabilities(counts=range(12)).sum()
     assert table.expected[:12] == pytest.approx(exact, rel=2e-3)
     assert table.observed[:12].tolist() == np.bincount(data["y"])[:12].tolist()
-    points = residuals.influence(fit.workings.estimate).points
+    points = residuals.influence(fit.analysis).points
     assert len(points) < 3_100 and points["row"][0] == 12_346
-    scatter = residuals.scatter(fit.workings.estimate, None, "pearson", 0)
+    scatter = residuals.scatter(fit.analysis, None, "pearson", 0)
     assert len(scatter.residuals) < 20_100
     assert scatter.residuals.max() == pytest.approx(fit.residuals("pearson").max())
     assert effect(fit, "g").curves["estimate"].to_numpy() == pytest.approx(
@@ -101,10 +100,10 @@ def test_frequencies_give_the_plots_of_the_expanded_table():
     for values in (
         lambda fit: bars(fit).expected,
         lambda fit: bars(fit).observed,
-        lambda fit: residuals.normal_quantiles(fit.workings.estimate, 0.95, 0).points,
-        lambda fit: variance.variances(fit.workings.estimate).bins,
+        lambda fit: residuals.normal_quantiles(fit.analysis, 0.95, 0).points,
+        lambda fit: variance.variances(fit.analysis).bins,
         lambda fit: effect(fit, "x").curves,
-        lambda fit: spread.spread(Scene.of(fit.workings.estimate), "x", {}, 0.9).band,
+        lambda fit: spread.spread(PlotRows.of(fit.analysis), "x", {}, 0.9).band,
     ):
         np.testing.assert_allclose(*map(values, fits), rtol=1e-5)
 
@@ -120,16 +119,16 @@ def test_dask_tables_give_the_same_plots():
 
 
 def test_qq_has_the_seeded_residuals_and_the_order_statistics_band(quine):
-    points = residuals.normal_quantiles(quine.workings.estimate, 0.9, 3).points
+    points = residuals.normal_quantiles(quine.analysis, 0.9, 3).points
     assert points["residual"].to_numpy() == pytest.approx(np.sort(quine.residuals("quantile", seed=3)))
     assert points["upper"].iloc[-1] == pytest.approx(stats.norm.ppf(0.95 ** (1 / 146)))
 
 
 def test_variance_curves_have_the_families_own_parameters(quine):
-    assert variance.variances(quine.workings.estimate).theta == pytest.approx(quine.family.theta, rel=1e-4)
+    assert variance.variances(quine.analysis).theta == pytest.approx(quine.family.theta, rel=1e-4)
     data = load("quine")
     fit = cf.fit("Days ~ Eth", data, family="poisson")
-    table, groups = variance.variances(fit.workings.estimate), data.groupby("Eth")["Days"]
+    table, groups = variance.variances(fit.analysis), data.groupby("Eth")["Days"]
     assert table.dispersion == pytest.approx(fit.dispersion)
     assert table.bins["observed"].to_numpy() == pytest.approx(np.sort(groups.var(ddof=0)) * 146 / 144)
 
@@ -168,14 +167,14 @@ def test_effects_split_by_an_interaction_unless_told_not_to(fishing):
 
 def test_spread_has_the_distributions_quantiles():
     fit = cf.fit("y ~ x", simulated(300), family="poisson")
-    band = spread.spread(Scene.of(fit.workings.estimate), "x", {}, 0.9).band
+    band = spread.spread(PlotRows.of(fit.analysis), "x", {}, 0.9).band
     mean = fit.predict(band[["x"]]).to_numpy()
     np.testing.assert_array_equal(band[["lower", "upper"]], stats.poisson.ppf([0.05, 0.95], mean[:, None]))
 
 
 def test_spread_uses_the_exposures_that_go_with_each_level():
     fit = cf.fit("incidents ~ ship", load("ships"), exposure="service", family="poisson")
-    band = spread.spread(Scene.of(fit.workings.estimate), "ship", {}, 0.95).band
+    band = spread.spread(PlotRows.of(fit.analysis), "ship", {}, 0.95).band
     assert band["mean"].to_numpy() == pytest.approx(load("ships").groupby("ship")["incidents"].mean())
 
 
@@ -222,10 +221,10 @@ def test_every_kind_draws_or_refuses(name):
             with pytest.raises(cf.CountfitError):
                 fit.plot(kind)
         elif kind == "diagnostics":
-            assert len(panels({name: fit.workings}, kind)) >= 3
+            assert len(panels({name: fit.analysis}, kind)) >= 3
         else:
             ax.clear()
-            panels({name: fit.workings}, kind)[0].draw(ax)
+            panels({name: fit.analysis}, kind)[0].draw(ax)
             assert ax.get_xlabel() and ax.has_data() and np.isfinite(ax.viewLim.bounds).all()
     assert len(plt.get_fignums()) == 1  # refusals left no figure
 

@@ -39,7 +39,7 @@ def test_block_size_changes_nothing(name, monkeypatch):
     monkeypatch.setattr(encode, "MOST_BLOCK_ROWS", 70)
     monkeypatch.setattr(encode, "SMALL_TABLE", 0)  # factors then stay coded
     cut = fit(name, counts())
-    assert len(cut.workings.estimate.rows.blocks) > 1
+    assert len(cut.analysis.rows.blocks) > 1
     assert_same_fit(whole, cut)
     pd.testing.assert_frame_equal(whole.predictions(), cut.predictions(), rtol=1e-6)
 
@@ -104,7 +104,7 @@ def test_starting_from_a_sample_changes_nothing(name, monkeypatch):
     data.iloc[-3:, data.columns.get_loc("f")] = "rare"
     name, data = (name, data) if name == "negbin" else (name, data[:-3])
     sampled = fit(name, data)
-    monkeypatch.setattr("countfit.engine.search.LARGE", 10**9)
+    monkeypatch.setattr("countfit.optimize.subsample.LARGE", 10**9)
     assert_same_fit(sampled, fit(name, data))
 
 

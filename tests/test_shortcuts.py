@@ -11,7 +11,8 @@ from scipy import special
 import countfit as cf
 from countfit.data.counts import Counts
 from countfit.families import ComPois, GenPois, tabulated
-from countfit.inference import averages, clusters
+from countfit.inference import averages
+from countfit.inference.errors import clusters
 
 
 def with_levels(rows, levels, seed=1):
@@ -71,16 +72,15 @@ def test_rows_that_share_a_table_keep_their_own_tails_and_quantiles(family):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("leak", [0, 1e-3])
 @pytest.mark.parametrize(("family", "se"), [("poisson", "hc0"), ("poisson", "hc3"), ("negbin1", "hc3")])
-def test_probing_for_heavy_clusters_equals_forming_them_all(family, se, leak, seed, monkeypatch):
-    data = with_levels(3_000, 40, seed).assign(g=np.arange(3_000) // 100)
+def test_the_series_for_light_clusters_equals_forming_them_all(family, se, leak, seed, monkeypatch):
+    data = with_levels(3_000, 8, seed).assign(g=np.arange(3_000) // 100)
     data["own"] = (data["g"] == seed) * data["z"] + leak * data["t"]  # one cluster all but determines it
     formed = cf.fit("y ~ x + own + many", data, family=family, cluster="g", se=se)
     expected, notes = formed.vcov, formed.notes
     monkeypatch.setattr(clusters, "MOST_CELLS", 0)
-    monkeypatch.setattr(clusters, "WORTH_A_PROBE", 0)
-    probed = cf.fit("y ~ x + own + many", data, family=family, cluster="g", se=se)
-    pd.testing.assert_frame_equal(probed.vcov, expected, rtol=1e-5, atol=1e-8)
-    assert probed.notes == notes and ("1 cluster of 'g' alone" in " ".join(notes)) == (not leak)
+    summed = cf.fit("y ~ x + own + many", data, family=family, cluster="g", se=se)
+    pd.testing.assert_frame_equal(summed.vcov, expected, rtol=1e-5, atol=1e-8)
+    assert summed.notes == notes and ("1 cluster of 'g' alone" in " ".join(notes)) == (not leak)
 
 
 @pytest.mark.parametrize("options", [{"se": "model"}, {"se": "hc3"}, {"se": "hc0", "cluster": "k"}])

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit
 
 import countfit as cf
-from countfit.simulation import rejections
+from countfit.api.simulation import rejections
 
 ARMS = {"arm": ["placebo", "drug"]}
 

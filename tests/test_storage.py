@@ -102,7 +102,7 @@ def test_a_loaded_model_gives_what_the_original_gave(name, tmp_path):
 def test_the_rest_is_the_same_or_asks_for_the_data(name, tmp_path):
     m, data = original(name)
     loaded = cf.load(m.save(tmp_path / "m.json"))
-    a, b = (data.iloc[row][m.workings.estimate.model.spec.prediction_columns].to_dict() for row in (0, -1))
+    a, b = (data.iloc[row][m.analysis.design.spec.prediction_columns].to_dict() for row in (0, -1))
     assert_same(lambda m: m.contrast(a, b), m, loaded)
     assert_same(lambda m: cf.compare(m, m), m, loaded)
     for method in (
@@ -190,7 +190,7 @@ def test_damaged_and_foreign_files_are_refused(tmp_path, content):
     assert "cut short" in refusal(tmp_path, '{"a":' * 100_000)
     assert "checksum" in refusal(tmp_path, text.replace('"observations": 34', '"observations": 35'))
     assert "checksum" in refusal(tmp_path, text.replace('"observations": 34', '"observations": NaN'))
-    assert "newer countfit" in refusal(tmp_path, json.dumps(content | {"version": 2}))
+    assert "newer countfit" in refusal(tmp_path, json.dumps(content | {"version": 3}))
     assert "no format version" in refusal(tmp_path, json.dumps(content | {"version": "1"}))
     for other in ("", "[1]", '{"a": 1}', "y,x\n1,2\n", pickle.dumps({"a": 1})):
         assert "not a saved countfit model" in refusal(tmp_path, other)

@@ -11,41 +11,41 @@ from countfit.errors import ConvergenceError, CountfitError
 if TYPE_CHECKING:
     from countfit import datasets as datasets
     from countfit import families as families
-    from countfit.candidates import compare_families as compare_families
-    from countfit.comparison import compare as compare
-    from countfit.comparison import lr_test as lr_test
+    from countfit.api.comparison import compare as compare
+    from countfit.api.comparison import compare_families as compare_families
+    from countfit.api.comparison import lr_test as lr_test
+    from countfit.api.distributions import NegativeBinomial as NegativeBinomial
+    from countfit.api.distributions import Poisson as Poisson
+    from countfit.api.distributions import plot_distributions as plot_distributions
+    from countfit.api.fitting import fit as fit
+    from countfit.api.fitting import load as load
+    from countfit.api.plotting import plot as plot
+    from countfit.api.result import Fit as Fit
+    from countfit.api.simulation import power as power
+    from countfit.api.simulation import simulate as simulate
     from countfit.data.files import read as read
     from countfit.data.threads import set_threads as set_threads
-    from countfit.distributions import NegativeBinomial as NegativeBinomial
-    from countfit.distributions import Poisson as Poisson
-    from countfit.distributions import plot_distributions as plot_distributions
     from countfit.families import NegBin as NegBin
-    from countfit.fitting import fit as fit
-    from countfit.plotting import plot as plot
-    from countfit.result import Fit as Fit
-    from countfit.simulation import power as power
-    from countfit.simulation import simulate as simulate
-    from countfit.storage import load as load
 
 __version__ = "0.1.0"
 
 _MODULES = ("datasets", "families")
 _HOMES = {
-    "Fit": "result",
+    "Fit": "api.result",
     "NegBin": "families",
-    "NegativeBinomial": "distributions",
-    "Poisson": "distributions",
-    "compare": "comparison",
-    "compare_families": "candidates",
-    "fit": "fitting",
-    "load": "storage",
-    "lr_test": "comparison",
-    "plot": "plotting",
-    "plot_distributions": "distributions",
-    "power": "simulation",
+    "NegativeBinomial": "api.distributions",
+    "Poisson": "api.distributions",
+    "compare": "api.comparison",
+    "compare_families": "api.comparison",
+    "fit": "api.fitting",
+    "load": "api.fitting",
+    "lr_test": "api.comparison",
+    "plot": "api.plotting",
+    "plot_distributions": "api.distributions",
+    "power": "api.simulation",
     "read": "data.files",
     "set_threads": "data.threads",
-    "simulate": "simulation",
+    "simulate": "api.simulation",
 }
 
 __all__ = ["ConvergenceError", "CountfitError", *_MODULES, *_HOMES]

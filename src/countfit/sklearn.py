@@ -14,12 +14,12 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from countfit.api.fitting import fit
 from countfit.data.arrays import Array
 from countfit.design.formula import columns_in
 from countfit.design.syntax import Name, parse
 from countfit.errors import CountfitError
 from countfit.families import Family
-from countfit.fitting import fit
 from countfit.phrases import quote
 
 RANK_TOLERANCE = 1e-9
@@ -78,7 +78,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
             data[options["weights"]] = weights
         options["formula"] = f"{Name(response).label} ~ {terms}"
         self.result_ = fit(data=data, **options)
-        estimates = self.result_.coef[self.result_.workings.parts[0].terms]
+        estimates = self.result_.coef[self.result_.analysis.parts[0].terms]
         if self.formula is None and all(_is_numeric(columns[name]) for name in self._features(columns)):
             estimates = estimates.reindex(["Intercept", *self._features(columns)])
         estimates = estimates.fillna(0.0)  # an aliased column adds nothing to a prediction

@@ -67,7 +67,7 @@ def check(args: Namespace) -> None:
         checks, notes = m.check(args.seed), m.notes
     if args.json:
         return say(as_json(checks_record(m, checks)))
-    head: list[Content] = [headline(m.workings), Lines(model_lines(m.workings))]
+    head: list[Content] = [headline(m.analysis), Lines(model_lines(m.analysis))]
     say(Document([*head, *checks.document().pieces, *notes_section(notes)]))
 
 

@@ -10,7 +10,7 @@ from countfit.phrases import capital, suggest
 FIT_OPTIONS = {
     "family": (
         "NAME",
-        "auto (the default), poisson, quasipoisson, negbin, negbin1, genpois, compois, binomial or gaussian",
+        "auto (the default), or a name such as poisson or negbin; an unknown name lists them all",
     ),
     "link": ("NAME", "log, identity or sqrt"),
     "exposure": ("COLUMN", "multiplies the mean, as years at risk do"),

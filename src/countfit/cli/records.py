@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from countfit.api.result import Fit
 from countfit.present.checks import Checks
-from countfit.result import Fit
 
 NUMBERS = (
     "nobs", "df_resid", "loglik", "aic", "bic", "deviance", "null_deviance", "dispersion", "iterations",

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 import countfit as cf
+from countfit.api.result import Fit
 from countfit.cli.export import export
 from countfit.cli.inputs import Source, given, read_options
 from countfit.cli.parser import PARAMETERS, SIMULATE_OPTIONS
@@ -16,7 +17,6 @@ from countfit.data.files import read_with_cells
 from countfit.design.usage import text_columns
 from countfit.errors import CountfitError, NoRowsError
 from countfit.phrases import plural, quote
-from countfit.result import Fit
 
 STATED = ("family", *SIMULATE_OPTIONS, "truncated", *PARAMETERS)
 
@@ -79,7 +79,7 @@ def _extend(args: Namespace, model: str, m: Fit, results: Callable[[pd.DataFrame
 
 
 def _read_new(path: str, m: Fit, args: Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
-    model = m.workings.estimate.model
+    model = m.analysis.design
     new, cells = read_with_cells(path, expect=model.spec.prediction_columns, **read_options(args))
     written = [name.strip() for name in cells.columns]
     # An identifier such as 007 must come out as it went in.

@@ -8,17 +8,17 @@ from countfit.data.arrays import Array, PerRow
 from countfit.data.columns import Factor
 from countfit.data.frame import Frame
 from countfit.design.coded import Coded
-from countfit.design.coding import Design
+from countfit.design.linear_predictor import LinearPredictor
 from countfit.design.matrix import Matrix
 from countfit.design.terms import MAX_COEFFICIENTS, CodedTerm
 
 NO_COLUMN = MAX_COEFFICIENTS  # for the cell of a term's other rows; it sorts after every real column
 
 
-def assemble(design: Design, frame: Frame, dense_cells: int) -> Matrix:
+def assemble(linear: LinearPredictor, frame: Frame, dense_cells: int) -> Matrix:
     """Centred. A term with more factor cells than `dense_cells` stays coded; the others are written out."""
-    intercept = int(design.has_intercept)
-    width = intercept + sum(term.table.size for term in design.terms if term.table.shape[1] <= dense_cells)
+    intercept = int(linear.has_intercept)
+    width = intercept + sum(term.table.size for term in linear.terms if term.table.shape[1] <= dense_cells)
     dense, coded = np.empty((width, len(frame))), list[Coded]()
     dense[:intercept] = 1.0
     dense_columns, coded_columns = [0] * intercept, list[int]()
@@ -26,15 +26,15 @@ def assemble(design: Design, frame: Frame, dense_cells: int) -> Matrix:
 
     def read(name: str) -> Array:
         if name not in known:
-            known[name] = design.values(name, frame)
+            known[name] = linear.values(name, frame)
         return known[name]
 
-    for term in design.terms:
+    for term in linear.terms:
         table, place = term.table, len(dense_columns)
         if term.is_plain:  # by far the commonest term, and there may be thousands
             column = frame[term.name]
             column = read(term.name)[0] if isinstance(column, Factor) else column
-            np.subtract(column, design.centres[term.columns.start], out=dense[place], dtype=float)
+            np.subtract(column, linear.centres[term.columns.start], out=dense[place], dtype=float)
             dense_columns.append(term.columns.start)
             continue
         cell, values = _cells(term, read), _products(term, read)
@@ -44,18 +44,20 @@ def assemble(design: Design, frame: Frame, dense_cells: int) -> Matrix:
                 coded.append(Coded(cell, len(slots), None if values is None else values[k].copy()))
                 coded_columns += slots
         else:
-            _write_out(design, term, cell, values, dense[place : place + table.size])
+            _write_out(linear, term, cell, values, dense[place : place + table.size])
             dense_columns += table.ravel().tolist()
     if not coded and dense_columns == sorted(dense_columns):
         return Matrix(dense.T)
-    return Matrix(dense.T, tuple(coded), np.argsort(coded_columns + dense_columns)[: design.width])
+    return Matrix(dense.T, tuple(coded), np.argsort(coded_columns + dense_columns)[: linear.width])
 
 
-def _write_out(design: Design, term: CodedTerm, cell: Array | None, values: Array | None, out: Array) -> None:
+def _write_out(
+    linear: LinearPredictor, term: CodedTerm, cell: Array | None, values: Array | None, out: Array
+) -> None:
     numeric: PerRow = 1.0 if values is None else values[:, None]
     out = out.reshape(*term.table.shape, out.shape[1])
     if cell is None:
-        np.subtract(numeric, design.centres[term.table, None], out=out)
+        np.subtract(numeric, linear.centres[term.table, None], out=out)
     else:
         cells = np.arange(term.table.shape[1]) + any(term.skipped)
         np.multiply(numeric, cell == cells[:, None], out=out)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,9 +26,8 @@ class Block:
     offset: Array | None = None
     weights: Array | None = None
     frequency: Array | None = None
-    cluster: Coded | None = None
-    effects: tuple[Coded, ...] = ()  # absorbed factors
-    group: Coded | None = None  # of a random intercept; -1 for a group not seen in fitting
+    groups: Mapping[str, Coded] = field(default_factory=dict)  # each grouping, by name
+    effects: tuple[Coded, ...] = ()  # each column of each latent term; a level not seen in fitting is -1
     pins: Mapping[str, Array] = field(default_factory=dict)  # -1 or 1 where a predictor is infinite
     first: float = 0.0  # how many observations, counting repeats, stand before this block
 
@@ -46,9 +45,9 @@ class Block:
         return self.weights * self.frequency
 
     @cached_property
-    def memo(self) -> dict[str, Any]:
-        """What one pass worked out about these rows, for later ones."""
-        return {}
+    def last_predictors(self) -> list[tuple[object, list[PerRow]]]:
+        """The model that last predicted these rows, with its predictors. Nearly every result needs them."""
+        return []
 
     @property
     def row_weights(self) -> PerRow:
@@ -89,7 +88,10 @@ class Block:
         return np.concatenate([np.empty(0), *(factor.totals(values) for factor in self.effects)])
 
     def predictor(self, part: str, coefficients: Array, effects: Array | None = None) -> PerRow:
-        value = self.combine(part, coefficients, effects)
+        return self.finish(part, self.combine(part, coefficients, effects))
+
+    def finish(self, part: str, value: PerRow) -> PerRow:
+        """A predictor from its terms: with the offset added in place, and pinned rows at their limits."""
         if part == MEAN and self.offset is not None:
             value += self.offset
         pins = self.pins.get(part)
@@ -106,14 +108,20 @@ class Block:
             some(self.offset),
             some(self.weights),
             some(self.frequency),
-            some(self.cluster),
+            {name: some(groups) for name, groups in self.groups.items()},
             tuple(map(some, self.effects)),
-            some(self.group),
             {part: pins.take(rows) for part, pins in self.pins.items()},
         )
 
     def with_matrix(self, part: str, matrix: Matrix) -> "Block":
         return replace(self, matrices={**self.matrices, part: matrix})
+
+    def pinned(self, part: str, signs: Array) -> "Block":
+        """With more rows at a limit. Those that are at one already stay there."""
+        earlier = self.pins.get(part)
+        return replace(
+            self, pins={**self.pins, part: signs if earlier is None else np.where(earlier, earlier, signs)}
+        )
 
     @staticmethod
     def join(blocks: Sequence["Block"]) -> "Block":
@@ -132,8 +140,19 @@ class Block:
             joined([block.offset for block in blocks]),
             joined([block.weights for block in blocks]),
             joined([block.frequency for block in blocks]),
-            joined([block.cluster for block in blocks]),
+            {name: joined([block.groups[name] for block in blocks]) for name in first.groups},
             tuple(joined([block.effects[k] for block in blocks]) for k in range(len(first.effects))),
-            joined([block.group for block in blocks]),
             {part: joined([block.pins[part] for block in blocks]) for part in first.pins},
         )
+
+
+class Direction(NamedTuple):
+    """A change in one part's coefficients and in any absorbed effects."""
+
+    coefficients: Array
+    effects: Array | None
+    tolerance: float  # a row that it changes by less is unchanged but for rounding
+
+    def signs(self, block: Block, part: str) -> Array:
+        change = block.spread(block.combine(part, self.coefficients, self.effects))
+        return (np.sign(change) * (abs(change) > self.tolerance)).astype(np.int8)

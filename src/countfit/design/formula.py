@@ -16,16 +16,24 @@ MAX_PRODUCTS = 1_000_000  # pairs of terms multiplied while expanding one formul
 Term: TypeAlias = tuple[Node, ...]
 
 
+@dataclass(frozen=True)
+class RandomTerm:
+    """(columns | grouping)"""
+
+    columns: "Formula"
+    grouping: Node
+
+
 @dataclass(frozen=True, eq=False)
 class Formula:
     text: str
-    response: Node | None
-    terms: tuple[Term, ...]  # main effects first
-    intercept: bool
-    offsets: tuple[Node, ...]
-    absorbed: tuple[Node, ...]
-    group: Node | None  # the grouping of a random intercept
-    others: tuple[str, ...]  # the columns that "." could stand for
+    response: Node | None = None
+    terms: tuple[Term, ...] = ()  # main effects first
+    intercept: bool = True
+    offsets: tuple[Node, ...] = ()
+    absorbed: tuple[Node, ...] = ()
+    random: tuple[RandomTerm, ...] = ()
+    others: tuple[str, ...] = ()  # the columns that "." could stand for
 
     @property
     def has_intercept(self) -> bool:
@@ -38,7 +46,7 @@ class Formula:
 
     @cached_property
     def groupings(self) -> tuple[Node, ...]:
-        return self.absorbed + (() if self.group is None else (self.group,))
+        return tuple(dict.fromkeys([*self.absorbed, *(term.grouping for term in self.random)]))
 
     @cached_property
     def fixed_columns(self) -> list[str]:
@@ -48,6 +56,9 @@ class Formula:
     @cached_property
     def predictor_columns(self) -> list[str]:
         return columns_in(self.variables.values())
+
+
+INTERCEPT = Formula("1")
 
 
 def term_name(term: Term) -> str:
@@ -101,8 +112,8 @@ def expand(text: str, others: tuple[str, ...] = (), one_sided: bool = False) -> 
         )
     terms = tuple(algebra.term(mask) for mask in masks)
     terms = tuple(term for term in terms if term != (response,))
-    group = algebra.groups[0] if algebra.groups else None
-    return Formula(text, response, terms, algebra.intercept, offsets, absorbed, group, algebra.others)
+    random = tuple(RandomTerm(INTERCEPT, node) for node in algebra.groups)
+    return Formula(text, response, terms, algebra.intercept, offsets, absorbed, random, algebra.others)
 
 
 def _sides(text: str, one_sided: bool) -> tuple[Node | None, Node]:

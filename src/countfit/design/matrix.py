@@ -48,10 +48,6 @@ class Matrix:
     def width(self) -> int:
         return self.dense.shape[1] if self.slots is None else len(self.slots)
 
-    @property
-    def stored_width(self) -> int:
-        return self.dense.shape[1] + len(self.coded)
-
     @cached_property
     def _spans(self) -> list[tuple[Coded, slice]]:
         ends = accumulate(term.size for term in self.coded)
@@ -85,6 +81,10 @@ class Matrix:
         for term, span in self._spans:
             result += term.gather(table[span])
         return result
+
+    def written_out(self) -> Array:
+        """The columns as lines of numbers."""
+        return self.dense.T if self.slots is None else self.dot(np.eye(self.width))
 
     def indicators(self, values: Array) -> PerRow:
         """For each row, the sum of the values of the factor cells that it is in."""

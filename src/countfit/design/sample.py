@@ -1,6 +1,6 @@
 """Samples of the rows. They are chosen by position, so they need no seed and ignore partitioning."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import ceil, floor
 
@@ -10,7 +10,7 @@ from countfit.data.arrays import Array
 from countfit.data.frame import Frame
 from countfit.data.table import Blocks
 from countfit.design.block import Block
-from countfit.design.model import Model
+from countfit.design.design import Design
 
 GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, and fall in step with no period in the data
 ROWS_PER_RARE_COLUMN = 150
@@ -24,14 +24,15 @@ def _evenly(numbers: Array) -> Array:
 class Thinning:
     """Keeps about `size` rows, weighted to stand for all. Rare levels and rare events are kept more often."""
 
-    def __init__(self, model: Model, size: int) -> None:
-        census = model.census
-        self.chance = size / census.rows
-        self.event_chance = 0.5 * size / max(census.nonzero, 1)
+    def __init__(self, design: Design, kept: Mapping[str, Array], size: int) -> None:
+        """`kept` names the columns of each part that the blocks hold."""
+        totals = design.totals
+        self.chance = size / totals.rows
+        self.event_chance = 0.5 * size / max(totals.nonzero, 1)
         self.column_chances = {}
-        for part, design in model.designs.items():
-            wanted = min(ROWS_PER_RARE_COLUMN, size / max(design.width, 1))
-            chances = (wanted / (design.shares() * census.rows))[model.basis(part).columns]
+        for part, linear in design.parts.items():
+            wanted = min(ROWS_PER_RARE_COLUMN, size / max(linear.width, 1))
+            chances = (wanted / (linear.shares() * totals.rows))[kept[part]]
             if (chances > self.chance).any():
                 self.column_chances[part] = np.where(chances > self.chance, chances, 0.0)
 

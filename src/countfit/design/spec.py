@@ -65,7 +65,7 @@ class Spec:
 
     @cached_property
     def groupings(self) -> dict[str, Node]:
-        """Absorbed factors, the random intercept's, and the cluster."""
+        """Absorbed factors, those of random terms, and the cluster."""
         nodes = [*self.formula.groupings, *([] if self.cluster is None else [Name(self.cluster)])]
         return {title(node): node for node in nodes}
 
@@ -75,12 +75,17 @@ class Spec:
 
     @cached_property
     def prediction_columns(self) -> list[str]:
-        """What new data must hold, apart from a random intercept's grouping."""
+        """What new data must hold, apart from the groups of random terms."""
         others = columns_in([*self.offsets, *self.formula.absorbed])
         return list(dict.fromkeys([*self.predictor_columns, *self.exposures, *others]))
 
     @cached_property
+    def group_columns(self) -> list[str]:
+        """The columns that define the groups of random terms. New data may leave them out."""
+        return columns_in(term.grouping for formula in self.formulas.values() for term in formula.random)
+
+    @cached_property
     def columns(self) -> list[str]:
         roles = [name for name in (self.weights, self.frequency, self.cluster) if name is not None]
-        names = [*columns_in([self.response]), *self.prediction_columns, *columns_in([self.formula.group])]
+        names = [*columns_in([self.response]), *self.prediction_columns, *self.group_columns]
         return list(dict.fromkeys([*names, *roles]))

@@ -4,7 +4,7 @@ Both are score tests, so nothing is refitted. Each takes the more cautious of th
 a robust one, so overdispersion is not mistaken for a missing term, and allows for how many were tried.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -23,12 +23,12 @@ from countfit.design.syntax import Name
 from countfit.design.usage import smooth_columns
 from countfit.diagnostics.bootstrap import SAMPLE_ROWS
 from countfit.diagnostics.check import LEVEL, Check
-from countfit.engine.effects import TIGHT, Absorbed, EffectSystem
-from countfit.engine.linear import uphill_solver
 from countfit.errors import CountfitError
-from countfit.inference.estimate import Estimate
-from countfit.inference.fitted import Fitted
+from countfit.inference.analysis import Analysis
+from countfit.inference.errors.estimators import errors_of
 from countfit.inference.tails import chi_squared, skewed_upper
+from countfit.linalg import uphill_solver
+from countfit.model.fitted import FittedModel
 from countfit.phrases import capital, listing, plural, quote
 
 FEW_LEVELS = 8  # more than this, and a column is tried as a grouping
@@ -37,7 +37,7 @@ BATCH_CELLS = 1_000_000
 ROLES = ("curve", "exposure", "term", "grouping")  # a column that could play several is offered for the first
 
 
-class Trial(NamedTuple):
+class Addition(NamedTuple):
     p: float
     statistic: float
     column: str
@@ -46,31 +46,21 @@ class Trial(NamedTuple):
 
 @dataclass
 class _Tester:
-    fitted: Fitted
+    fitted: FittedModel
     scale: float
     block: Block
+    cluster: Coded | None
 
     def __post_init__(self) -> None:
-        block, found = self.block, self.fitted.derivatives(self.block)
-        self.score, self.weight = block.weigh(found.gradient[0]), block.weigh(abs(found.curvature[0][0]))
-        self.matrix = block.matrix(MEAN)
-        information = self.matrix.cross(self.weight, self.matrix)
-        self.demean: Callable[[Array], Array] = lambda column: column
-        if block.effects:
-            diagonal = block.effect_totals(self.weight)
-            system = EffectSystem(Absorbed([block.effects]), diagonal, self.weight)
-            self.demean = partial(self._absorb, system)
-        elif (group := block.group) is not None:
-            variance = self.fitted.parameters[-1] ** 2
-            shrink = variance / (1 + variance * group.totals(self.weight))
-            self.demean = lambda column: column - group.gather(shrink * group.totals(self.weight * column))
-            totals = self.matrix.group_totals(self.weight, group)
-            information -= totals.T @ (shrink[:, None] * totals)
-        self.solve = uphill_solver(information)
+        block, scores = self.block, self.fitted.scores(self.block)
+        self.score, self.weight = block.weigh(scores.gradient[0]), block.weigh(abs(scores.between(0, 0)))
+        self.matrix = self.fitted.parts[MEAN].free.from_design(block.matrix(MEAN))
+        self.fit_effects = self.fitted.posterior.smoother(block, self.weight)
+        within = scores.jacobian.pieces[0][0]
+        self.solve = uphill_solver(self.matrix.cross(self.weight, within)[:, : self.matrix.width])
 
-    def _absorb(self, system: EffectSystem, column: Array) -> Array:
-        totals = self.block.effect_totals(self.weight * column)
-        return column - self.block.combine(MEAN, np.zeros(self.matrix.width), system.solve(totals, TIGHT))
+    def demean(self, column: Array) -> Array:
+        return column - self.fit_effects(column)
 
     def leftovers(self, columns: Array) -> tuple[Array, Array]:
         """What the model's columns leave of each of these, over its size; and the sizes."""
@@ -93,8 +83,8 @@ class _Tester:
         if not whiten.size:
             return np.nan, 0.0, 0.0
         total, pieces = left @ self.score @ whiten, whiten.T @ within * self.score
-        if self.block.cluster is not None:
-            pieces = np.array([self.block.cluster.totals(piece) for piece in pieces])
+        if self.cluster is not None:
+            pieces = np.array([self.cluster.totals(piece) for piece in pieces])
         robust = total @ np.linalg.pinv(pieces @ pieces.T, hermitian=True) @ total
         statistic = float(min(total @ total / self.scale, robust))
         return chi_squared(statistic, len(total)), statistic, float((whiten @ total)[0])
@@ -124,35 +114,37 @@ def _standard(x: Array) -> Array:
     return centred / (centred.std() or 1.0)
 
 
-def _column_trials(tester: _Tester, name: str, log_link: bool) -> Iterator[Trial]:
+def _column_trials(tester: _Tester, name: str, log_link: bool) -> Iterator[Addition]:
     column = tester.block.frame[name]
     is_zero = tester.block.y.values == 0
     if not isinstance(column, Factor):
         if is_zero.any() and ((column == 0) == is_zero).all():  # such as a rate, made from the response
             return
-        yield Trial(*tester.terms([_standard(column.astype(float))])[:2], name, "term")
+        yield Addition(*tester.terms([_standard(column.astype(float))])[:2], name, "term")
         if (column > 0).all() and np.isfinite(column).all() and log_link:
             logged = np.log(column.astype(float))
             p, statistic, slope = tester.terms([logged - logged.mean()])
-            yield Trial(p, statistic, name, "exposure" if 0.6 < slope < 1.4 else "term")
+            yield Addition(p, statistic, name, "exposure" if 0.6 < slope < 1.4 else "term")
         if (np.nan_to_num(column, posinf=0.5, neginf=0.5) % 1).any():
             return
     levels, codes = np.unique(as_factor(column).codes, return_inverse=True)
     if 1 + (not isinstance(column, Factor)) < len(levels) <= FEW_LEVELS:
-        yield Trial(*tester.terms([1.0 * (codes == k) for k in range(1, len(levels))])[:2], name, "term")
-    elif FEW_LEVELS < len(levels) <= len(codes) / 2 and tester.block.cluster is None:
-        yield Trial(*tester.grouping(Coded(codes, len(levels))), name, "grouping")
+        yield Addition(*tester.terms([1.0 * (codes == k) for k in range(1, len(levels))])[:2], name, "term")
+    elif FEW_LEVELS < len(levels) <= len(codes) / 2 and tester.cluster is None:
+        yield Addition(*tester.grouping(Coded(codes, len(levels))), name, "grouping")
 
 
 @np.errstate(all="ignore")
 def _try_all(
-    fitted: Fitted,
+    fitted: FittedModel,
     scale: float,
+    cluster: str | None,
     smooth: list[str],
     unused: list[str],
     found: list[tuple[Block, dict[str, Array]]],
-) -> list[Trial]:
-    tester, trials = _Tester(fitted, scale, Block.join([block for block, _ in found])), []
+) -> list[Addition]:
+    block = Block.join([block for block, _ in found])
+    tester, trials = _Tester(fitted, scale, block, block.groups.get(cluster or "")), []
     # The predictors in a batch share one pass over the model's columns.
     batch = max(BATCH_CELLS // len(tester.block), 1)
     for start in range(0, len(smooth), batch):
@@ -160,7 +152,7 @@ def _try_all(
         values = [_standard(np.concatenate([columns[name] for _, columns in found])) for name in names]
         left = tester.leftovers(np.array([power for x in values for power in (x * x, x * x * x)]))[0]
         pairs = zip(names, np.split(left, len(names)), strict=True)
-        trials += [Trial(*tester.test(own)[:2], name, "curve") for name, own in pairs]
+        trials += [Addition(*tester.test(own)[:2], name, "curve") for name, own in pairs]
     for name in unused:
         try:
             trials += _column_trials(tester, name, fitted.likelihood.family.link.name == "log")
@@ -169,21 +161,23 @@ def _try_all(
     return [trial for trial in trials if not np.isnan(trial.p)]
 
 
-def check_additions(estimate: Estimate, columns: list[str] | None) -> tuple[Check, Check]:
+def check_additions(analysis: Analysis, columns: list[str] | None) -> tuple[Check, Check]:
     """Curvature, and unused columns. `columns` are all those of the data, if they are at hand."""
-    spec, census = estimate.model.spec, estimate.model.census
-    smooth = [name for name in smooth_columns(estimate.model) if name in spec.formula.predictor_columns]
+    spec, totals = analysis.design.spec, analysis.design.totals
+    smooth = [name for name in smooth_columns(analysis.design) if name in spec.formula.predictor_columns]
     unused = [name for name in columns or () if name not in spec.columns][:MOST_COLUMNS]
-    size = max(census.rows, 10 * SAMPLE_ROWS) if spec.formula.groupings else SAMPLE_ROWS  # groups stay whole
-    stride = estimate.stride(size)
+    size = max(totals.rows, 10 * SAMPLE_ROWS) if spec.formula.groupings else SAMPLE_ROWS  # groups stay whole
+    stride = analysis.stride(size)
 
     def choose(block: Block) -> tuple[Block, dict[str, Array]]:
         some = observations(block, stride)
         return some, {name: numbers(Name(name), some.frame, {}) for name in smooth}
 
-    scale = estimate.scale if estimate.family.is_scaled else census.mean_weight
-    try_all = partial(_try_all, estimate.fitted, scale, smooth, unused)
-    trials = estimate.rows.gather(choose, try_all) if smooth or unused else []
+    scale = analysis.scale if analysis.family.is_scaled else totals.mean_weight
+    try_all = partial(
+        _try_all, analysis.fitted, scale, next(iter(errors_of(analysis).clusters), None), smooth, unused
+    )
+    trials = analysis.rows.gather(choose, try_all) if smooth or unused else []
     curvature = _verdict([trial for trial in trials if trial.role == "curve"], "numeric predictor")
     if columns is None:
         return curvature, Check.untested(
@@ -192,7 +186,7 @@ def check_additions(estimate: Estimate, columns: list[str] | None) -> tuple[Chec
     return curvature, _verdict([trial for trial in trials if trial.role != "curve"], "unused column")
 
 
-def _advice(trial: Trial) -> tuple[str, str]:
+def _advice(trial: Addition) -> tuple[str, str]:
     name, term = quote(trial.column), Name(trial.column).label
     return {
         "curve": (f"{name} has a curve that the model misses", f"try a spline such as ns({term}, 4)"),
@@ -202,10 +196,10 @@ def _advice(trial: Trial) -> tuple[str, str]:
     }[trial.role]
 
 
-def _verdict(trials: list[Trial], noun: str) -> Check:
+def _verdict(trials: list[Addition], noun: str) -> Check:
     if not trials:
         return Check.untested(f"There is no {noun} to try.")
-    ranked, found = sorted(trials), dict[str, Trial]()
+    ranked, found = sorted(trials), dict[str, Addition]()
     significant = [trial for trial in ranked if trial.p * len(trials) < LEVEL]
     for trial in significant:
         earlier = found.setdefault(trial.column, trial)

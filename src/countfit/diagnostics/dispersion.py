@@ -11,13 +11,13 @@ from countfit.design.block import Block
 from countfit.design.spec import DISPERSION
 from countfit.diagnostics.bootstrap import Moment
 from countfit.diagnostics.check import LEVEL, NOTHING_TO_DO, Check
-from countfit.inference.estimate import Estimate
-from countfit.inference.fitted import Fitted
+from countfit.inference.analysis import Analysis
 from countfit.inference.overdispersion import against_poisson, boundary_test, score_tests
 from countfit.inference.tails import chi_squared, two_sided
+from countfit.model.fitted import FittedModel
 
 
-def _sums(fitted: Fitted, centre: float, block: Block) -> Array:
+def _sums(fitted: FittedModel, centre: float, block: Block) -> Array:
     y, mean = block.y.values, fitted.distribution.mean(fitted.predictors(block))
     excess = ((y - mean) ** 2 - y) / np.maximum(mean, 1e-80)
     terms = (y - centre, (y - centre) ** 2, excess, excess**2, excess * mean, mean**2)
@@ -25,18 +25,18 @@ def _sums(fitted: Fitted, centre: float, block: Block) -> Array:
 
 
 @np.errstate(all="ignore")
-def _classical(estimate: Estimate, is_poisson: bool) -> dict[str, float]:
+def _classical(analysis: Analysis, is_poisson: bool) -> dict[str, float]:
     """The figures that users know from elsewhere. None of them decides the verdict."""
-    census, count, df = estimate.model.census, estimate.nobs, estimate.df_resid or np.nan
-    centre = census.response / census.weight
-    first, second, excess, squares, product, means = estimate.rows.sum(
-        partial(_sums, estimate.fitted, centre)
+    totals, count, df = analysis.design.totals, analysis.nobs, analysis.df_resid or np.nan
+    centre = totals.response / totals.weight
+    first, second, excess, squares, product, means = analysis.rows.sum(
+        partial(_sums, analysis.fitted, centre)
     )
     mean, variance = centre + first / count, (second - first**2 / count) / (count - 1)
     details = {"raw_mean": mean, "raw_variance": variance, "raw_ratio": variance / mean}
-    details |= {"pearson_ratio": estimate.dispersion, "deviance_ratio": estimate.deviance / df}
+    details |= {"pearson_ratio": analysis.dispersion, "deviance_ratio": analysis.deviance / df}
     if is_poisson:
-        details["pearson_p"] = chi_squared(estimate.pearson, df)
+        details["pearson_p"] = chi_squared(analysis.pearson, df)
         # Cameron and Trivedi regress the excess on a constant, or on the mean.
         for name, cross, size, base in (("linear", excess, count, 1.0), ("quadratic", product, means, 0.0)):
             z = cross / np.sqrt(size * (squares - cross**2 / size) / (count - 1))
@@ -46,21 +46,21 @@ def _classical(estimate: Estimate, is_poisson: bool) -> dict[str, float]:
 
 
 def check_dispersion(
-    estimate: Estimate,
+    analysis: Analysis,
     moments: dict[str, Moment] | None,
-    negbin: Callable[[], Estimate | None],
+    negbin: Callable[[], Analysis | None],
     is_robust: bool,
 ) -> Check:
-    is_poisson = estimate.is_poisson_glm
-    details, wider = _classical(estimate, is_poisson), negbin()
+    is_poisson = analysis.is_poisson_glm
+    details, wider = _classical(analysis, is_poisson), negbin()
     if wider is not None:
-        details["lr_statistic"], details["lr_p"] = boundary_test(estimate, estimate.maximum, wider.maximum)
-    elif estimate.asked.family.has_poisson_limit and DISPERSION not in estimate.model.designs:
-        details["lr_statistic"], details["lr_p"] = against_poisson(estimate)
-    if estimate.family.is_scaled:
-        return _scaled(estimate, details)
+        details["lr_statistic"], details["lr_p"] = boundary_test(analysis, analysis.maximum, wider.maximum)
+    elif analysis.asked.family.has_poisson_limit and DISPERSION not in analysis.design.parts:
+        details["lr_statistic"], details["lr_p"] = against_poisson(analysis)
+    if analysis.family.is_scaled:
+        return _scaled(analysis, details)
     if is_poisson:
-        return _poisson(estimate, details, is_robust)
+        return _poisson(analysis, details, is_robust)
     if wider is not None and details["lr_p"] < LEVEL / 2:
         reading = "Beyond what the rest of the model explains, the counts are overdispersed."
         method = "likelihood ratio against the negative binomial"
@@ -71,17 +71,17 @@ def check_dispersion(
         return Check.untested(
             "The model is too large to refit, which this test would need.", NOTHING_TO_DO, **details
         )
-    return _simulated(estimate, moments, details, 3 if wider else 2)
+    return _simulated(analysis, moments, details, 3 if wider else 2)
 
 
-def _poisson(estimate: Estimate, details: dict[str, float], is_robust: bool) -> Check:
-    tests = score_tests(estimate)
+def _poisson(analysis: Analysis, details: dict[str, float], is_robust: bool) -> Check:
+    tests = score_tests(analysis)
     assert tests is not None
     details |= {"z_quadratic": tests.z[0], "z_linear": tests.z[1]}
     check = partial(
         Check, tests.statistic, tests.p, method="two leverage-adjusted score tests", details=details
     )
-    ratio = f"Pearson's ratio is {estimate.dispersion:.3g}"
+    ratio = f"Pearson's ratio is {analysis.dispersion:.3g}"
     if tests.p >= LEVEL:
         return check(f"The counts vary as Poisson counts do ({ratio}).")
     errors = (
@@ -109,7 +109,7 @@ def _trend_verdict(check: Callable[..., Check], z: float) -> Check:
 
 
 def _simulated(
-    estimate: Estimate, moments: dict[str, Moment], details: dict[str, float], tests: int
+    analysis: Analysis, moments: dict[str, Moment], details: dict[str, float], tests: int
 ) -> Check:
     level, trend = moments["pearson"], moments["trend"]
     worst = min(level, trend, key=lambda moment: moment.two_sided)
@@ -117,7 +117,7 @@ def _simulated(
     p = min(tests * worst.two_sided, 1.0)
     method = "Pearson's statistic and its trend with the mean, by simulation"
     check = partial(Check, worst.z, p, method=method, details=details)
-    ratio = f"Pearson's ratio is {estimate.dispersion:.3g}"
+    ratio = f"Pearson's ratio is {analysis.dispersion:.3g}"
     if p >= LEVEL:
         return check(f"The model allows for the dispersion in these counts ({ratio}).")
     if worst is trend:
@@ -132,7 +132,7 @@ def _simulated(
     )
 
 
-def _trend_sums(fitted: Fitted, scale: float, block: Block) -> Array:
+def _trend_sums(fitted: FittedModel, scale: float, block: Block) -> Array:
     """Sums of 1, the excess and its square, each times 1, the predictor and its square."""
     eta = fitted.predictors(block)[0]
     excess = block.row_weights * fitted.pearson(block) ** 2 / scale - 1
@@ -142,9 +142,9 @@ def _trend_sums(fitted: Fitted, scale: float, block: Block) -> Array:
     return np.array([[block.tally(counted * excess**j * eta**k) for k in range(3)] for j in range(3)])
 
 
-def _scaled(estimate: Estimate, details: dict[str, float]) -> Check:
+def _scaled(analysis: Analysis, details: dict[str, float]) -> Check:
     """The dispersion's level is estimated, so only its trend with the mean can be wrong."""
-    sums = estimate.rows.sum(partial(_trend_sums, estimate.fitted, estimate.scale))
+    sums = analysis.rows.sum(partial(_trend_sums, analysis.fitted, analysis.scale))
     centre = sums[0, 1] / max(sums[0, 0], 1)
     total, (spread, _, robust) = sums[1] @ [-centre, 1, 0], sums @ [centre**2, -2 * centre, 1]
     variance = max(robust, spread * sums[2, 0] / max(sums[0, 0], 1))
@@ -156,5 +156,5 @@ def _scaled(estimate: Estimate, details: dict[str, float]) -> Check:
     if p < LEVEL:
         return _trend_verdict(check, z)
     return check(
-        f"The model allows for a dispersion of {estimate.dispersion:.3g}, and it holds at low and high means."
+        f"The model allows for a dispersion of {analysis.dispersion:.3g}, and it holds at low and high means."
     )

@@ -8,36 +8,36 @@ import numpy as np
 from countfit.design.block import Block
 from countfit.diagnostics.bootstrap import Moment
 from countfit.diagnostics.check import LEVEL, Check
-from countfit.inference.estimate import Estimate
-from countfit.inference.fitted import Fitted
+from countfit.inference.analysis import Analysis
 from countfit.inference.tails import chi_squared
+from countfit.model.fitted import FittedModel
 
 SMALL_MEAN = 5.0
 MOST_BIAS = 0.1  # of the deviance, in its standard deviations, that the chi-squared test can bear
 
 
-def _mean_sums(fitted: Fitted, block: Block) -> tuple[float, float]:
+def _mean_sums(fitted: FittedModel, block: Block) -> tuple[float, float]:
     mean = fitted.distribution.mean(fitted.predictors(block))
     return block.tally(mean <= SMALL_MEAN), block.tally(1 / (6 * np.maximum(mean, SMALL_MEAN)))
 
 
-def classical_fit(estimate: Estimate, is_valid: bool) -> dict[str, Any]:
-    deviance, df = estimate.deviance, estimate.df_resid
-    p = chi_squared(deviance, df) if estimate.fitted.is_glm else np.nan
+def classical_fit(analysis: Analysis, is_valid: bool) -> dict[str, Any]:
+    deviance, df = analysis.deviance, analysis.df_resid
+    p = chi_squared(deviance, df) if analysis.fitted.is_glm else np.nan
     return {"deviance": deviance, "df": df, "classical_p": p, "classical_is_valid": is_valid}
 
 
-def check_fit(estimate: Estimate, moment: Moment) -> Check:
-    deviance, df = estimate.deviance, estimate.df_resid
-    is_poisson = estimate.is_poisson_glm
-    small_means, bias = estimate.rows.sum(partial(_mean_sums, estimate.fitted))
+def check_fit(analysis: Analysis, moment: Moment) -> Check:
+    deviance, df = analysis.deviance, analysis.df_resid
+    is_poisson = analysis.is_poisson_glm
+    small_means, bias = analysis.rows.sum(partial(_mean_sums, analysis.fitted))
     is_valid = (
         is_poisson
         and not small_means
         and bias < MOST_BIAS * np.sqrt(2 * df)
-        and estimate.model.spec.weights is None
+        and analysis.design.spec.weights is None
     )
-    details = classical_fit(estimate, bool(is_valid))
+    details = classical_fit(analysis, bool(is_valid))
     if is_valid:
         statistic, p, method = deviance, details["classical_p"], "deviance against chi-squared"
     else:

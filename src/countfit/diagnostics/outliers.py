@@ -9,9 +9,9 @@ from countfit.data.arrays import Array, largest
 from countfit.design.block import Block
 from countfit.diagnostics.check import LEVEL, Check
 from countfit.diagnostics.residuals import Residuals
-from countfit.engine.climb import ascend
-from countfit.inference.estimate import Estimate
-from countfit.inference.fitted import Fitted
+from countfit.inference.analysis import Analysis
+from countfit.model.fitted import FittedModel
+from countfit.model.from_solution import with_theta_fixed
 from countfit.phrases import name_rows
 
 INFLUENTIAL = 0.5  # Cook's distance
@@ -22,7 +22,7 @@ def _candidates(residuals: Residuals, whole: bool, block: Block) -> list[Array]:
     """The block's most extreme rows: position, response, fitted mean, two-sided tail and Cook's distance."""
     size = abs(residuals.pearson(block))
     distance = np.zeros(len(block))
-    if residuals.fitted.intercepts is None:
+    if not residuals.fitted.design.random:
         distance = np.nan_to_num(residuals.influence(block).cooks_distance)
     rows = np.union1d(largest(size, CANDIDATES), largest(distance, MOST_NAMED))
     some, distribution = block.take(rows), residuals.distribution
@@ -36,29 +36,26 @@ def _candidates(residuals: Residuals, whole: bool, block: Block) -> list[Array]:
     return [np.column_stack([some.frame.positions, some.y.values, mean, tail, distance[rows]])]
 
 
-def _dispersion_without(estimate: Estimate, positions: Array) -> float:
+def _dispersion_without(analysis: Analysis, positions: Array) -> float:
     def without(block: Block) -> Block:
         kept = ~np.isin(block.frame.positions, positions)
         return block if kept.all() else replace(block, weights=kept * block.row_weights)
 
-    def pearson(fitted: Fitted, block: Block) -> tuple[float, float]:
+    def pearson(fitted: FittedModel, block: Block) -> tuple[float, float]:
         return block.total(fitted.pearson(block) ** 2), block.tally(np.isin(block.frame.positions, positions))
 
-    problem = replace(estimate.problem, rows=estimate.rows.transform(without))
-    with np.errstate(all="ignore"):
-        precision = problem.precision._replace(gain=1e-6)
-        guess = None if problem.layout.effect_count else estimate.information
-        top = ascend(problem, estimate.fitted.parameters, precision, guess).climb.parameters
-    total, removed = problem.rows.sum(partial(pearson, replace(estimate.fitted, parameters=top)))
-    return total / (estimate.df_resid - removed) if estimate.df_resid > removed else np.nan
+    problem, start = with_theta_fixed(analysis.problem, analysis.solution)
+    fitted = analysis.refit(problem.on_rows(without), start).fitted
+    total, removed = analysis.rows.transform(without).sum(partial(pearson, fitted))
+    return total / (analysis.df_resid - removed) if analysis.df_resid > removed else np.nan
 
 
-def check_outliers(estimate: Estimate) -> Check:
-    whole = estimate.model.census.whole and estimate.asked.support.lowest >= 0
-    found = np.concatenate(estimate.rows.sum(partial(_candidates, Residuals.of(estimate), whole)))
-    if not estimate.family.is_scaled:  # as in R, Cook's distance grows with the scale of the weights
-        found[:, 4] /= estimate.model.census.mean_weight
-    adjusted = np.minimum(found[:, 3] * estimate.nobs, 1.0)
+def check_outliers(analysis: Analysis) -> Check:
+    whole = analysis.design.totals.whole and analysis.asked.support.lowest >= 0
+    found = np.concatenate(analysis.rows.sum(partial(_candidates, Residuals.of(analysis), whole)))
+    if not analysis.family.is_scaled:  # as in R, Cook's distance grows with the scale of the weights
+        found[:, 4] /= analysis.design.totals.mean_weight
+    adjusted = np.minimum(found[:, 3] * analysis.nobs, 1.0)
     order = np.lexsort((found[:, 0], -found[:, 4], adjusted))
     found, adjusted = found[order], adjusted[order]
     flagged = (adjusted < LEVEL) | (found[:, 4] > INFLUENTIAL)
@@ -77,7 +74,7 @@ def check_outliers(estimate: Estimate) -> Check:
                 f" The most influential is {name_rows([position])}, with Cook's distance {distance:.2f}."
             )
         return check(reading)
-    if (adjusted < LEVEL).sum() > max(5, 0.02 * min(estimate.nobs, CANDIDATES)):
+    if (adjusted < LEVEL).sum() > max(5, 0.02 * min(analysis.nobs, CANDIDATES)):
         reading = (
             "Many rows are further out than the model allows, "
             f"most of all {name_rows(positions[:3].tolist())}."
@@ -88,10 +85,10 @@ def check_outliers(estimate: Estimate) -> Check:
     else:
         reading = _few_rows(named, p)
         step = "Check those rows for errors. Remove one only for a reason that you can state."
-    details["dispersion_without"] = without = _dispersion_without(estimate, positions)
+    details["dispersion_without"] = without = _dispersion_without(analysis, positions)
     which = "it" if len(named) == 1 else f"the {len(named)} most extreme"
     return check(
-        f"{reading} Without {which}, Pearson's ratio goes from {estimate.dispersion:.3g} to {without:.3g}.",
+        f"{reading} Without {which}, Pearson's ratio goes from {analysis.dispersion:.3g} to {without:.3g}.",
         step,
     )
 

@@ -14,9 +14,9 @@ from countfit.design.block import Block
 from countfit.design.sample import observation_rows
 from countfit.errors import CountfitError
 from countfit.families import Likelihood
-from countfit.inference.covariance import FULL_LEVERAGE
-from countfit.inference.estimate import Estimate
-from countfit.inference.fitted import Fitted
+from countfit.inference.analysis import Analysis, remembered
+from countfit.inference.errors.rows import FULL_LEVERAGE
+from countfit.model.fitted import FittedModel
 
 KINDS = ("response", "pearson", "deviance", "standardized", "quantile")
 MOST_SORTED = 2_000_000
@@ -29,17 +29,17 @@ class RowInfluence(NamedTuple):
 
 @dataclass(frozen=True)
 class Residuals:
-    fitted: Fitted
+    fitted: FittedModel
     distribution: Likelihood
-    inverse: Array
     scale: float
     coefficient_count: int
     seed: int = 0
 
     @staticmethod
-    def of(estimate: Estimate, seed: int = 0) -> "Residuals":
-        inverse, count = estimate.information.inverse, estimate.coefficient_count
-        return Residuals(estimate.fitted, estimate.distribution, inverse, estimate.scale, count, seed)
+    def of(analysis: Analysis, seed: int = 0) -> "Residuals":
+        return Residuals(
+            analysis.fitted, analysis.distribution, analysis.scale, analysis.coefficient_count, seed
+        )
 
     def require(self, kind: str) -> None:
         require_choice("kind", kind, KINDS)
@@ -54,7 +54,7 @@ class Residuals:
             self.require_leverage()
 
     def require_leverage(self) -> None:
-        if self.fitted.intercepts is not None:
+        if self.fitted.design.random:
             raise CountfitError(
                 "With a random intercept, rows share their group's effect and have no leverage of their own. "
                 "Use quantile residuals, and random_intercepts() for unusual groups."
@@ -91,9 +91,11 @@ class Residuals:
     def leverage(self, block: Block) -> Array:
         """The variance of the fitted mean over that of the response, which for a GLM is the hat value."""
         if self.fitted.is_glm:
-            return self.fitted.leverage(block, self.inverse, self.fitted.derivatives(block))
+            return self.fitted.leverage(self.fitted.scores(block))
         eta = self.fitted.predictors(block)
-        own = self.fitted.variance_of(block, self.distribution.mean_gradient(eta), self.inverse, 1.0)
+        own = self.fitted.variance_of(
+            block, self.distribution.mean_gradient(eta), self.fitted.covariance, 1.0
+        )
         return np.minimum(own * block.row_weights / np.maximum(self.distribution.variance(eta), 1e-13), 1.0)
 
     def influence(self, block: Block) -> RowInfluence:
@@ -103,22 +105,22 @@ class Residuals:
             shift = self.pearson(block) ** 2 * leverage
         else:
             scores = self.fitted.derivatives(block).gradient
-            shift = self.fitted.variance_of(block, scores, self.inverse, 1.0) * block.row_weights**2
+            shift = self.fitted.variance_of(block, scores, self.fitted.covariance, 1.0) * block.row_weights**2
         distance = shift / (self.scale * max(self.coefficient_count, 1) * _rest(leverage) ** 2)
         return RowInfluence(leverage, distance)
 
 
-def residual_column(estimate: Estimate, kind: str | None, seed: int) -> pd.Series:
-    kind = kind or ("deviance" if estimate.fitted.is_glm else "pearson")
-    residuals = Residuals.of(estimate, require_seed(seed))
+def residual_column(analysis: Analysis, kind: str | None, seed: int) -> pd.Series:
+    kind = kind or ("deviance" if analysis.fitted.is_glm else "pearson")
+    residuals = Residuals.of(analysis, require_seed(seed))
     residuals.require(kind)
-    return estimate.rows.column(partial(residuals.values, kind), kind)
+    return analysis.rows.column(partial(residuals.values, kind), kind)
 
 
-def influence_table(estimate: Estimate) -> pd.DataFrame:
-    residuals = Residuals.of(estimate)
+def influence_table(analysis: Analysis) -> pd.DataFrame:
+    residuals = Residuals.of(analysis)
     residuals.require_leverage()
-    return estimate.rows.per_row(residuals.influence, RowInfluence._fields)
+    return analysis.rows.per_row(residuals.influence, RowInfluence._fields)
 
 
 def _root_weights(block: Block) -> Array | float:
@@ -139,11 +141,12 @@ def _uniform(positions: Array, seed: int) -> Array:
     return ((state >> np.uint64(11)) + 0.5) / 2.0**53
 
 
-def residual_quantiles(estimate: Estimate) -> Array:
+@remembered
+def residual_quantiles(analysis: Analysis) -> Array:
     """The five numbers that R's summary shows. Beyond `MOST_SORTED` rows the middle three are a sample's."""
-    residuals = Residuals.of(estimate)
-    read = residuals.deviance if estimate.fitted.is_glm else residuals.pearson
-    stride = estimate.stride(MOST_SORTED)
+    residuals = Residuals.of(analysis)
+    read = residuals.deviance if analysis.fitted.is_glm else residuals.pearson
+    stride = analysis.stride(MOST_SORTED)
 
     def choose(block: Block) -> tuple[Array, Array]:
         values = read(block)
@@ -158,4 +161,4 @@ def residual_quantiles(estimate: Estimate) -> Array:
         below, above = some[np.floor(places).astype(int)], some[np.ceil(places).astype(int)]
         return np.array([ends.min(), *(below + places % 1 * (above - below)), ends.max()])
 
-    return estimate.rows.gather(choose, summarise)
+    return analysis.rows.gather(choose, summarise)

@@ -11,19 +11,18 @@ from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.diagnostics.bootstrap import Moment, simulate_moments
 from countfit.diagnostics.check import LEVEL, Check
-from countfit.families import Wrapper
-from countfit.inference.estimate import Estimate
-from countfit.inference.fitted import Fitted
+from countfit.inference.analysis import Analysis
+from countfit.model.fitted import FittedModel
 
 FEW_ZEROS = 5  # expected; below this their number is taken as Poisson
 
 
-def count_zeros(estimate: Estimate) -> Array:
+def count_zeros(analysis: Analysis) -> Array:
     """Observed and expected zeros; then their weighted difference, and its variance with known parameters."""
-    return estimate.rows.sum(partial(_zero_sums, estimate.fitted))
+    return analysis.rows.sum(partial(_zero_sums, analysis.fitted))
 
 
-def _zero_sums(fitted: Fitted, block: Block) -> Array:
+def _zero_sums(fitted: FittedModel, block: Block) -> Array:
     is_zero, chance = 1.0 * (block.y.values == 0), np.full(len(block), np.nan)
     if fitted.likelihood.family.is_count:
         chance = fitted.distribution.pmf(0.0, fitted.predictors(block))
@@ -31,10 +30,10 @@ def _zero_sums(fitted: Fitted, block: Block) -> Array:
     return np.array([block.tally(is_zero), block.tally(chance), block.total(is_zero - chance), variance])
 
 
-def _test(estimate: Estimate, moment: Moment) -> tuple[float, float, float, float]:
+def _test(analysis: Analysis, moment: Moment) -> tuple[float, float, float, float]:
     """Observed, expected, z and p."""
-    observed, expected, gap, variance = count_zeros(estimate)
-    unit = estimate.model.census.mean_weight
+    observed, expected, gap, variance = count_zeros(analysis)
+    unit = analysis.design.totals.mean_weight
     if not np.isnan(moment.share):  # the simulation may have seen a sample, but the count is of all rows
         moment = replace(moment, gap=gap / unit, variance=moment.share * variance / unit**2)
     excess = moment.gap - moment.bias
@@ -49,12 +48,12 @@ def _test(estimate: Estimate, moment: Moment) -> tuple[float, float, float, floa
 
 
 def check_zeros(
-    estimate: Estimate, moment: Moment, negbin: Callable[[], Estimate | None], seed: int
+    analysis: Analysis, moment: Moment, negbin: Callable[[], Analysis | None], seed: int
 ) -> Check:
     """`negbin` gives the fit that allows for overdispersion, if this one does not."""
-    if estimate.asked.support.lowest > 0:
+    if analysis.asked.support.lowest > 0:
         return Check.untested("A truncated model has no zeros to check.")
-    observed, expected, z, p = _test(estimate, moment)
+    observed, expected, z, p = _test(analysis, moment)
     details = {"observed": observed, "expected": expected}
     counts = f"{observed:,.0f} observed, {expected:,.1f} expected"
     check = partial(Check, z, p, method="zeros against their simulated distribution", details=details)
@@ -77,6 +76,6 @@ def check_zeros(
             reading += f" Overdispersion explains them: a negative binomial expects {allowed:,.1f}."
             return check(reading, "Use family='negbin'. These zeros need no model of their own.")
         reading += f" Overdispersion does not explain them: a negative binomial expects only {allowed:,.1f}."
-    if isinstance(estimate.asked, Wrapper):
+    if analysis.asked.zeros:
         return check(reading, "Add predictors to the zero part, or try hurdle=.")
     return check(reading, "Add a zero part, inflation='~ 1' or hurdle='~ x'; compare_families() fits both.")

@@ -15,7 +15,9 @@ FAMILIES: dict[str, type[Family]] = {
     family.name: family
     for family in (Poisson, QuasiPoisson, NegBin, NegBin1, GenPois, ComPois, Binomial, Gaussian)
 }
-WRAPPERS: dict[str, type[Wrapper]] = {wrapper.name: wrapper for wrapper in (Inflated, Hurdle, Truncated)}
+WRAPPERS: dict[str, type[Wrapper]] = {
+    str(wrapper.zeros): wrapper for wrapper in (Inflated, Hurdle, Truncated)
+}
 
 __all__ = [
     "FAMILIES",

@@ -31,9 +31,19 @@ class Derivatives(NamedTuple):
         return self.curvature[max(first, second)][min(first, second)]
 
 
+class Wording(NamedTuple):
+    link: str
+    heading: str
+    symbol: str  # what the link is applied to, in an equation
+    subject: str  # what ratios multiply
+    ratio: str | None  # what exp(coefficient) is, if it is anything
+
+
 class Likelihood(ABC):
     is_mixture: ClassVar[bool] = False  # then the likelihood can have several peaks
     is_truncated: ClassVar[bool] = False  # its family is fitted to the positive counts alone
+    is_glm: ClassVar[bool] = False  # with any parameter held fixed; it must then give its `deviance`
+    zeros: ClassVar[str | None] = None  # the option of `fit` that gives it a model of its zeros
 
     @property
     @abstractmethod
@@ -67,6 +77,19 @@ class Likelihood(ABC):
     def prefix(self, part: str) -> str:
         """What the names of the part's coefficients start with."""
         return "" if part == MEAN else f"{part}_"
+
+    @property
+    def description(self) -> str:
+        """Such as "zero-inflated Poisson"."""
+        return self.family.title
+
+    def wording(self, part: str, response: str) -> Wording:
+        """What the part is a model of."""
+        return self.family.wording(part, response)
+
+    def limit_phrase(self, part: str, sign: int) -> str:
+        """What is true of rows whose predictor is infinite, with this sign."""
+        return self.family.limit_phrase(part, sign)
 
     def informs(self, part: str, y: Array) -> PerRow:
         """Which rows say anything about the part."""
@@ -106,7 +129,9 @@ class Family(Likelihood):
     is_scaled: ClassVar[bool] = False  # its variance is multiplied by Pearson's dispersion
     if_stuck: ClassVar[str] = "The data may not determine this model: try fewer terms, or another family."
     cost: ClassVar[int] = 1  # roughly how many Poisson rows take as long as one of its own
-    is_glm: ClassVar[bool] = False  # with its parameter held fixed; it must then give its `deviance`
+    is_poisson: ClassVar[bool] = False  # its estimating equations are the Poisson's
+    exponent: ClassVar[int] = 1  # a dispersion parameter is exp(exponent * its predictor)
+    poisson_at: ClassVar[float] = math.nan  # the value of that predictor at which the family is the Poisson
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -145,6 +170,29 @@ class Family(Likelihood):
 
     def with_family(self, family: "Family") -> Likelihood:
         return family
+
+    def wording(self, part: str, response: str) -> Wording:
+        if part == MEAN:
+            return Wording(
+                self.link.name, "Count part", f"E[{response}]", f"expected {response}", self.link.ratio
+            )
+        symbol = f"{'1/' * (self.exponent < 0)}{self.parameter}"
+        return Wording("log", f"Dispersion part: {symbol}", symbol, symbol, "ratio")
+
+    def limit_phrase(self, part: str, sign: int) -> str:
+        if part == MEAN:
+            return "only events" if sign > 0 else "no events"
+        if np.sign(self.poisson_at) == sign:
+            return "no overdispersion"
+        return f"a {self.parameter} of {'infinity' if sign * self.exponent > 0 else 'zero'}"
+
+    def predictor_for(self, excess: Array, mean: float) -> Array:
+        """The dispersion predictor at which a count of this mean has variance mean * (1 + excess)."""
+        raise NotImplementedError
+
+    def value(self, eta: Predictors) -> PerRow:
+        """The dispersion parameter."""
+        return np.exp(self.exponent * eta[1]) if self.given is None else self.given
 
     def mean(self, eta: Predictors) -> PerRow:
         return self.link.inverse(eta[0])
@@ -204,8 +252,6 @@ class DispersedFamily(Family):
     standard_error: float | None = field(default=None, kw_only=True)
 
     parameter: ClassVar[str]
-    exponent: ClassVar[int] = 1  # the parameter is exp(exponent * predictor)
-    poisson_at: ClassVar[float]  # the predictor's value at which the family is the Poisson
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -214,14 +260,6 @@ class DispersedFamily(Family):
     @property
     def has_poisson_limit(self) -> bool:
         return self.given is None and math.isinf(self.poisson_at)
-
-    def value(self, eta: Predictors) -> PerRow:
-        """The dispersion parameter."""
-        return np.exp(self.exponent * eta[1]) if self.given is None else self.given
-
-    @abstractmethod
-    def predictor_for(self, excess: Array, mean: float) -> Array:
-        """The dispersion predictor at which a count of this mean has variance mean * (1 + excess)."""
 
     def _own_parts(self, found: Derivatives) -> Derivatives:
         kept = len(self.parts)

@@ -8,7 +8,7 @@ from scipy.special import expit
 from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.design.spec import Support
-from countfit.families.base import Derivatives, Family, Predictors
+from countfit.families.base import Derivatives, Family, Predictors, Wording
 from countfit.families.links import LOGIT, Link
 from countfit.families.special import log_sigmoid
 
@@ -39,6 +39,9 @@ class Binomial(Family):
     @property
     def is_canonical(self) -> bool:
         return True
+
+    def wording(self, part: str, response: str) -> Wording:
+        return Wording(self.link.name, "Count part", f"P({response})", f"odds of {response}", self.link.ratio)
 
     def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
         return bernoulli_derivatives(y.values, eta[0], order)

@@ -25,6 +25,7 @@ class Poisson(Family):
     variance_formula = "mu"
     links = ("log", "identity", "sqrt")
     is_glm = True
+    is_poisson = True
 
     @property
     def is_canonical(self) -> bool:

@@ -13,8 +13,8 @@ from scipy.special import expit
 
 from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
-from countfit.design.spec import ZERO, Support
-from countfit.families.base import Derivatives, Family, Likelihood, Predictors
+from countfit.design.spec import MEAN, ZERO, Support
+from countfit.families.base import Derivatives, Family, Likelihood, Predictors, Wording
 from countfit.families.binomial import bernoulli_derivatives
 from countfit.families.special import log_sigmoid
 
@@ -23,7 +23,6 @@ from countfit.families.special import log_sigmoid
 class Wrapper(Likelihood):
     counts: Family
 
-    name: ClassVar[str]  # the option of `fit` that asks for it
     title: ClassVar[str]
     zero_prefix: ClassVar[str] = ""
     event: ClassVar[str] = ""  # what the zero part gives the probability of
@@ -45,6 +44,30 @@ class Wrapper(Likelihood):
 
     def prefix(self, part: str) -> str:
         return self.zero_prefix if part == ZERO else super().prefix(part)
+
+    @property
+    def description(self) -> str:
+        return f"{self.title} {self.counts.title}"
+
+    def wording(self, part: str, response: str) -> Wording:
+        if part == ZERO:
+            heading = f"Zero part: the probability of {self.event}"
+            return Wording("logit", heading, f"P({self.event})", f"odds of {self.event}", "odds ratio")
+        own = self.counts.wording(part, response)
+        scope = "apart from extra zeros" if self.is_mixture else "before truncation at zero"
+        words = {
+            "heading": f"Count part: the mean {scope}",
+            "symbol": "mu",
+            "subject": f"count-part mean of {response}",
+        }
+        return own._replace(**words) if part == MEAN else own
+
+    def limit_phrase(self, part: str, sign: int) -> str:
+        if part == ZERO:
+            return f"a probability of {self.event} of exactly {'one' if sign > 0 else 'zero'}"
+        if part == MEAN and self.is_truncated:
+            return "no count above 1" if self.counts.is_glm else "a count-part mean of zero"
+        return self.counts.limit_phrase(part, sign)
 
     @abstractmethod
     def factor(self, eta: Predictors, order: int = 0) -> tuple[PerRow, list[PerRow]]:
@@ -93,7 +116,7 @@ def _truncated(counts: Family, y: Counts, eta: Predictors, order: int) -> Deriva
 
 @dataclass(frozen=True)
 class Truncated(Wrapper):
-    name = "truncated"
+    zeros = "truncated"
     title = "zero-truncated"
     is_truncated = True
 
@@ -124,7 +147,7 @@ class Truncated(Wrapper):
 
 @dataclass(frozen=True)
 class Hurdle(Wrapper):
-    name = "hurdle"
+    zeros = "hurdle"
     title = "hurdle"
     zero_prefix = "hurdle_"
     event = "a count above zero"
@@ -157,7 +180,7 @@ class Hurdle(Wrapper):
 
 @dataclass(frozen=True)
 class Inflated(Wrapper):
-    name = "inflation"
+    zeros = "inflation"
     title = "zero-inflated"
     zero_prefix = "inflate_"
     event = "an extra (structural) zero"

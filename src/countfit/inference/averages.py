@@ -1,11 +1,12 @@
 """Averages of the expected response over the rows, with some columns set or nudged.
 
-Each average is a vector: its value, then its gradient in the parameters. Random intercepts are averaged over.
+Each average is a vector: its value, then its gradient in the parameters and in the latent effects.
+Random intercepts are averaged over.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -18,13 +19,12 @@ from countfit.design.block import Block
 from countfit.design.encode import encode, new_rows
 from countfit.design.evaluate import numbers
 from countfit.design.levels import Levels
-from countfit.design.model import Model
 from countfit.design.syntax import Name
 from countfit.design.terms import CodedTerm
 from countfit.design.usage import factor_columns, sole_terms
 from countfit.errors import CountfitError
-from countfit.inference.estimate import Estimate
-from countfit.inference.fitted import Fitted
+from countfit.inference.analysis import Analysis
+from countfit.model.fitted import FittedModel
 
 NUDGE = 1e-5
 
@@ -35,27 +35,31 @@ Scenario: TypeAlias = Mapping[str, Any]
 class Averager:
     """Totals over one block. It holds no data, so it can be sent to them."""
 
-    model: Model
-    fitted: Fitted
+    fitted: FittedModel
     on_link: bool = False  # then the mean's linear predictor is averaged
 
     def _totals(self, block: Block, frame: Frame, factor: PerRow = 1.0) -> Array:
-        changed = replace(encode(self.model, frame), group=None)
-        eta, layout, weight = self.fitted.predictors(changed), self.fitted.layout, block.weigh(factor)
+        fitted, weight = self.fitted, block.weigh(factor)
+        changed = fitted.posterior.forget(encode(fitted.design, frame))
+        eta = fitted.predictors(changed)
         value, gradient = eta[0], [1.0, *[0.0] * (len(eta) - 1)]
         if not self.on_link:
-            value, gradient = self.fitted.distribution.mean(eta), self.fitted.distribution.mean_gradient(eta)
+            value, gradient = fitted.distribution.mean(eta), fitted.distribution.mean_gradient(eta)
         slopes = [weight * slope for slope in gradient]
-        in_parts = layout.totals(changed, slopes[: len(layout.spans)])
-        in_groups = [slopes[-1].sum()] if layout.has_group else changed.effect_totals(slopes[0])
-        return np.concatenate([[np.dot(weight, value)], in_parts, in_groups])
+        in_effects = fitted.posterior.totals(
+            changed, dict(zip(fitted.likelihood.parts, slopes, strict=False))
+        )
+        in_parameters = (
+            fitted.full_jacobian(changed, False).totals(slopes) + in_effects @ fitted.posterior.slopes
+        )
+        return np.concatenate([[np.dot(weight, value)], in_parameters, in_effects])
 
     def scenarios(self, scenarios: Sequence[Scenario], block: Block) -> Array:
         return np.array([self._totals(block, block.frame.fill(each)) for each in scenarios])
 
     def slopes(self, spreads: Mapping[str, float | None], block: Block) -> Array:
         """Central differences or, for a spread of None, the change for one unit more."""
-        found = np.full((len(spreads), 1 + self.fitted.layout.size), np.nan)
+        found = np.full((len(spreads), vector_size(self.fitted)), np.nan)
         for slope, (name, spread) in zip(found, spreads.items(), strict=True):
             x = numbers(Name(name), block.frame, {})
             up, down = x + 1, x
@@ -69,6 +73,10 @@ class Averager:
         return found
 
 
+def vector_size(fitted: FittedModel) -> int:
+    return 1 + fitted.layout.size + len(fitted.posterior.values)
+
+
 def _mean_over(rows: Rows, totals: Callable[[Block], Array]) -> Array:
     def with_weight(block: Block) -> tuple[Array, float]:
         block.frame.store.require_unchanged()
@@ -79,78 +87,78 @@ def _mean_over(rows: Rows, totals: Callable[[Block], Array]) -> Array:
 
 
 def averages(
-    estimate: Estimate, scenarios: Sequence[Scenario], rows: Rows | None = None, on_link: bool = False
+    analysis: Analysis, scenarios: Sequence[Scenario], rows: Rows | None = None, on_link: bool = False
 ) -> Array:
     """Over the fitted rows, unless others are given. Scenarios that set every predictor need none."""
-    model = estimate.model
-    if all(set(model.spec.prediction_columns) <= set(each) for each in scenarios):
+    design = analysis.design
+    if all(set(design.spec.prediction_columns) <= set(each) for each in scenarios):
         rows = new_rows(
-            model, MemoryTable({name: [value] for name, value in scenarios[0].items()} or {"": [0]})
+            design, MemoryTable({name: [value] for name, value in scenarios[0].items()} or {"": [0]})
         )
-    averager = Averager(model, estimate.fitted, on_link)
-    return _mean_over(rows or estimate.rows, partial(averager.scenarios, scenarios))
+    averager = Averager(analysis.fitted, on_link)
+    return _mean_over(rows or analysis.rows, partial(averager.scenarios, scenarios))
 
 
 @np.errstate(all="ignore")
-def level_averages(estimate: Estimate, column: str, levels: Levels, held: Scenario) -> Array:
+def level_averages(analysis: Analysis, column: str, levels: Levels, held: Scenario) -> Array:
     """With every row at each level in turn."""
-    key = column if column in factor_columns(estimate.model) else levels.name  # bands are set by their name
+    key = column if column in factor_columns(analysis.design) else levels.name  # bands are set by their name
     scenarios = [{**held, key: value} for value in levels.values.tolist()]
-    term = _multiplying_terms(estimate).get(column)
+    term = _multiplying_terms(analysis).get(column)
     if term is None or not term.has_reference:
-        return averages(estimate, scenarios)
-    (reference,) = averages(estimate, scenarios[:1])
-    ratios = np.exp(estimate.coefficients.values[term.columns])
-    return np.vstack([reference, _times(estimate, term, reference, ratios, ratios)])
+        return averages(analysis, scenarios)
+    (reference,) = averages(analysis, scenarios[:1])
+    ratios = np.exp(analysis.coefficients.values[term.columns])
+    return np.vstack([reference, _times(analysis, term, reference, ratios, ratios)])
 
 
-def average_slopes(estimate: Estimate, columns: Sequence[str]) -> dict[str, Array]:
+def average_slopes(analysis: Analysis, columns: Sequence[str]) -> dict[str, Array]:
     """NaN for a column in which some row has no slope."""
     terms = {
-        name: term for name, term in _multiplying_terms(estimate).items() if term.is_plain and name in columns
+        name: term for name, term in _multiplying_terms(analysis).items() if term.is_plain and name in columns
     }
-    found = _differences(estimate, _spreads(estimate, [name for name in columns if name not in terms]))
+    found = _differences(analysis, _spreads(analysis, [name for name in columns if name not in terms]))
     if terms:
-        (overall,) = averages(estimate, [{}])
+        (overall,) = averages(analysis, [{}])
         for name, term in terms.items():
             (found[name],) = _times(
-                estimate, term, overall, estimate.coefficients.values[term.columns], np.ones(1)
+                analysis, term, overall, analysis.coefficients.values[term.columns], np.ones(1)
             )
     return found
 
 
-def average_steps(estimate: Estimate, columns: Sequence[str]) -> dict[str, Array]:
+def average_steps(analysis: Analysis, columns: Sequence[str]) -> dict[str, Array]:
     """The change for one unit more."""
-    return _differences(estimate, dict.fromkeys(columns))
+    return _differences(analysis, dict.fromkeys(columns))
 
 
-def _multiplying_terms(estimate: Estimate) -> dict[str, CodedTerm]:
+def _multiplying_terms(analysis: Analysis) -> dict[str, CodedTerm]:
     """By column, the terms that multiply every row's expected response alike.
 
     One pass serves all levels of such a factor, and all such slopes.
     """
-    values = estimate.coefficients.values
-    if not estimate.model.spec.log_link or estimate.asked.is_truncated:
+    values = analysis.coefficients.values
+    if not analysis.design.spec.log_link or analysis.asked.is_truncated:
         return {}
-    terms = sole_terms(estimate.model).items()
+    terms = sole_terms(analysis.design).items()
     return {name: term for name, term in terms if np.isfinite(values[term.columns]).all()}
 
 
-def _times(estimate: Estimate, term: CodedTerm, average: Array, factors: Array, slopes: Array) -> Array:
+def _times(analysis: Analysis, term: CodedTerm, average: Array, factors: Array, slopes: Array) -> Array:
     """An average times a function of each of the term's coefficients, given its values and slopes."""
-    products, transform = np.outer(factors, average), estimate.coefficients.transform[term.columns]
+    products, transform = np.outer(factors, average), analysis.coefficients.gradients[term.columns]
     products[:, 1 : 1 + transform.shape[1]] += average[0] * slopes[:, None] * transform  # the product rule
     return products
 
 
-def _differences(estimate: Estimate, spreads: Mapping[str, float | None]) -> dict[str, Array]:
+def _differences(analysis: Analysis, spreads: Mapping[str, float | None]) -> dict[str, Array]:
     if not spreads:
         return {}
-    slopes = partial(Averager(estimate.model, estimate.fitted).slopes, spreads)
-    return dict(zip(spreads, _mean_over(estimate.rows, slopes), strict=True))
+    slopes = partial(Averager(analysis.fitted).slopes, spreads)
+    return dict(zip(spreads, _mean_over(analysis.rows, slopes), strict=True))
 
 
-def _spreads(estimate: Estimate, columns: Sequence[str]) -> dict[str, float]:
+def _spreads(analysis: Analysis, columns: Sequence[str]) -> dict[str, float]:
     if not columns:
         return {}
 
@@ -158,6 +166,6 @@ def _spreads(estimate: Estimate, columns: Sequence[str]) -> dict[str, float]:
         values = (numbers(Name(name), block.frame, {}) for name in columns)
         return [np.array([(x.min(), x.max()) for x in values])]
 
-    ends = np.array(estimate.rows.sum(extremes))
+    ends = np.array(analysis.rows.sum(extremes))
     spreads = (ends[:, :, 1].max(axis=0) - ends[:, :, 0].min(axis=0)) / 4
     return {name: float(spread) or 1.0 for name, spread in zip(columns, spreads, strict=True)}

@@ -14,8 +14,8 @@ from countfit.data.table import Rows
 from countfit.design.encode import new_rows
 from countfit.errors import CountfitError
 from countfit.families import Family
-from countfit.inference.covariance import Errors, likelihood_scale
-from countfit.inference.estimate import Estimate
+from countfit.inference.analysis import Analysis
+from countfit.inference.errors.estimators import errors_of
 from countfit.inference.groups import require_linked
 from countfit.inference.new_counts import NewCount, draws
 from countfit.inference.predict import Predictor
@@ -25,39 +25,38 @@ from countfit.phrases import percent
 MOST_COUNTS = MOST_SIMULATIONS = 100_000
 
 
-def predicted_values(estimate: Estimate, new: Any, scale: str, groups: str) -> pd.Series:
-    values = _predictor(estimate, scale, groups).values
-    return _say_groups(estimate, _rows(estimate, new).column(values, scale), groups)
+def predicted_values(analysis: Analysis, new: Any, scale: str, groups: str) -> pd.Series:
+    values = _predictor(analysis, scale, groups).values
+    return _say_groups(analysis, _rows(analysis, new).column(values, scale), groups)
 
 
-def prediction_table(
-    estimate: Estimate, errors: Errors, new: Any, scale: str, level: float, groups: str
-) -> pd.DataFrame:
-    predictor, names = _predictor(estimate, scale, groups), ["estimate", "se", "lower", "upper"]
-    uncertainty = errors.covariance, likelihood_scale(estimate, errors), critical(level, errors.df)
-    count = NewCount.of(estimate, errors.is_robust, level) if scale == "response" else None
+def prediction_table(analysis: Analysis, new: Any, scale: str, level: float, groups: str) -> pd.DataFrame:
+    errors = errors_of(analysis)
+    predictor, names = _predictor(analysis, scale, groups), ["estimate", "se", "lower", "upper"]
+    uncertainty = errors.covariance, errors.scale, critical(level, errors.df)
+    count = NewCount.of(analysis, errors.is_robust, level) if scale == "response" else None
     names += ["count_lower", "count_upper"] if count else []
-    table = _rows(estimate, new).per_row(partial(predictor.intervals, *uncertainty, count), names)
+    table = _rows(analysis, new).per_row(partial(predictor.intervals, *uncertainty, count), names)
     if isinstance(table, pd.DataFrame):
         table.columns.name = f"{percent(level)} delta method"
         table.attrs["method"] = f"{percent(level)} delta-method intervals; {errors.method}"
-    return _say_groups(estimate, table, groups)
+    return _say_groups(analysis, table, groups)
 
 
-def probability_table(estimate: Estimate, new: Any, counts: int | Iterable[int], groups: str) -> pd.DataFrame:
-    wanted = require_counts(estimate.family, counts)
-    function = partial(_predictor(estimate, "response", groups).probabilities, wanted)
-    return _say_groups(estimate, _rows(estimate, new).per_row(function, wanted), groups)
+def probability_table(analysis: Analysis, new: Any, counts: int | Iterable[int], groups: str) -> pd.DataFrame:
+    wanted = require_counts(analysis.family, counts)
+    function = partial(_predictor(analysis, "response", groups).probabilities, wanted)
+    return _say_groups(analysis, _rows(analysis, new).per_row(function, wanted), groups)
 
 
-def simulation_table(estimate: Estimate, new: Any, n: int, seed: int) -> pd.DataFrame:
-    if not estimate.family.has_likelihood:
+def simulation_table(analysis: Analysis, new: Any, n: int, seed: int) -> pd.DataFrame:
+    if not analysis.family.has_likelihood:
         raise CountfitError(
             "A quasi family has no distribution to draw from. Fit family='negbin1' or 'compois'."
         )
     names = [f"sim_{k + 1}" for k in range(require_count("n", n, MOST_SIMULATIONS))]
-    function = partial(draws, estimate.fitted, estimate.distribution, len(names), require_seed(seed))
-    return _rows(estimate, new).per_row(function, names)
+    function = partial(draws, analysis.fitted, analysis.distribution, len(names), require_seed(seed))
+    return _rows(analysis, new).per_row(function, names)
 
 
 def require_counts(family: Family, counts: int | Iterable[int]) -> list[int]:
@@ -73,20 +72,20 @@ def require_counts(family: Family, counts: int | Iterable[int]) -> list[int]:
     return list(dict.fromkeys(map(int, wanted)))
 
 
-def _rows(estimate: Estimate, new: Any) -> Rows:
+def _rows(analysis: Analysis, new: Any) -> Rows:
     if new is None:
-        return estimate.rows
-    rows, slack = new_rows(estimate.model, as_table(new)), estimate.effect_slack
+        return analysis.rows
+    rows, slack = new_rows(analysis.design, as_table(new)), analysis.fitted.posterior.slack
     return rows if slack is None else rows.transform(partial(require_linked, slack))
 
 
-def _predictor(estimate: Estimate, scale: str, groups: str) -> Predictor:
+def _predictor(analysis: Analysis, scale: str, groups: str) -> Predictor:
     require_choice("groups", groups, ("conditional", "average"))
-    return Predictor(estimate.model, estimate.fitted, scale, groups == "average")
+    return Predictor(analysis.fitted, scale, groups == "average")
 
 
-def _say_groups(estimate: Estimate, result: Any, groups: str) -> Any:
-    if estimate.model.groups is not None:
+def _say_groups(analysis: Analysis, result: Any, groups: str) -> Any:
+    if analysis.design.random:
         known = "conditional on each fitted group; other rows are " if groups == "conditional" else ""
         result.attrs["groups"] = f"{known}averaged over groups"
     return result

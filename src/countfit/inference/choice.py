@@ -1,14 +1,13 @@
 """The default family: Poisson if the data allow it, else what their dispersion calls for."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from countfit.design.spec import DISPERSION
-from countfit.engine.problem import Problem
-from countfit.families import Family, NegBin, QuasiPoisson, Wrapper
-from countfit.inference.coefficients import Coefficients
-from countfit.inference.estimate import Estimate
-from countfit.inference.freeze import fit_problem
+from countfit.families import Family, NegBin, QuasiPoisson
+from countfit.inference.analysis import Analysis
 from countfit.inference.overdispersion import boundary_test, score_tests
+from countfit.model.fitted import Coefficients
+from countfit.optimize.problem import Problem
 from countfit.phrases import p_equals
 
 # Missed overdispersion makes intervals too narrow; missed underdispersion only makes them too wide.
@@ -16,32 +15,31 @@ OVER_LEVEL, UNDER_LEVEL = 0.05, 0.025
 FEW_ROWS, DOUBT_LEVEL = 100, 0.35  # in so few rows the tests miss overdispersion that would matter
 
 
-@dataclass(frozen=True)
-class Choice:
-    estimate: Estimate
-    robust: bool  # whether the errors should be, unless options or grouping decide
+class Choice(NamedTuple):
+    analysis: Analysis
+    is_doubted: bool  # whether the errors should be robust, unless options or grouping decide
     reason: str
     poisson: Coefficients | None = None  # the fit that was set aside
 
 
 def choose(problem: Problem) -> Choice:
     """`problem` has Poisson counts."""
-    link, model = problem.likelihood.family.link, problem.model
+    link, design = problem.likelihood.family.link, problem.design
 
-    def fit(family: Family) -> Estimate:
-        return fit_problem(problem.with_family(family))
+    def fit(family: Family) -> Analysis:
+        return Analysis.of(problem.with_family(family))
 
-    if not model.census.whole:
+    if not design.totals.whole:
         reason = "The response has fractional values, which only quasi-Poisson can take."
         return Choice(fit(QuasiPoisson(link=link)), True, reason)
-    if model.absorbed:
+    if design.absorbed:
         reason = "With absorbed effects, Poisson estimates stay consistent whatever the dispersion."
-        return Choice(fit_problem(problem), True, reason)
-    if DISPERSION in model.designs:
+        return Choice(Analysis.of(problem), True, reason)
+    if DISPERSION in design.parts:
         reason = "A dispersion formula needs a family that has a dispersion."
         return Choice(fit(NegBin(link=link)), True, reason)
-    poisson = fit_problem(problem)
-    if isinstance(problem.likelihood, Wrapper) or problem.has_group:
+    poisson = Analysis.of(problem)
+    if problem.likelihood.zeros or design.random:
         negbin = fit(NegBin(link=link))
         statistic, p = boundary_test(poisson, poisson.maximum, negbin.maximum)
         test = f"likelihood ratio {statistic:.3g}, {p_equals(p)}"

@@ -11,8 +11,8 @@ from countfit.design.block import Block
 from countfit.families import Likelihood, Poisson, QuasiPoisson
 from countfit.families.special import LEAST_MEAN
 from countfit.families.tabulated import in_steps
-from countfit.inference.estimate import Estimate
-from countfit.inference.fitted import Fitted
+from countfit.inference.analysis import Analysis
+from countfit.model.fitted import FittedModel
 
 CLEARLY_DISPERSED = 1.25
 
@@ -27,16 +27,16 @@ class NewCount:
     whole: bool
 
     @staticmethod
-    def of(estimate: Estimate, is_robust: bool, level: float) -> "NewCount":
+    def of(analysis: Analysis, is_robust: bool, level: float) -> "NewCount":
         """Robust errors say that the Poisson's variance is not trusted, so a clearly larger one is used."""
-        distribution, scale = estimate.distribution, estimate.scale
-        if estimate.family.is_scaled and scale > 0:  # a new row is taken to have the average weight
-            scale /= estimate.model.census.mean_weight
-            distribution = estimate.family.scaled(scale)
-        if is_robust and type(distribution) is Poisson and estimate.cautious_scale > CLEARLY_DISPERSED:
-            scale = estimate.cautious_scale
+        distribution, scale = analysis.distribution, analysis.scale
+        if analysis.family.is_scaled and scale > 0:  # a new row is taken to have the average weight
+            scale /= analysis.design.totals.mean_weight
+            distribution = analysis.family.scaled(scale)
+        if is_robust and type(distribution) is Poisson and analysis.cautious_scale > CLEARLY_DISPERSED:
+            scale = analysis.cautious_scale
             distribution = QuasiPoisson(link=distribution.link).scaled(scale)
-        whole = estimate.model.census.whole and distribution.support.lowest >= 0
+        whole = analysis.design.totals.whole and distribution.support.lowest >= 0
         return NewCount(distribution, scale if scale > 0 else 1.0, level, whole)
 
     def limits(self, eta: list[PerRow], slope: Array, error: Array, critical: float) -> list[Array]:
@@ -58,14 +58,12 @@ class NewCount:
         return in_steps(partial(quantile, [np.ravel(each)[0] for each in others]), mean)
 
 
-def draws(fitted: Fitted, distribution: Likelihood, count: int, seed: int, block: Block) -> Iterator[Array]:
-    """New responses. Random intercepts are drawn afresh, one for each group in each simulation."""
-    eta = fitted.predictors(block if block.group is None else replace(block, group=None))
+def draws(
+    fitted: FittedModel, distribution: Likelihood, count: int, seed: int, block: Block
+) -> Iterator[Array]:
+    """New responses. Random effects are drawn afresh, once for each group in each simulation."""
     rng = np.random.default_rng([seed, 0, int(block.frame.take(slice(1)).positions[0])])
     for number in range(1, count + 1):
-        own = eta
-        if block.group is not None:
-            z = np.random.default_rng([seed, number]).normal(size=block.group.size)
-            known = block.group.codes >= 0
-            own = [eta[0] + known * eta[-1] * z[block.group.codes], *eta[1:-1], eta[-1] * ~known]
-        yield distribution.draw(own, rng)
+        posterior = fitted.posterior.redrawn([seed, number])
+        own = fitted if posterior is fitted.posterior else replace(fitted, posterior=posterior)
+        yield distribution.draw(own.predictors(block), rng)

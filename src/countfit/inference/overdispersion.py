@@ -5,18 +5,17 @@ and by 1/mu (against a linear one). Under the Poisson, e has variance about 2 mu
 cumulant 4 mu + 2 times that, and the p-values allow for that skew.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from countfit.data.arrays import Array
 from countfit.design.block import Block
-from countfit.engine.solve import solve
 from countfit.families import NegBin
-from countfit.inference.estimate import Estimate
-from countfit.inference.fitted import Fitted
+from countfit.inference.analysis import Analysis
 from countfit.inference.tails import on_boundary, skewed_upper
+from countfit.model.fitted import FittedModel
 
 FLOOR_OF_MEANS = 0.02  # in the linear test's weights, or single rows would rule it
 
@@ -43,15 +42,15 @@ class ScoreTests:
         return float(min(2 * tests * min(*self.over, *self.under), 1.0))
 
 
-def score_tests(estimate: Estimate, exact: bool = True) -> ScoreTests | None:
+def score_tests(analysis: Analysis, exact: bool = True) -> ScoreTests | None:
     """For a Poisson fit; None if it has no residual degrees of freedom.
 
     Unless `exact`, large tables take the small leverage term from every 16th row.
     """
-    if estimate.df_resid < 1:
+    if analysis.df_resid < 1:
         return None
-    stride = 1 if exact or estimate.nobs < 50_000 else 16
-    sums = estimate.rows.sum(partial(_score_sums, estimate.fitted, estimate.information.inverse, stride))
+    stride = 1 if exact or analysis.nobs < 50_000 else 16
+    sums = analysis.rows.sum(partial(_score_sums, analysis.fitted, stride))
     (totals, variances, thirds), shared = sums[:3], sums[3, 0]
     z, skews = totals / np.sqrt(variances), thirds / variances**1.5
     over = [skewed_upper(*pair) for pair in zip(z, skews, strict=True)]
@@ -60,10 +59,10 @@ def score_tests(estimate: Estimate, exact: bool = True) -> ScoreTests | None:
     return ScoreTests(z.tolist(), over, under, float(correlation))
 
 
-def _score_sums(fitted: Fitted, inverse: Array, stride: int, block: Block) -> Array:
+def _score_sums(fitted: FittedModel, stride: int, block: Block) -> Array:
     """For each test: its sum, that sum's variance and third cumulant, and the two sums' covariance."""
     y, mean = block.y.values, fitted.likelihood.mean(fitted.predictors(block))
-    leverage = _leverage(fitted, inverse, stride, block)
+    leverage = _leverage(fitted, stride, block)
     excess = (y - mean) ** 2 - y + leverage * mean
     variance = 2 * mean**2 * np.maximum(1 - leverage, 0.01)
     third, inverse_mean = variance * (4 * mean + 2), 1 / np.maximum(mean, FLOOR_OF_MEANS)
@@ -76,30 +75,30 @@ def _score_sums(fitted: Fitted, inverse: Array, stride: int, block: Block) -> Ar
     return np.array([[block.tally(rows) for rows in test] for test in (quadratic, linear)]).T
 
 
-def _leverage(fitted: Fitted, inverse: Array, stride: int, block: Block) -> Array:
+def _leverage(fitted: FittedModel, stride: int, block: Block) -> Array:
     if stride == 1:
-        return fitted.leverage(block, inverse, fitted.derivatives(block))
+        return fitted.leverage(fitted.scores(block))
     rows, leverage = np.flatnonzero(block.frame.positions % stride == 0), np.zeros(len(block))
-    leverage[rows] = stride * _leverage(fitted, inverse, 1, block.take(rows))
+    leverage[rows] = stride * _leverage(fitted, 1, block.take(rows))
     return leverage
 
 
-def boundary_test(estimate: Estimate, smaller: float, larger: float) -> tuple[float, float]:
+def boundary_test(analysis: Analysis, smaller: float, larger: float) -> tuple[float, float]:
     """The likelihood ratio of two maxima, and its halved p-value. The scale of any weights is taken out."""
-    census = estimate.model.census
-    statistic = max(2 * (larger - smaller) / census.mean_weight, 0.0)
+    totals = analysis.design.totals
+    statistic = max(2 * (larger - smaller) / totals.mean_weight, 0.0)
     return statistic, on_boundary(statistic)
 
 
-def against_negbin(estimate: Estimate) -> tuple[float, float]:
+def against_negbin(analysis: Analysis) -> tuple[float, float]:
     """A fit with Poisson counts against the same model with negative binomial ones."""
-    negbin = estimate.base.with_family(NegBin(link=estimate.family.link))
-    return boundary_test(estimate, estimate.maximum, solve(negbin).value)
+    negbin = analysis.problem.with_family(NegBin(link=analysis.family.link))
+    return boundary_test(analysis, analysis.maximum, analysis.refit(negbin).maximum)
 
 
-def against_poisson(estimate: Estimate) -> tuple[float, float]:
-    return boundary_test(estimate, solve(estimate.base.as_poisson()).value, estimate.maximum)
+def against_poisson(analysis: Analysis) -> tuple[float, float]:
+    return boundary_test(analysis, analysis.refit(analysis.problem.as_poisson()).maximum, analysis.maximum)
 
 
-def against_no_grouping(estimate: Estimate) -> tuple[float, float]:
-    return boundary_test(estimate, solve(replace(estimate.base, has_group=False)).value, estimate.maximum)
+def against_no_grouping(analysis: Analysis) -> tuple[float, float]:
+    return boundary_test(analysis, analysis.refit(analysis.problem.ungrouped()).maximum, analysis.maximum)

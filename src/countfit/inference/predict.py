@@ -1,31 +1,43 @@
 """Predictions for each row: values, intervals and probabilities."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from countfit.arguments import require_choice
 from countfit.data.arrays import Array, PerRow
 from countfit.design.block import FAR, Block
 from countfit.design.encode import log_exposure
-from countfit.design.model import Model
 from countfit.design.spec import DISPERSION, ZERO
 from countfit.errors import CountfitError
-from countfit.families import DispersedFamily
+from countfit.families.base import Predictors
 from countfit.families.links import IDENTITY, LOG, LOGIT, Link
-from countfit.inference.fitted import Fitted
 from countfit.inference.new_counts import NewCount
+from countfit.model.fitted import FittedModel
 
 SCALES = ("response", "link", "rate", "count", "zero", "dispersion")
 NOTHING = np.exp(-FAR / 2)
 
 
 @dataclass(frozen=True)
+class _OnePart:
+    """One predictor on its natural scale. It can stand for a likelihood where only a mean is asked for."""
+
+    link: Link
+    place: int
+    count: int  # of the predictors
+
+    def mean(self, eta: Predictors) -> PerRow:
+        return self.link.inverse(eta[self.place])
+
+    def mean_gradient(self, eta: Predictors) -> list[PerRow]:
+        return [self.link.slope(eta[k]) if k == self.place else 0.0 for k in range(self.count)]
+
+
+@dataclass(frozen=True)
 class Predictor:
-    model: Model
-    fitted: Fitted
+    fitted: FittedModel
     scale: str = "response"
     average_groups: bool = False
 
@@ -38,7 +50,7 @@ class Predictor:
             )
 
     def _block(self, block: Block) -> Block:
-        return replace(block, group=None) if self.average_groups else block
+        return self.fitted.posterior.forget(block) if self.average_groups else block
 
     def _target(self, block: Block, eta: list[PerRow], with_slopes: bool) -> tuple[Array, list[PerRow], Link]:
         """The value, its slopes in the predictors, and the link on whose scale its interval is symmetric."""
@@ -47,19 +59,14 @@ class Predictor:
         if self.scale == "link":
             return eta[0], [1.0, *slopes[1:]], IDENTITY
         if self.scale == "zero":
-            place = parts.index(ZERO)
-            slopes[place] = LOGIT.slope(eta[place])
-            return block.spread(expit(eta[place])), slopes, LOGIT
+            chance = self.fitted.over_new_groups(_OnePart(LOGIT, parts.index(ZERO), len(parts)))
+            return block.spread(chance.mean(eta)), chance.mean_gradient(eta), LOGIT
         if self.scale == "dispersion":
-            assert isinstance(family, DispersedFamily)
             value = block.spread(family.value(eta))
             return value, [0.0, family.exponent * value, *slopes[2:]], LOG
         if self.scale == "count":
-            own = [eta[0] + 0.5 * eta[-1] ** 2 if self.fitted.intercepts else eta[0]]
-            slopes[0] = family.link.slope(own[0])
-            slopes[-1] = slopes[0] * eta[-1] if self.fitted.intercepts else slopes[-1]
-            return family.mean(own), slopes, family.link
-        exposure = log_exposure(self.model, block.frame) if self.scale == "rate" else None
+            distribution = self.fitted.over_new_groups(_OnePart(family.link, 0, len(parts)))
+        exposure = log_exposure(self.fitted.design, block.frame) if self.scale == "rate" else None
         per = 1.0 if exposure is None else np.exp(-exposure)
         slopes = [slope * per for slope in distribution.mean_gradient(eta)] if with_slopes else slopes
         return distribution.mean(eta) * per, slopes, family.link

@@ -10,8 +10,7 @@ import numpy as np
 from countfit.arguments import require_positive
 from countfit.design.spec import MEAN
 from countfit.errors import CountfitError
-from countfit.inference.estimate import Estimate
-from countfit.inference.parts import ratio_name
+from countfit.inference.analysis import Analysis
 from countfit.inference.results import ResultTable
 from countfit.phrases import quote, suggest
 
@@ -24,15 +23,15 @@ class _Row(NamedTuple):
 
 
 def ratio_table(
-    estimate: Estimate, table: ResultTable, per: float | Mapping[str, float] | None
+    analysis: Analysis, table: ResultTable, per: float | Mapping[str, float] | None
 ) -> ResultTable:
     """From the table of coefficients. The tests stay theirs, and `se` is by the delta method."""
-    if estimate.family.link.ratio is None:
+    if analysis.family.link.ratio is None:
         raise CountfitError(
-            f"With the {estimate.family.link.name} link, exp(coefficient) is not a rate ratio. "
+            f"With the {analysis.family.link.name} link, exp(coefficient) is not a rate ratio. "
             "Use coefficients(), or contrast() for the ratio between two scenarios."
         )
-    rows = list(_rows(estimate, _units(estimate, per)))
+    rows = list(_rows(analysis, _units(analysis, per)))
     logged = np.full((len(table.columns), len(table.names) + 1), np.nan)
     logged[:, :-1], logged[0, -1] = [*table.columns.values()], 0.0
     columns = dict(zip(table.columns, logged[:, [row.place for row in rows]], strict=True))
@@ -45,24 +44,24 @@ def ratio_table(
     return replace(table, names=names, columns=columns | {"percent_change": change, "meaning": meaning})
 
 
-def _rows(estimate: Estimate, units: Mapping[str, float]) -> Iterator[_Row]:
-    names = estimate.coefficients.names
-    for part, design in estimate.model.designs.items():
-        start, ratio = estimate.model.spans[part].start, ratio_name(estimate, part)
-        if design.has_intercept:
+def _rows(analysis: Analysis, units: Mapping[str, float]) -> Iterator[_Row]:
+    names = analysis.coefficients.names
+    for part, linear in analysis.design.parts.items():
+        start, ratio = analysis.design.spans[part].start, analysis.asked.wording(part, "").ratio
+        if linear.has_intercept:
             yield _Row(names[start], "baseline", start)
-        for term in design.terms:
-            if reference := design.reference(term):
-                yield _Row(estimate.asked.prefix(part) + reference, "reference")
-            numeric = [name for name in term.variables if name not in design.levels]
+        for term in linear.terms:
+            if reference := linear.reference(term):
+                yield _Row(analysis.asked.prefix(part) + reference, "reference")
+            numeric = [name for name in term.variables if name not in linear.levels]
             compared, step = len(numeric) + sum(term.skipped), prod(units.get(name, 1.0) for name in numeric)
             meaning = "baseline" if not compared else f"{ratio}" if compared == 1 else f"ratio of {ratio}s"
             meaning += "" if step == 1 else f" per {step:g}"
             yield from (_Row(names[start + k], meaning, start + k, step) for k in term.columns)
 
 
-def _units(estimate: Estimate, per: float | Mapping[str, float] | None) -> dict[str, float]:
-    numeric = list(estimate.model.designs[MEAN].means)
+def _units(analysis: Analysis, per: float | Mapping[str, float] | None) -> dict[str, float]:
+    numeric = list(analysis.design.parts[MEAN].means)
     if not isinstance(per, Mapping):
         return {} if per is None else dict.fromkeys(numeric, require_positive("per", per))
     for name in per:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit.data.arrays import Array
+from countfit.data.arrays import Array, PerRow
 from countfit.data.labels import index_of
-from countfit.inference.covariance import Errors
+from countfit.inference.errors.covariance import Errors
 from countfit.inference.tails import critical, two_sided
 from countfit.phrases import percent
 
@@ -41,7 +41,7 @@ class ResultTable:
         return dict(zip(self.names, rows, strict=True))
 
 
-def wald_columns(values: Array, errors: Array, df: float, level: float) -> dict[str, Array]:
+def wald_columns(values: Array, errors: Array, df: PerRow, level: float) -> dict[str, Array]:
     with np.errstate(all="ignore"):
         statistic, half = values / errors, critical(level, df) * errors
         columns = values, errors, statistic, two_sided(statistic, df), values - half, values + half

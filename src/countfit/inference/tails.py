@@ -7,13 +7,13 @@ from countfit.arguments import require_level
 from countfit.data.arrays import PerRow
 
 
-def critical(level: float, df: float = np.inf) -> float:
+def critical(level: float, df: PerRow = np.inf) -> PerRow:
     upper = 0.5 + require_level(level) / 2
-    return float(ndtri(upper) if np.isinf(df) else stdtrit(df, upper))
+    return ndtri(upper) if np.isinf(df).all() else stdtrit(df, upper)
 
 
-def two_sided(statistic: PerRow, df: float = np.inf) -> PerRow:
-    return 2 * (ndtr(-abs(statistic)) if np.isinf(df) else stdtr(df, -abs(statistic)))
+def two_sided(statistic: PerRow, df: PerRow = np.inf) -> PerRow:
+    return 2 * (ndtr(-abs(statistic)) if np.isinf(df).all() else stdtr(df, -abs(statistic)))
 
 
 def chi_squared(statistic: float, df: float, residual_df: float = np.inf) -> float:

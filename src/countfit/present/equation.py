@@ -4,8 +4,8 @@ import math
 import re
 
 from countfit.arguments import require_choice
+from countfit.inference.analysis import Analysis
 from countfit.phrases import printable
-from countfit.workings import Workings
 
 LATEX_ESCAPES = {
     "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
@@ -20,10 +20,10 @@ def _latex_text(text: str) -> str:
     return rf"\text{{{escaped}}}"
 
 
-def equation(workings: Workings, style: str, digits: int) -> str:
+def equation(analysis: Analysis, style: str, digits: int) -> str:
     require_choice("format", style, ("text", "latex"))
     require_choice("digits", digits, range(1, 18))
-    is_latex, parts, found = style == "latex", workings.parts, workings.estimate.coefficients
+    is_latex, parts, found = style == "latex", analysis.parts, analysis.coefficients
     coefficients = dict(zip(found.names, found.values.tolist(), strict=True))
     word, times = (_latex_text, r" \cdot ") if is_latex else (printable, " * ")
 
@@ -45,9 +45,11 @@ def equation(workings: Workings, style: str, digits: int) -> str:
                 )
         right = " ".join([*pieces, *(f"+ {word(addition)}" for addition in part.additions)]) or "0"
         right = re.sub(r"^\+ |^(-) ", lambda sign: sign[1] or "", right)
-        left = r"\mu" if is_latex and part.symbol == "mu" else word(part.symbol)
-        if part.link != "identity":
-            left = rf"\operatorname{{{part.link}}}({left})" if is_latex else f"{part.link}({left})"
+        left = r"\mu" if is_latex and part.words.symbol == "mu" else word(part.words.symbol)
+        if part.words.link != "identity":
+            left = (
+                rf"\operatorname{{{part.words.link}}}({left})" if is_latex else f"{part.words.link}({left})"
+            )
         lines.append(f"{left} {'&' * (is_latex and len(parts) > 1)}= {right}")
     if is_latex and len(lines) > 1:
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"

@@ -4,7 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from countfit.families import Wrapper
+from countfit.inference.analysis import Analysis
+from countfit.inference.groups import group_variation
+from countfit.inference.intervals import coefficient_table
+from countfit.inference.notes import choice_note, notes_of
 from countfit.inference.ratios import ratio_table
 from countfit.phrases import capital, p_equals
 from countfit.present.document import (
@@ -18,41 +21,41 @@ from countfit.present.document import (
     p_value,
     percent_change,
 )
-from countfit.workings import Workings
 
 
-def overview(workings: Workings) -> Document:
-    why = [f"Why: {workings.reason}"] if workings.reason else []
-    facts = Lines([*model_lines(workings), *grouping_lines(workings), family_line(workings), *why])
-    notes = [note for note in workings.notes if note != workings.choice_note]
-    return Document([headline(workings), facts, *estimate_grids(workings), *notes_section(notes)])
+def overview(analysis: Analysis) -> Document:
+    why = [f"Why: {analysis.request.reason}"] if analysis.request.reason else []
+    facts = Lines([*model_lines(analysis), *grouping_lines(analysis), family_line(analysis), *why])
+    notes = [note for note in notes_of(analysis) if note != choice_note(analysis)]
+    return Document([headline(analysis), facts, *estimate_grids(analysis), *notes_section(notes)])
 
 
-def model_title(workings: Workings) -> str:
-    asked = workings.estimate.asked
-    zeros = f"{asked.title} " if isinstance(asked, Wrapper) else ""
-    return capital(f"{zeros}{asked.family.title} regression")
+def model_title(analysis: Analysis) -> str:
+    return capital(f"{analysis.asked.description} regression")
 
 
-def headline(workings: Workings) -> Heading:
-    estimate = workings.estimate
+def headline(analysis: Analysis) -> Heading:
     return Heading(
-        f"{model_title(workings)}, {estimate.family.link.name} link, {estimate.nobs:,} observations"
+        f"{model_title(analysis)}, {analysis.family.link.name} link, {analysis.nobs:,} observations"
     )
 
 
-def model_lines(workings: Workings) -> list[str]:
+def model_lines(analysis: Analysis) -> list[str]:
     """The formulas, and the columns with a role."""
     shown = ("inflation", "hurdle", "dispersion", "exposure", "weights", "frequency", "cluster")
-    lines = [f"{capital(name)}: {workings.options[name]}" for name in shown if name in workings.options]
-    return [f"Formula: {workings.estimate.model.spec.formula.text}", *lines]
+    lines = [
+        f"{capital(name)}: {analysis.request.options[name]}"
+        for name in shown
+        if name in analysis.request.options
+    ]
+    return [f"Formula: {analysis.design.spec.formula.text}", *lines]
 
 
-def grouping_lines(workings: Workings) -> list[str]:
-    model = workings.estimate.model
-    lines = [f"Absorbed: {levels.name} ({len(levels):,} levels)" for levels in model.absorbed]
-    if model.groups is not None:
-        row = workings.group_variation().rows()["group_sd"]
+def grouping_lines(analysis: Analysis) -> list[str]:
+    design = analysis.design
+    lines = [f"Absorbed: {levels.name} ({len(levels):,} levels)" for levels in design.absorbed]
+    if design.random:
+        row = group_variation(analysis, 0.95).rows()["group_sd"]
         lines.append(
             f"Random intercept: standard deviation {number(row['estimate'], 3)} (95% interval "
             f"{_interval(row, 3)}; against no grouping, {p_equals(row['p'])})"
@@ -60,8 +63,8 @@ def grouping_lines(workings: Workings) -> list[str]:
     return lines
 
 
-def family_line(workings: Workings) -> str:
-    family = workings.estimate.scaled_family
+def family_line(analysis: Analysis) -> str:
+    family = analysis.scaled_family
     values = [f"{name} = {number(value) or 'unknown'}" for name, value in family.parameters.items()]
     error = getattr(family, "standard_error", None)
     if error is not None and math.isfinite(error):
@@ -69,18 +72,18 @@ def family_line(workings: Workings) -> str:
     return f"Variance: {family.variance_formula}" + (f", with {' and '.join(values)}" if values else "")
 
 
-def estimate_grids(workings: Workings) -> list[Content]:
+def estimate_grids(analysis: Analysis) -> list[Content]:
     """A table for each part: ratios where the link has them, else coefficients."""
-    table, parts = workings.coefficients(), workings.parts
-    has_ratios = workings.estimate.family.link.ratio is not None
-    rows = (ratio_table(workings.estimate, table, None) if has_ratios else table).rows()
+    table, parts = coefficient_table(analysis, 0.95, None), analysis.parts
+    has_ratios = analysis.family.link.ratio is not None
+    rows = (ratio_table(analysis, table, None) if has_ratios else table).rows()
     cells = _ratio_cells if has_ratios else _coefficient_cells
     contents: list[Content] = []
     for part in parts:
         own = {*part.terms, *part.references}
-        header = ["", part.ratio or "coefficient", "95% interval", *["change"] * has_ratios, "p"]
+        header = ["", part.words.ratio or "coefficient", "95% interval", *["change"] * has_ratios, "p"]
         lines = [[name, *cells(row)] for name, row in rows.items() if name in own]
-        contents += [Heading(part.heading)] if len(parts) > 1 else []
+        contents += [Heading(part.words.heading)] if len(parts) > 1 else []
         contents.append(Grid(header, lines, table.method + "." if part is parts[-1] else ""))
     return contents
 

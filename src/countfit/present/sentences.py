@@ -3,26 +3,27 @@
 import math
 from collections.abc import Sequence
 
-from countfit.arguments import require_level
 from countfit.design.spec import MEAN, Spec
 from countfit.design.syntax import title
-from countfit.inference.effects import Change, Effect, effects
-from countfit.inference.parts import Part
+from countfit.inference.analysis import Analysis, remembered
+from countfit.inference.comparisons import Change, Effect, effects
+from countfit.inference.errors.estimators import errors_of
+from countfit.inference.intervals import coefficient_table
+from countfit.inference.margins import Margins
+from countfit.model.wording import Part
 from countfit.phrases import capital, listing, percent
 from countfit.present.document import number, percent_change
-from countfit.workings import Workings
 
 
-def explain(workings: Workings, level: float = 0.95) -> list[str]:
-    if require_level(level) not in workings.sentences:
-        estimate, parts = workings.estimate, {part.name: part for part in workings.parts}
-        found = effects(estimate, workings.coefficients(level), workings.margins(level))
-        lines = [
-            _sentence(effect, parts.get(effect.part or ""), estimate.model.spec, level) for effect in found
-        ]
-        none = "No effect here can be put in one sentence. See contrast() and the effects plot."
-        workings.sentences[level] = lines or [none]
-    return workings.sentences[level]
+@remembered
+def explain(analysis: Analysis, level: float) -> list[str]:
+    parts, margins = (
+        {part.name: part for part in analysis.parts},
+        Margins(analysis, errors_of(analysis), level),
+    )
+    found = effects(analysis, coefficient_table(analysis, level, None), margins)
+    lines = [_sentence(effect, parts.get(effect.part or ""), analysis.design.spec, level) for effect in found]
+    return lines or ["No effect here can be put in one sentence. See contrast() and the effects plot."]
 
 
 def _amount(value: float | str) -> str:
@@ -49,15 +50,15 @@ def _exp(value: float) -> float:
 def _subject(part: Part | None, spec: Spec) -> str:
     if part is None:
         return f"expected {spec.response_name}"
-    subject = part.subject
+    subject = part.words.subject
     if part.name == MEAN and spec.exposures:
         subject += f" per unit of {' times '.join(spec.exposures)}"
-    return f"square root of the {subject}" if part.link == "sqrt" else subject
+    return f"square root of the {subject}" if part.words.link == "sqrt" else subject
 
 
 def _figures(effect: Effect, is_ratio: bool, level: float) -> tuple[str, str]:
     """The effect's size, and the brackets that follow it."""
-    value, lower, upper = (_exp(v) if is_ratio else v for v in (effect.estimate, effect.lower, effect.upper))
+    value, lower, upper = (_exp(v) if is_ratio else v for v in (effect.analysis, effect.lower, effect.upper))
     digits = 4 if is_ratio and 0.95 < value < 1.05 else 3
     size = number(value, digits).replace("inf", "infinity")
     interval = f"{percent(level)} interval {number(lower, digits) or '?'} to {number(upper, digits) or '?'}"
@@ -81,7 +82,7 @@ def _claim(changes: Sequence[Change], subject: str, size: str, is_ratio: bool) -
 
 def _sentence(effect: Effect, part: Part | None, spec: Spec, level: float) -> str:
     """With no part, the effect is on the overall expected response."""
-    is_ratio = part is None or part.ratio is not None
+    is_ratio = part is None or part.words.ratio is not None
     size, brackets = _figures(effect, is_ratio, level)
     text = f"{_claim(effect.changes, _subject(part, spec), size, is_ratio)} {brackets}"
     if effect.conditions:

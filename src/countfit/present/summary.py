@@ -3,47 +3,48 @@
 import math
 from collections.abc import Mapping
 
-from countfit.inference.covariance import Errors
-from countfit.inference.estimate import Estimate
+from countfit.diagnostics.residuals import residual_quantiles
+from countfit.inference.analysis import Analysis
+from countfit.inference.errors.covariance import Errors
 from countfit.inference.intervals import wald_table
+from countfit.inference.notes import notes_of
 from countfit.inference.rsquared import linear_model_fit, null_df
 from countfit.present.document import Content, Document, Grid, Heading, Lines, notes_section, number
 from countfit.present.printout import family_line, grouping_lines, headline, model_lines
-from countfit.workings import Workings
 
 
-def summary(workings: Workings, errors: Errors, scale: float) -> Document:
-    kind = "Deviance" if workings.estimate.fitted.is_glm else "Pearson"
-    quantiles = [number(value) for value in workings.residual_quantiles]
+def summary(analysis: Analysis, errors: Errors, scale: float) -> Document:
+    kind = "Deviance" if analysis.fitted.is_glm else "Pearson"
+    quantiles = [number(value) for value in residual_quantiles(analysis)]
     closing = [
-        *grouping_lines(workings),
-        family_line(workings),
+        *grouping_lines(analysis),
+        family_line(analysis),
         f"Standard errors: {errors.method}",
-        *_fit_lines(workings.estimate, scale),
-        f"Number of iterations: {workings.estimate.iterations}"
-        + (f", passes over the data: {workings.passes}" if workings.passes else ""),
+        *_fit_lines(analysis, scale),
+        f"Number of iterations: {analysis.iterations}"
+        + (f", passes over the data: {analysis.passes}" if analysis.passes else ""),
     ]
     return Document(
         [
-            headline(workings),
-            Lines(model_lines(workings)),
+            headline(analysis),
+            Lines(model_lines(analysis)),
             Heading(f"{kind} residuals:"),
             Grid(["", "Min", "1Q", "Median", "3Q", "Max"], [["", *quantiles]]),
-            *_coefficient_grids(workings, errors),
+            *_coefficient_grids(analysis, errors),
             Lines(closing),
-            *notes_section(workings.notes),
+            *notes_section(notes_of(analysis)),
         ]
     )
 
 
-def _coefficient_grids(workings: Workings, errors: Errors) -> list[Content]:
-    rows, parts = wald_table(workings.estimate, errors, 0.95).rows(), workings.parts
+def _coefficient_grids(analysis: Analysis, errors: Errors) -> list[Content]:
+    rows, parts = wald_table(analysis, errors, 0.95).rows(), analysis.parts
     letter = "z" if math.isinf(errors.df) else "t"
     header = ["", "Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)", ""]
     codes = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
     contents: list[Content] = []
     for part in parts:
-        contents.append(Heading("Coefficients:" if len(parts) == 1 else f"{part.heading}:"))
+        contents.append(Heading("Coefficients:" if len(parts) == 1 else f"{part.words.heading}:"))
         lines = [[term, *_cells(rows[term])] for term in part.terms]
         contents.append(Grid(header, lines, codes if part is parts[-1] else ""))
     return contents
@@ -54,25 +55,25 @@ def _cells(row: Mapping[str, float]) -> list[str]:
     return [*figures, _exact_p(row["p"]), _stars(row["p"])]
 
 
-def _fit_lines(estimate: Estimate, scale: float) -> list[str]:
-    df = f"{estimate.df_resid} degrees of freedom"
-    lines = [f"Pearson's ratio: {estimate.dispersion:.5g} on {df}"]
-    if estimate.fitted.is_glm:
+def _fit_lines(analysis: Analysis, scale: float) -> list[str]:
+    df = f"{analysis.df_resid} degrees of freedom"
+    lines = [f"Pearson's ratio: {analysis.dispersion:.5g} on {df}"]
+    if analysis.fitted.is_glm:
         lines = [
-            f"Dispersion parameter taken to be {scale:.7g} (Pearson's ratio is {estimate.dispersion:.5g})",
-            f"Null deviance: {_fixed(estimate.null_deviance, 2)} on {null_df(estimate)} degrees of freedom",
-            f"Residual deviance: {_fixed(estimate.deviance, 2)} on {df}",
+            f"Dispersion parameter taken to be {scale:.7g} (Pearson's ratio is {analysis.dispersion:.5g})",
+            f"Null deviance: {_fixed(analysis.null_deviance, 2)} on {null_df(analysis)} degrees of freedom",
+            f"Residual deviance: {_fixed(analysis.deviance, 2)} on {df}",
         ]
-    if linear := linear_model_fit(estimate):
+    if linear := linear_model_fit(analysis):
         lines += [
             f"Residual standard error: {linear['sigma']:.4g} on {df}",
             f"Multiple R-squared: {linear['r2']:.4g}, Adjusted R-squared: {linear['adjusted']:.4g}",
-            f"F-statistic: {linear['f']:.4g} on {linear['df']:.0f} and {estimate.df_resid} DF, "
+            f"F-statistic: {linear['f']:.4g} on {linear['df']:.0f} and {analysis.df_resid} DF, "
             f"p-value: {_exact_p(linear['p'])}",
         ]
-    if math.isnan(estimate.aic):
+    if math.isnan(analysis.aic):
         return [*lines, "AIC: NA (a quasi family has no likelihood)"]
-    aic, bic, loglik = (_fixed(value, 2) for value in (estimate.aic, estimate.bic, estimate.loglik))
+    aic, bic, loglik = (_fixed(value, 2) for value in (analysis.aic, analysis.bic, analysis.loglik))
     return [*lines, f"AIC: {aic}, BIC: {bic}, log-likelihood: {loglik}"]
 
 

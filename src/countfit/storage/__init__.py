@@ -1,39 +1,36 @@
-"""Save a fit as JSON, without its data, and load it again. docs/saved-models.md describes the format.
+"""Save an analysis as JSON, without its data, and load it again. docs/saved-models.md describes the format.
 
 Every field is written by name, so that the format outlives the classes. `envelope` is the file around
-the fields; `design`, `estimate` and `results` each write and read one section, in the types of `values`.
+the fields; `design`, `fitted` and `results` each write and read one section, in the types of `values`.
 """
 
 from os import PathLike, fspath
 from pathlib import Path
 
 from countfit.errors import CountfitError
-from countfit.result import Fit
-from countfit.storage import envelope
+from countfit.inference.analysis import Analysis
+from countfit.storage import envelope, version_1
 from countfit.storage.design import read_design, write_design
-from countfit.storage.estimate import read_estimate, write_estimate
+from countfit.storage.fitted import read_fitted, write_fitted
 from countfit.storage.results import read_results, write_results
 
-__all__ = ["load", "save"]
 
-
-def save(fit: Fit, path: str | PathLike[str]) -> Path:
-    """Write the model to a JSON file, which holds no rows of the data."""
+def save(analysis: Analysis, path: str | PathLike[str]) -> Path:
     sections = {
-        "results": write_results(fit.workings),
-        "design": write_design(fit.workings.estimate.model),
-        "estimate": write_estimate(fit.workings.estimate),
+        "results": write_results(analysis),
+        "design": write_design(analysis.design),
+        "fitted": write_fitted(analysis.fitted),
     }
     envelope.write(sections, _require_path(path))
     return Path(path).expanduser()
 
 
-def load(path: str | PathLike[str]) -> Fit:
-    """Read a model that `Fit.save` wrote. It prints and predicts as the original did."""
-    sections = envelope.read(_require_path(path))
+def load(path: str | PathLike[str]) -> Analysis:
+    version, sections = envelope.read(_require_path(path))
     try:
-        model = read_design(sections["design"], len(sections["results"]["coefficients"]))
-        return Fit(read_results(sections["results"], read_estimate(sections["estimate"], model)))
+        sections = version_1.migrate(sections) if version == 1 else sections
+        design = read_design(sections["design"], len(sections["results"]["coefficients"]))
+        return read_results(sections["results"], read_fitted(sections["fitted"], design))
     except KeyError as error:
         raise envelope.damaged(path, f"{error} is missing or not known") from None
     except (ValueError, TypeError, IndexError, AttributeError, ArithmeticError) as error:

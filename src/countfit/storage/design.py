@@ -1,16 +1,14 @@
 """The "design" section: what turns new rows into the model's columns."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from countfit.design.basis import Keep, Pin, Residualise, Step
-from countfit.design.coding import Design
+from countfit.design.design import Design, Totals
 from countfit.design.formula import expand
 from countfit.design.levels import Levels
-from countfit.design.model import Census, Model
+from countfit.design.linear_predictor import LinearPredictor
 from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, Support
 from countfit.design.syntax import title
 from countfit.design.transforms import MAX_DEGREE, MAX_SPLINE_COLUMNS, State
@@ -18,15 +16,12 @@ from countfit.storage.values import (
     Fields,
     exactly,
     optional,
-    read_array,
     read_count,
     read_number,
     read_numbers,
-    read_positions,
     read_text,
     read_texts,
     require,
-    write_array,
     write_number,
 )
 
@@ -34,8 +29,8 @@ ROLES = ("exposure", "weights", "frequency", "cluster")
 LEVEL_TYPES = {"b": "boolean", "i": "integer", "u": "integer", "f": "number"}
 
 
-def write_design(model: Model) -> Fields:
-    spec, design = model.spec, model.designs[MEAN]
+def write_design(design: Design) -> Fields:
+    spec, linear = design.spec, design.parts[MEAN]
     return {
         "formulas": [
             {"part": part, "text": formula.text, "dot": list(formula.others)}
@@ -47,22 +42,21 @@ def write_design(model: Model) -> Fields:
             "lowest": write_number(spec.support.lowest),
             "whole": spec.support.whole,
             "binary": spec.support.binary,
-            "outcomes": optional(_write_levels, model.outcomes),
+            "outcomes": optional(_write_levels, design.outcomes),
         },
-        "factors": [_write_levels(levels) for levels in design.levels.values()],
+        "factors": [_write_levels(levels) for levels in linear.levels.values()],
         "numeric": [
-            {"name": name, "centres": list(map(write_number, means))} for name, means in design.means.items()
+            {"name": name, "centres": list(map(write_number, means))} for name, means in linear.means.items()
         ],
-        "transforms": {call: _write_state(state) for call, state in design.states.items()},
+        "transforms": {call: _write_state(state) for call, state in linear.states.items()},
         # Clusters that serve only the errors are left out: predictions do not need their names.
-        "groupings": [_write_levels(model.groupings[title(node)]) for node in spec.formula.groupings],
-        "eventless": [_write_levels(levels) for levels in model.eventless.values()],
-        "totals": _write_census(model.census),
-        "steps": [_write_step(step) for step in model.steps],
+        "groupings": [_write_levels(design.groupings[title(node)]) for node in spec.formula.groupings],
+        "eventless": [_write_levels(levels) for levels in design.eventless.values()],
+        "totals": _write_totals(design.totals),
     }
 
 
-def read_design(fields: Fields, coefficient_count: int) -> Model:
+def read_design(fields: Fields, coefficient_count: int) -> Design:
     response, formulas = fields["response"], {}
     for each in fields["formulas"]:
         part = each["part"]
@@ -76,23 +70,16 @@ def read_design(fields: Fields, coefficient_count: int) -> Model:
     factors = _by_name(fields["factors"])
     centres = {read_text(each["name"]): read_numbers(each["centres"]) for each in fields["numeric"]}
     states = {call: _read_state(state) for call, state in fields["transforms"].items()}
-    designs = {part: Design(formula, factors, centres, states) for part, formula in formulas.items()}
-    require(sum(d.width for d in designs.values()) == coefficient_count, "the terms are not the formula's")
-    model = Model(
+    parts = {part: LinearPredictor(formula, factors, centres, states) for part, formula in formulas.items()}
+    require(sum(d.width for d in parts.values()) == coefficient_count, "the terms are not the formula's")
+    return Design(
         spec,
-        designs,
+        parts,
         _by_name(fields["groupings"]),
         _by_name(fields["eventless"]),
         optional(_read_levels, response["outcomes"]),
-        _read_census(fields["totals"]),
+        _read_totals(fields["totals"]),
     )
-    widths = {part: designs[part].width if part in designs else 1 for part in (MEAN, ZERO, DISPERSION)}
-    steps, working = [], dict(widths)
-    for each in fields["steps"]:
-        part = each["part"]
-        steps.append(step := _read_step(each, widths[part], working[part], sum(map(len, model.absorbed))))
-        working[part] = len(step.columns) if isinstance(step, Keep) else working[part]
-    return replace(model, steps=tuple(steps))
 
 
 def _write_levels(levels: Levels) -> Fields:
@@ -145,22 +132,22 @@ def _read_state(fields: Mapping[str, Any]) -> State:
     return state
 
 
-def _write_census(census: Census) -> Fields:
+def _write_totals(totals: Totals) -> Fields:
     return {
-        "rows": census.rows,
-        "observations": census.count,
-        "nonzero": census.nonzero,
-        "weight": write_number(census.weight),
-        "response": write_number(census.response),
-        "response_squares": write_number(census.squares),
-        "exposure": write_number(census.exposure),
-        "whole": census.whole,
-        "dropped": [{"reason": reason, "rows": int(rows)} for reason, rows in census.dropped.items()],
+        "rows": totals.rows,
+        "observations": totals.count,
+        "nonzero": totals.nonzero,
+        "weight": write_number(totals.weight),
+        "response": write_number(totals.response),
+        "response_squares": write_number(totals.squares),
+        "exposure": write_number(totals.exposure),
+        "whole": totals.whole,
+        "dropped": [{"reason": reason, "rows": int(rows)} for reason, rows in totals.dropped.items()],
     }
 
 
-def _read_census(fields: Fields) -> Census:
-    return Census(
+def _read_totals(fields: Fields) -> Totals:
+    return Totals(
         rows=read_count(fields["rows"]),
         count=read_count(fields["observations"]),
         nonzero=read_count(fields["nonzero"]),
@@ -170,52 +157,4 @@ def _read_census(fields: Fields) -> Census:
         exposure=read_number(fields["exposure"]),
         whole=exactly(bool, fields["whole"]),
         dropped={read_text(each["reason"]): read_count(each["rows"]) for each in fields["dropped"]},
-        starts=(0.0,),
-    )
-
-
-def _write_step(step: Step) -> Fields:
-    if isinstance(step, Keep):
-        lost = None if step.lost is None else step.lost.tolist()
-        return {"step": "keep", "part": step.part, "columns": step.columns.tolist(), "lost": lost}
-    if isinstance(step, Residualise):
-        return {
-            "step": "residualise",
-            "part": step.part,
-            "columns": step.columns.tolist(),
-            "recipes": write_array(step.recipes),
-            "subtracted": write_array(step.hidden),
-            "effects": optional(write_array, step.effects),
-        }
-    return {
-        "step": "pin",
-        "part": step.part,
-        "direction": write_array(step.direction),
-        "tolerance": write_number(step.tolerance),
-        "limits": write_array(step.limits),
-        "effects": optional(write_array, step.effects),
-    }
-
-
-def _read_step(fields: Fields, width: int, working: int, effect_count: int) -> Step:
-    """`width` counts the part's coefficients, and `working` its columns before this step."""
-    kind, part = fields["step"], fields["part"]
-    if kind == "pin":
-        return Pin(
-            part,
-            read_array(fields["direction"], working),
-            read_number(fields["tolerance"]),
-            read_array(fields["limits"], width),
-            optional(read_array, fields["effects"], effect_count),
-        )
-    columns = read_positions(fields["columns"], working)
-    if kind == "keep":
-        return Keep(part, columns, optional(read_positions, fields["lost"], width))
-    require(kind == "residualise", "a step is not known")
-    return Residualise(
-        part,
-        columns,
-        read_array(fields["recipes"], working, len(columns)),
-        read_array(fields["subtracted"], len(columns)),
-        optional(read_array, fields["effects"], effect_count, len(columns)),
     )

@@ -10,7 +10,7 @@ from countfit.data.files import atomic_path
 from countfit.errors import CountfitError
 from countfit.storage.values import Fields
 
-MARKER, VERSION = "countfit model", 1
+MARKER, VERSION = "countfit model", 2
 
 
 def checksum(model: Any) -> str:
@@ -31,7 +31,8 @@ def damaged(path: str | os.PathLike[str], reason: str) -> CountfitError:
     )
 
 
-def read(path: str) -> Fields:
+def read(path: str) -> tuple[int, Fields]:
+    """The format version, and the model's fields."""
     content = _parse(path)
     if content.get("format") != MARKER:
         raise _not_a_model(path)
@@ -49,7 +50,7 @@ def read(path: str) -> Fields:
         is_intact = False
     if not is_intact:
         raise damaged(path, "its content does not match its checksum")
-    return content["model"]
+    return version, content["model"]
 
 
 def _parse(path: str) -> Fields:

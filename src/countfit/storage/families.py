@@ -3,7 +3,7 @@
 from typing import Any
 
 from countfit.errors import CountfitError
-from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Likelihood, Wrapper
+from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Likelihood
 from countfit.families.links import link_named
 from countfit.storage.values import Fields, optional, read_number, require, write_number
 
@@ -31,7 +31,7 @@ def read_family(fields: Fields) -> Family:
 
 
 def write_likelihood(likelihood: Likelihood) -> Fields:
-    zeros = likelihood.name if isinstance(likelihood, Wrapper) else None
+    zeros = likelihood.zeros
     return {**write_family(likelihood.family), "zeros": zeros}
 
 

@@ -1,17 +1,23 @@
 """The "results" section: the errors, and the intervals and words that need the data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from countfit.diagnostics.residuals import residual_quantiles
 from countfit.errors import CountfitError
 from countfit.families import Family
-from countfit.inference.covariance import Errors
-from countfit.inference.estimate import Estimate
-from countfit.inference.intervals import wald_table
-from countfit.inference.results import ESTIMATE_COLUMNS, ResultTable
+from countfit.inference.analysis import Analysis, Request
+from countfit.inference.errors.covariance import Errors
+from countfit.inference.errors.estimators import errors_of, standard_errors
+from countfit.inference.groups import group_variation
+from countfit.inference.intervals import coefficient_table, wald_table
+from countfit.inference.notes import notes_of
+from countfit.inference.results import ResultTable
+from countfit.model.fitted import FittedModel
 from countfit.present.printout import model_title
 from countfit.present.sentences import explain
 from countfit.storage.families import read_family, write_family
@@ -28,10 +34,13 @@ from countfit.storage.values import (
     require,
     write_array,
     write_number,
+    write_numbers,
 )
-from countfit.workings import Workings
 
 LEVEL = 0.95
+# Attributes of an analysis that need the data.
+STATISTICS = ("maximum", "loglik", "deviance", "pearson", "cautious_scale", "null_deviance", "null_loglik")
+COUNTS = ("absorbed_count", "iterations", "passes")
 INTERVALS = {"default": None, "wald": "wald", "profile": "profile"}
 
 
@@ -43,49 +52,61 @@ def _if_available(compute: Callable[[], Any]) -> Any:
         return None
 
 
-def write_results(workings: Workings) -> Fields:
-    coefficients, has_group = workings.estimate.coefficients, workings.estimate.model.groups is not None
+def write_results(analysis: Analysis) -> Fields:
+    coefficients, request = analysis.coefficients, analysis.request
+    listed = zip(coefficients.names, coefficients.values, standard_errors(analysis), strict=True)
     return {
-        "title": model_title(workings),
+        "title": model_title(analysis),
         "options": [
             {"name": name, "value": write_family(value) if isinstance(value, Family) else _plain(value)}
-            for name, value in workings.options.items()
+            for name, value in request.options.items()
         ],
-        "reason": workings.reason,
-        "notes": workings.notes,
+        "reason": request.reason,
+        "notes": notes_of(analysis),
         "coefficients": [
             {"term": term, "estimate": write_number(value), "se": write_number(error)}
-            for term, value, error in zip(coefficients.names, coefficients.values, workings.se, strict=True)
+            for term, value, error in listed
         ],
-        "intervals": _write_intervals(workings),
-        "group_sd": optional(_write_group_sd, _if_available(workings.group_variation) if has_group else None),
-        "sentences": _if_available(partial(explain, workings, LEVEL)),
-        "residual_quantiles": [write_number(value) for value in workings.residual_quantiles],
-        "passes": workings.passes,
-        "errors": _write_errors(workings.errors),
+        "intervals": _write_intervals(analysis),
+        "group_variation": optional(_write_table, _if_available(partial(group_variation, analysis, LEVEL))),
+        "sentences": _if_available(partial(explain, analysis, LEVEL)),
+        "residual_quantiles": write_numbers(residual_quantiles(analysis)),
+        "statistics": {
+            name: optional(write_number, _if_available(partial(getattr, analysis, name)))
+            for name in STATISTICS
+        },
+        "counts": {name: int(getattr(analysis, name)) for name in COUNTS},
+        "errors": _write_errors(errors_of(analysis)),
     }
 
 
-def read_results(fields: Fields, estimate: Estimate) -> Workings:
-    errors = _read_errors(fields["errors"], len(estimate.information.matrix))
+def read_results(fields: Fields, fitted: FittedModel) -> Analysis:
     options = {
         read_text(each["name"]): read_family(value) if isinstance(value := each["value"], dict) else value
         for each in fields["options"]
     }
-    workings = Workings(estimate, errors.kind, options, read_text(fields["reason"]))
-    workings.errors, workings.notes = errors, read_texts(fields["notes"])
-    workings.residual_quantiles = read_numbers(fields["residual_quantiles"]).reshape(5)
-    workings.passes = read_count(fields["passes"])
-    wald = wald_table(estimate, errors, LEVEL)
+    analysis = Analysis(None, Request(options, read_text(fields["reason"])))
+    analysis.fitted, errors = fitted, _read_errors(fields["errors"], fitted.layout.size)
+    for name in STATISTICS:
+        if fields["statistics"][name] is not None:
+            setattr(analysis, name, read_number(fields["statistics"][name]))
+    for name in COUNTS:
+        setattr(analysis, name, read_count(fields["counts"][name]))
+    errors_of.remember(analysis, errors)
+    notes_of.remember(analysis, read_texts(fields["notes"]))
+    residual_quantiles.remember(analysis, read_numbers(fields["residual_quantiles"]).reshape(5))
+    wald = wald_table(analysis, errors, LEVEL)
     _require_same_coefficients(wald, fields["coefficients"])
     for name, interval in INTERVALS.items():
         if fields["intervals"][name] is not None:
-            workings.tables[LEVEL, interval] = _read_interval(fields["intervals"][name], wald)
-    if fields["group_sd"] is not None:
-        workings.group_tables[LEVEL] = _read_group_sd(fields["group_sd"])
+            coefficient_table.remember(
+                analysis, _read_interval(fields["intervals"][name], wald), LEVEL, interval
+            )
+    if fields["group_variation"] is not None:
+        group_variation.remember(analysis, _read_table(fields["group_variation"]), LEVEL)
     if fields["sentences"] is not None:
-        workings.sentences[LEVEL] = read_texts(fields["sentences"])
-    return workings
+        explain.remember(analysis, read_texts(fields["sentences"]), LEVEL)
+    return analysis
 
 
 def _require_same_coefficients(table: ResultTable, listed: list[Fields]) -> None:
@@ -103,7 +124,7 @@ def _plain(value: Any) -> str | bool:
 
 def _write_errors(errors: Errors) -> Fields:
     return {
-        "kind": errors.kind,
+        "scale": write_number(errors.scale),
         "method": errors.method,
         "robust": errors.is_robust,
         "df": write_number(errors.df),
@@ -114,39 +135,54 @@ def _write_errors(errors: Errors) -> Fields:
 def _read_errors(fields: Fields, size: int) -> Errors:
     return Errors(
         read_array(fields["covariance"], size, size),
-        read_text(fields["kind"]),
         read_number(fields["df"]),
         read_text(fields["method"]),
         exactly(bool, fields["robust"]),
+        read_number(fields["scale"]),
     )
 
 
-def _write_intervals(workings: Workings) -> Fields:
-    default = workings.coefficients(LEVEL)
+def _write_intervals(analysis: Analysis) -> Fields:
+    default = coefficient_table(analysis, LEVEL, None)
     # Where they are not the default, profiles are slow, and are kept only if they were asked for.
-    profiles = default if "profile" in default.label else workings.tables.get((LEVEL, "profile"))
-    tables = {"default": default, "wald": workings.coefficients(LEVEL, "wald"), "profile": profiles}
+    profiles = (
+        default if "profile" in default.label else coefficient_table.if_known(analysis, LEVEL, "profile")
+    )
+    tables = {"default": default, "wald": coefficient_table(analysis, LEVEL, "wald"), "profile": profiles}
     return {name: optional(_write_interval, table) for name, table in tables.items()}
 
 
 def _write_interval(table: ResultTable) -> Fields:
-    limits = {side: list(map(write_number, table.columns[side].tolist())) for side in ("lower", "upper")}
+    limits = {side: write_numbers(table.columns[side].tolist()) for side in ("lower", "upper")}
     return {"label": table.label, "method": table.method, **limits}
 
 
 def _read_interval(fields: Fields, wald: ResultTable) -> ResultTable:
     limits = {side: read_numbers(fields[side]).reshape(len(wald.names)) for side in ("lower", "upper")}
-    return _table(wald.names, {**wald.columns, **limits}, fields)
+    return replace(
+        wald,
+        columns={**wald.columns, **limits},
+        label=read_text(fields["label"]),
+        method=read_text(fields["method"]),
+    )
 
 
-def _write_group_sd(table: ResultTable) -> Fields:
-    values = {name: write_number(table.columns[name][0]) for name in ESTIMATE_COLUMNS}
-    return {"label": table.label, "method": table.method, **values}
+def _write_table(table: ResultTable) -> Fields:
+    columns = [{"name": name, "values": write_numbers(values)} for name, values in table.columns.items()]
+    return {
+        "key": table.key,
+        "rows": list(table.names),
+        "columns": columns,
+        "label": table.label,
+        "method": table.method,
+    }
 
 
-def _read_group_sd(fields: Fields) -> ResultTable:
-    return _table(["group_sd"], {name: read_numbers([fields[name]]) for name in ESTIMATE_COLUMNS}, fields)
-
-
-def _table(terms: Sequence[str], columns: Fields, fields: Fields) -> ResultTable:
-    return ResultTable("term", terms, columns, read_text(fields["label"]), read_text(fields["method"]))
+def _read_table(fields: Fields) -> ResultTable:
+    rows = read_texts(fields["rows"])
+    columns = {
+        read_text(each["name"]): read_numbers(each["values"]).reshape(len(rows)) for each in fields["columns"]
+    }
+    return ResultTable(
+        read_text(fields["key"]), rows, columns, read_text(fields["label"]), read_text(fields["method"])
+    )

@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -45,6 +45,10 @@ def write_number(value: Any) -> float | str:
     return float(value) if math.isfinite(value) else str(float(value))
 
 
+def write_numbers(values: Iterable[Any]) -> list[float | str]:
+    return [write_number(value) for value in values]
+
+
 def read_number(value: Any) -> float:
     require(type(value) in (int, float) or value in ("nan", "inf", "-inf"), "number expected")
     return float(value)
@@ -63,7 +67,7 @@ def read_positions(values: Any, size: int) -> Array:
 
 def write_array(values: Array) -> Fields:
     """As bytes, which is exact and far quicker than digits. Order is kept, as rounding depends on it."""
-    order: Any = "F" if np.isfortran(values) else "C"
+    order: Any = "C" if values.flags.c_contiguous or not values.flags.f_contiguous else "F"
     data = base64.b64encode(np.asarray(values, dtype="<f8").tobytes(order))
     return {"shape": list(values.shape), "order": order, "float64": data.decode("ascii")}
 
@@ -75,3 +79,7 @@ def read_array(fields: Fields, *shape: int | None) -> Array:
     require(fits, "an array has the wrong shape")
     values = np.frombuffer(base64.b64decode(fields["float64"], validate=True), dtype="<f8")
     return values.astype(float).reshape(found, order=fields["order"])
+
+
+def read_any_array(fields: Fields) -> Array:
+    return read_array(fields, *[None] * len(fields["shape"]))

@@ -1,0 +1,117 @@
+"""Compare fits: by a likelihood-ratio test, or side by side in a table."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.api.result import Fit
+from countfit.diagnostics.candidates import candidate_fits, families_table, term_label
+from countfit.errors import CountfitError
+from countfit.inference.nesting import boundary_count, same_rows
+from countfit.inference.tails import chi_squared, on_boundary
+from countfit.present.document import Document, Lines, Shown, number
+
+
+@dataclass(frozen=True, repr=False)
+class LikelihoodRatio(Shown):
+    statistic: float
+    df: int
+    p: float
+    p_unhalved: float
+    boundary: bool  # whether the smaller model lies at the edge of the larger, which halves p
+
+    def document(self) -> Document:
+        figures = f"statistic {number(self.statistic)} on {self.df} df, p = {self.p:.3g}"
+        lines = [f"Likelihood-ratio test: {figures}"]
+        if self.boundary:
+            lines.append(
+                "The smaller model is on the boundary of the larger, so p is adjusted "
+                f"(unhalved: {self.p_unhalved:.3g})."
+            )
+        return Document([Lines(lines)])
+
+
+def require_fits(fits: Sequence[Any]) -> None:
+    if not fits or not all(isinstance(each, Fit) for each in fits):
+        raise CountfitError("Pass results of countfit.fit, as in compare(m1, m2).")
+
+
+def lr_test(first: Fit, second: Fit) -> LikelihoodRatio:
+    """Test a model against a larger one that contains it. They may come in either order."""
+    require_fits([first, second])
+    small, large = sorted((first.analysis, second.analysis), key=lambda each: each.parameter_count)
+    if not (small.family.has_likelihood and large.family.has_likelihood):
+        raise CountfitError(
+            "A quasi family has no likelihood, so there is no likelihood ratio. Use anova() for F tests."
+        )
+    if any("cluster" in each.options and not each.analysis.design.random for each in (first, second)):
+        raise CountfitError(
+            "A likelihood ratio takes rows as independent, and cluster= says that they are not. "
+            "Use anova() on the larger model, whose tests allow for the clusters."
+        )
+    if not same_rows(small, large):
+        raise CountfitError(
+            "The models were fitted to different rows, responses or weights "
+            f"({first.nobs:,} and {second.nobs:,} "
+            "observations), so their likelihoods cannot be compared. Drop incomplete rows first, "
+            "then fit both."
+        )
+    df = large.parameter_count - small.parameter_count
+    if not df:
+        raise CountfitError(
+            "The models have as many parameters as each other, so they are not nested. Compare them by AIC."
+        )
+    edges, statistic = boundary_count(small, large), max(2 * (large.loglik - small.loglik), 0.0)
+    plain = chi_squared(statistic, df)
+    return LikelihoodRatio(statistic, df, on_boundary(statistic, df) if edges else plain, plain, bool(edges))
+
+
+def model_names(fits: Sequence[Fit], names: Sequence[str] | None = None) -> list[str]:
+    if names is not None:
+        if len(set(names)) != len(fits):
+            raise CountfitError(f"names= needs {len(fits)} different names, one for each model.")
+        return list(names)
+    own = [
+        each.family.name + "".join(f" {k}" for k in ("inflation", "hurdle", "truncated") if k in each.options)
+        for each in fits
+    ]
+    repeats = Counter(own)
+    return [name if repeats[name] == 1 else f"{k} {name}" for k, name in enumerate(own, 1)]
+
+
+def compare(*fits: Fit, names: Sequence[str] | None = None) -> pd.DataFrame:
+    """A column for each model: each coefficient above its error, then nobs, AIC, BIC and dispersion.
+
+    AIC and BIC are blank where they cannot be compared, and `attrs["notes"]` says why.
+    """
+    require_fits(fits)
+    terms = list(dict.fromkeys(term for each in fits for term in each.coef.index))
+    comparable = all(same_rows(fits[0].analysis, each.analysis) for each in fits)
+    any_counts = any(each.family.is_count for each in fits)
+    notes = [] if comparable else ["AIC and BIC are blank: the models were fitted to different rows."]
+    columns = {}
+    for name, each in zip(model_names(fits, names), fits, strict=True):
+        usable = each.family.is_count or (each.family.has_likelihood and not any_counts)
+        if comparable and not usable:
+            notes.append(f"AIC and BIC are blank for {name}, which gives counts no likelihood.")
+        criteria = [each.aic, each.bic] if comparable and usable else [np.nan] * 2
+        pairs = np.column_stack([each.coef.reindex(terms), each.se.reindex(terms)])
+        columns[name] = [*pairs.ravel(), each.nobs, *criteria, each.dispersion]
+    figures = ["nobs", "aic", "bic", "dispersion"]
+    rows = [*(row for term in terms for row in (term_label(term, figures), f"{term} (se)")), *figures]
+    table = pd.DataFrame(columns, pd.Index(rows, name="term"))
+    table.attrs["notes"] = notes
+    return table
+
+
+def compare_families(formula: str, data: Any, zeros: str | None = None, **options: Any) -> pd.DataFrame:
+    """Fit the usual candidates. A row for each: AIC, BIC, dispersion, zeros and coefficients.
+
+    `zeros` is the formula of the zero parts. By default inflation is constant, and a hurdle has the main
+    formula's terms. Other options are those of `fit`.
+    """
+    return families_table(candidate_fits(formula, data, zeros, **options))

@@ -1,0 +1,202 @@
+"""Draw data sets from a stated model, through the same design and families that `fit` uses."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from math import inf
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.api.simulation.parameters import stated_coefficients, stated_family
+from countfit.api.simulation.predictors import Described, Resampled, design_names, predictors_of, settle_rows
+from countfit.arguments import require_seed
+from countfit.data.arrays import Array
+from countfit.data.source import as_table
+from countfit.data.threads import thread_map
+from countfit.design.block import Block
+from countfit.design.build import build_design
+from countfit.design.design import Design
+from countfit.design.encode import new_rows
+from countfit.design.spec import DISPERSION, Spec, Support
+from countfit.design.syntax import Name
+from countfit.errors import CountfitError
+from countfit.families import Family, Likelihood
+from countfit.inference.options import read_model, refuse_unsupported, require_column_names
+from countfit.phrases import quote
+
+LARGEST_MEAN = 1e12
+PIECE_ROWS = 50_000
+GROUP = "group"  # stands beside the parts, for each row's level of the random intercept
+
+
+@dataclass(frozen=True)
+class Statement:
+    """What the user states about the data, apart from the coefficients."""
+
+    spec: Spec
+    likelihood: Likelihood
+    predictors: Described | Resampled
+    group_sd: float
+    options: Mapping[str, Any]  # those with which `fit` has the same model
+
+    @staticmethod
+    def of(
+        formula: str,
+        family: str | Family,
+        design: Any,
+        *,
+        link: str | None = None,
+        exposure: str | None = None,
+        inflation: str | None = None,
+        hurdle: str | None = None,
+        dispersion: str | None = None,
+        truncated: bool = False,
+        group_sd: float | None = None,
+        **parameters: float,
+    ) -> "Statement":
+        require_column_names({"exposure": exposure})
+        parts: dict[str, Any] = {
+            "inflation": inflation,
+            "hurdle": hurdle,
+            "dispersion": dispersion,
+            "truncated": truncated,
+        }
+        stated = stated_family(family, parameters, dispersion is not None)
+        others = [name for name in design_names(design) if name != exposure]
+        likelihood, formulas = read_model(formula, others, stated, link=link, **parts)
+        spec = Spec(formulas, Support(), likelihood.family.link.name == "log", exposure)
+        _refuse_undrawable(spec, group_sd)
+        refuse_unsupported(spec, likelihood, False, None, True)
+        own_link = likelihood.family.link.name  # left out if usual, so that another family can be fitted
+        options = {"family": stated.name, "link": None if own_link == stated.links[0] else own_link}
+        options |= {"exposure": exposure, **parts}
+        return Statement(spec, likelihood, predictors_of(design, spec), group_sd or 0.0, options)
+
+
+def _refuse_undrawable(spec: Spec, group_sd: Any) -> None:
+    if not isinstance(spec.response, Name) or spec.response_name in spec.prediction_columns:
+        raise CountfitError(
+            f"The response must be a plain name used nowhere else, not {quote(spec.response.label)}."
+        )
+    if spec.formula.absorbed:
+        raise CountfitError(
+            "Absorbed effects have no coefficients to simulate from. Enter the grouping as a factor, or as "
+            "(1 | group) with group_sd=."
+        )
+    if bool(spec.formula.random) == (group_sd is None):
+        raise CountfitError("A random intercept needs both (1 | group) in the formula and group_sd=.")
+    if group_sd is not None and not (isinstance(group_sd, Real) and 0 <= float(group_sd) < inf):
+        raise CountfitError(f"group_sd must be a number from 0 up, not {group_sd!r}.")
+
+
+class Generator:
+    """A stated model with its coefficients. The predictors in `example` fix its levels and transforms."""
+
+    def __init__(self, statement: Statement, coefficients: Any, example: pd.DataFrame) -> None:
+        self.statement, likelihood = statement, statement.likelihood
+        self.model = _survey(statement.spec, example)
+        terms = {
+            part: [likelihood.prefix(part) + name for name in self.model.parts[part].names]
+            for part in likelihood.parts
+        }
+        self.coefficients = stated_coefficients(coefficients, [t for names in terms.values() for t in names])
+        self.by_part = {
+            part: np.array([self.coefficients[t] for t in names]) for part, names in terms.items()
+        }
+
+    def _linear_predictors(self, block: Block) -> list[Array]:
+        # Blocks hold centred columns, so what centring took off is put back.
+        found = [
+            block.spread(block.predictor(part, values) + self.model.parts[part].centres @ values)
+            for part, values in self.by_part.items()
+        ]
+        return [*found, block.effects[0].codes if block.effects else block.spread(0)]
+
+    def respond(self, frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+        """The predictors with a response, which is missing where one of them is."""
+        likelihood, groups = (
+            self.statement.likelihood,
+            next((term.levels for term in self.model.random), None),
+        )
+        rows = new_rows(self.model, as_table(frame))
+        table = rows.per_row(self._linear_predictors, [*self.by_part, GROUP]).to_numpy(dtype=float)
+        complete = table[:, -1] >= 0
+        *eta, codes = table[complete].T
+        if groups is not None:
+            eta[0] = eta[0] + rng.normal(0, self.statement.group_sd, len(groups))[codes.astype(int)]
+        _require_means(likelihood.family, eta[0])
+        if DISPERSION in self.by_part and abs(eta[1]).max(initial=0) > np.log(LARGEST_MEAN):
+            raise CountfitError("The dispersion coefficients are too large. They are on the log scale.")
+        values = np.full(len(frame), np.nan)
+        values[complete] = _draw(likelihood, eta, rng)
+        response = pd.Series(values, frame.index)
+        if likelihood.support.whole:
+            response = response.astype("int64" if complete.all() else "Int64")
+        data = frame.copy()
+        data[self.model.spec.response_name] = response
+        return data
+
+
+def _draw(likelihood: Likelihood, eta: list[Array], rng: np.random.Generator) -> Array:
+    """Long columns are drawn in pieces, each from its own stream, so that threads can share them."""
+    starts = range(0, len(eta[0]), PIECE_ROWS)
+    if len(starts) < 2:
+        return likelihood.draw(eta, rng)
+    streams = dict(zip(starts, rng.spawn(len(starts)), strict=True))
+
+    def piece(start: int) -> Array:
+        return likelihood.draw([each[start : start + PIECE_ROWS] for each in eta], streams[start])
+
+    return np.concatenate([*thread_map(piece, starts)])
+
+
+def _survey(spec: Spec, example: pd.DataFrame) -> Design:
+    """A survey wants a response, and one with no events where there is no exposure."""
+    frame = example.copy(deep=False)
+    frame[spec.response_name] = (example[spec.exposures] != 0).all(axis=1).astype(float)
+    return build_design(spec, as_table(frame).select(spec.columns))[0]
+
+
+def _require_means(family: Family, eta: Array) -> None:
+    if family.needs_positive_predictor and eta.min(initial=1) <= 0:
+        raise CountfitError(
+            f"With the {family.link.name} link the linear predictor must be positive, but these "
+            f"coefficients take it to {eta.min():.3g}. Raise the intercept, or use the log link."
+        )
+    if family.needs_positive_predictor and eta.max(initial=0) > family.link.forward(LARGEST_MEAN):
+        raise CountfitError(f"These coefficients give a mean above the limit of {LARGEST_MEAN:g}.")
+    if family.link.name == "log" and eta.max(initial=0) > np.log(LARGEST_MEAN):
+        raise CountfitError(
+            f"These coefficients give a mean of exp({eta.max():.3g}); the limit is {LARGEST_MEAN:g}. They "
+            "are on the log scale: give log(1.5) for a rate ratio of 1.5, and centre large predictors."
+        )
+
+
+def simulate(
+    formula: str,
+    coefficients: Mapping[str, float] | Iterable[float],
+    *,
+    family: str | Family = "poisson",
+    n: int | None = None,
+    design: Mapping[str, Any] | pd.DataFrame | None = None,
+    seed: int = 0,
+    **model: Any,
+) -> pd.DataFrame:
+    """A data set drawn from the stated model: the design's columns and the response.
+
+    coefficients: on the link's scale. A dict by term, in which terms left out are 0, or a list in order.
+    family: a name, with its parameter as `theta=`, `alpha=`, `phi=`, `nu=` or `sigma=`; or a value such
+        as `NegBin(theta=2)`.
+    n: the number of rows. By default those of the design, or 100 rounded up to balance its levels.
+    design: a data frame, or a dict that gives each column as "normal" (the default), a (low, high) range,
+        a list of levels to cross with the other lists, one number, an array, or a function of (rng, n).
+    model: also `link`, `exposure`, `inflation`, `hurdle`, `dispersion` and `truncated`, as in `fit`, and
+        `group_sd` for a random intercept.
+    """
+    statement = Statement.of(formula, family, design, **model)
+    rows, rng = settle_rows(n, statement.predictors), np.random.default_rng(require_seed(seed))
+    frame = statement.predictors.draw(rows, rng)
+    example = design if isinstance(design, pd.DataFrame) else frame
+    return Generator(statement, coefficients, example).respond(frame, rng)

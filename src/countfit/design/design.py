@@ -1,0 +1,103 @@
+"""The design: what the data fixed about a model before any fitting, such as levels, knots and totals."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from countfit.data.arrays import spans_of
+from countfit.data.lazy import cached_property
+from countfit.design.evaluate import States
+from countfit.design.formula import INTERCEPT
+from countfit.design.levels import Levels
+from countfit.design.linear_predictor import LinearPredictor
+from countfit.design.spec import MEAN, Spec
+from countfit.design.syntax import Node, title
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums over the fitted rows."""
+
+    rows: int
+    count: int  # observations: rows, counting repeats
+    weight: float
+    nonzero: int
+    response: float  # this and the next two are weighted
+    squares: float  # of the response
+    exposure: float
+    whole: bool  # whether every response is a whole number
+    dropped: Mapping[str, int]  # rows that were left out, by reason
+    starts: tuple[float, ...] = (0.0,)  # observations before each partition
+
+    @property
+    def mean_weight(self) -> float:
+        return self.weight / self.count
+
+
+@dataclass(frozen=True, eq=False)
+class LatentTerm:
+    """Effects that differ between the levels of a grouping: an absorbed factor or a random term."""
+
+    part: str
+    grouping: Node
+    levels: Levels
+    columns: LinearPredictor  # what has an effect in each level; often just an intercept
+    is_random: bool  # random effects are normal about zero, and absorbed ones are free
+
+    @property
+    def size(self) -> int:
+        return len(self.levels) * self.columns.width
+
+
+@dataclass(frozen=True)
+class Design:
+    spec: Spec
+    parts: Mapping[str, LinearPredictor]
+    groupings: Mapping[str, Levels]
+    eventless: Mapping[str, Levels]  # absorbed levels that were dropped for having only zeros
+    outcomes: Levels | None  # of a binary response held as text
+    totals: Totals
+
+    @property
+    def states(self) -> States:
+        return self.parts[MEAN].states
+
+    @cached_property
+    def latent(self) -> list[LatentTerm]:
+        terms = []
+        for part, formula in self.spec.formulas.items():
+            listed = [(node, INTERCEPT, False) for node in formula.absorbed]
+            listed += [(term.grouping, term.columns, True) for term in formula.random]
+            for node, columns, is_random in listed:
+                linear = replace(self.parts[MEAN], formula=columns)
+                terms.append(LatentTerm(part, node, self.groupings[title(node)], linear, is_random))
+        return terms
+
+    @cached_property
+    def absorbed(self) -> list[Levels]:
+        return [term.levels for term in self.latent if not term.is_random]
+
+    @cached_property
+    def random(self) -> list[LatentTerm]:
+        return [term for term in self.latent if term.is_random]
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Where each part's columns stand among the user's coefficients."""
+        return dict(zip(self.parts, spans_of(linear.width for linear in self.parts.values()), strict=True))
+
+    @cached_property
+    def width(self) -> int:
+        return sum(linear.width for linear in self.parts.values())
+
+    def linear(self, part: str) -> LinearPredictor:
+        """A part with no formula has an intercept alone."""
+        return self.parts.get(part) or replace(self.parts[MEAN], formula=INTERCEPT)
+
+    def emptied(self) -> "Design":
+        """The null model: intercepts, offsets and any random terms."""
+        formulas = {
+            part: replace(f, terms=(), absorbed=(), intercept=f.intercept or bool(f.absorbed) or part != MEAN)
+            for part, f in self.spec.formulas.items()
+        }
+        parts = {MEAN: replace(self.parts[MEAN], formula=formulas[MEAN])}
+        return replace(self, spec=replace(self.spec, formulas=formulas), parts=parts)

@@ -1,0 +1,103 @@
+"""The columns of one linear predictor: a formula's terms, with the levels and centres that the data gave."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.data.frame import Frame
+from countfit.data.lazy import cached_property
+from countfit.design.evaluate import States, numbers, variable
+from countfit.design.formula import Formula
+from countfit.design.levels import Levels
+from countfit.design.syntax import Name
+from countfit.design.terms import CodedTerm, Variable, code_terms
+
+
+@dataclass(frozen=True)
+class LinearPredictor:
+    formula: Formula
+    levels: Mapping[str, Levels]
+    means: Mapping[str, Array]  # rough means of each numeric variable's columns
+    states: States
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.formula.has_intercept
+
+    @cached_property
+    def terms(self) -> list[CodedTerm]:
+        variables = (
+            Variable(name, name in self.levels, len(self.levels.get(name) or self.means[name]))
+            for name in self.formula.variables
+        )
+        return code_terms(self.formula, tuple(variables))
+
+    @cached_property
+    def width(self) -> int:
+        return self.terms[-1].columns.stop if self.terms else int(self.has_intercept)
+
+    @cached_property
+    def names(self) -> list[str]:
+        def piece(name: str, skip: int, place: int) -> str:
+            if name in self.levels:
+                return f"{name}[{'T.' * skip}{self.levels[name].names[place]}]"
+            return name if len(self.means[name]) == 1 else f"{name}[{place + 1}]"
+
+        names = ["Intercept"] * self.has_intercept
+        for term in self.terms:
+            names += [":".join(map(piece, term.variables, term.skipped, cell)) for cell in term.cells]
+        return names
+
+    def reference(self, term: CodedTerm) -> str | None:
+        """The name of the level that has no column, if the term is one factor that has such a level."""
+        return f"{term.name}[{self.levels[term.name].names[0]}]" if term.has_reference else None
+
+    @cached_property
+    def centres(self) -> Array:
+        """What is taken off each numeric column, and made up for by the intercept or absorbed effects."""
+        centres = np.zeros(self.width)
+        if self.formula.intercept or self.formula.absorbed:
+            for term in self.terms:
+                if not any(term.is_factor):
+                    means = self.means[term.variables[0]]
+                    for name in term.variables[1:]:
+                        means = np.outer(self.means[name], means).ravel()
+                    centres[term.columns.start : term.columns.stop] = means
+        return centres
+
+    def uncentred(self, coefficients: Array, sign: int = 1) -> Array:
+        """The user's coefficients from those of the centred columns; or back again, with a sign of -1."""
+        found = coefficients.copy()
+        if self.has_intercept:
+            found[0] -= sign * (self.centres @ coefficients)
+        return found
+
+    def shares(self) -> Array:
+        """Roughly the share of rows in which each column is not zero."""
+        shares = [np.ones(int(self.has_intercept))]
+        for term in self.terms:
+            share = np.ones(1)
+            for name, skip, size in zip(term.variables, term.skipped, term.shape, strict=True):
+                counts = self.levels[name].counts if name in self.levels else None
+                own = np.ones(size) if counts is None else counts[skip:] / counts.sum()
+                share = np.outer(own, share).ravel()
+            shares.append(share)
+        return np.concatenate(shares)
+
+    @property
+    def stored_width(self) -> int:
+        """How many numbers a row of the matrix takes."""
+        return 1 + sum(len(term.table) for term in self.terms)
+
+    def values(self, name: str, frame: Frame) -> Array:
+        """A factor's codes, or a numeric variable's columns as rows."""
+        node = self.formula.variables[name]
+        if name in self.levels:
+            is_column = isinstance(node, Name) or name in frame.overrides
+            column = frame.factor(name) if is_column else variable(node, frame, self.states)
+            return self.levels[name].codes(column, frame)
+        if len(self.means[name]) > 1:
+            return np.asarray(variable(node, frame, self.states)).T
+        return numbers(node, frame, self.states)[None, :]

@@ -1,0 +1,126 @@
+"""Read the options of `fit`: the likelihood and formulas that they name, and whether they go together."""
+
+from dataclasses import replace
+
+from countfit.arguments import require_choice
+from countfit.design.formula import Formula, expand, has_dot
+from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec
+from countfit.design.syntax import title
+from countfit.errors import CountfitError
+from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Likelihood
+from countfit.families.links import link_named
+from countfit.phrases import quote, suggest
+
+# `cf.Poisson` and `cf.NegativeBinomial` are distributions, but as a family they can mean only one thing.
+CLASS_NAMES = {name: name for name in FAMILIES} | {"negativebinomial": "negbin"}
+
+
+def read_model(
+    formula: str,
+    names: list[str],
+    family: str | Family,
+    *,
+    link: str | None = None,
+    inflation: str | None = None,
+    hurdle: str | None = None,
+    dispersion: str | None = None,
+    truncated: bool = False,
+) -> tuple[Likelihood, dict[str, Formula]]:
+    """The likelihood, and each part's formula. `names` are the columns that "." can stand for."""
+    zeros = {"inflation": inflation, "hurdle": hurdle, "truncated": truncated or None}
+    likelihood = _likelihood(family, link, [name for name, value in zeros.items() if value is not None])
+    texts = {MEAN: formula, ZERO: hurdle if inflation is None else inflation, DISPERSION: dispersion}
+    return likelihood, _formulas(texts, names)
+
+
+def require_column_names(options: dict[str, str | None]) -> None:
+    for option, name in options.items():
+        if not isinstance(name, str | None):
+            raise CountfitError(
+                f"{option}= takes a column's name, such as {option}='years', not a {type(name).__name__}."
+            )
+
+
+def _likelihood(family: str | Family, link: str | None, wrappers: list[str]) -> Likelihood:
+    if isinstance(family, type) and family.__name__.lower() in CLASS_NAMES:
+        family = CLASS_NAMES[family.__name__.lower()]
+    if not isinstance(family, Family):
+        if (own := getattr(family, "family", None)) is not None:
+            raise CountfitError(
+                f"{family!r} is one distribution, with its mean fixed. To fit its family, write "
+                f"family={own.name!r}."
+            )
+        if not isinstance(family, str) or family not in FAMILIES:
+            raise CountfitError(
+                f"family={quote(family)} is not known. {suggest(family, ['auto', *FAMILIES], 'families')}"
+            )
+        family = FAMILIES[family]()
+    elif isinstance(family, DispersedFamily):
+        family = replace(family, standard_error=None)
+    if link is not None:
+        require_choice(f"For {family.name}, link", link, family.links)
+        family = replace(family, link=link_named(link))
+    if not wrappers:
+        return family
+    if len(wrappers) > 1:
+        raise CountfitError(
+            f"{' and '.join(f'{name}=' for name in wrappers)} each model the zeros. Choose one."
+        )
+    if not family.is_count or family.support.binary or family.link.name != "log":
+        raise CountfitError(
+            f"{wrappers[0]}= needs a family of counts with the log link, such as 'poisson' or 'negbin', "
+            f"not {family.name} with the {family.link.name} link."
+        )
+    return WRAPPERS[wrappers[0]](family)
+
+
+def _formulas(texts: dict[str, str | None], names: list[str]) -> dict[str, Formula]:
+    formulas: dict[str, Formula] = {}
+    for part, text in texts.items():
+        if text is not None or part == MEAN:
+            others = tuple(names) if has_dot(text) else ()
+            if part != MEAN:
+                others = tuple(name for name in others if name not in formulas[MEAN].fixed_columns)
+            formulas[part] = expand(str(text), others, one_sided=part != MEAN)
+    return formulas
+
+
+def refuse_unsupported(
+    spec: Spec, likelihood: Likelihood, is_auto: bool, se: str | None, in_memory: bool
+) -> None:
+    family, formula = likelihood.family, spec.formula
+    if spec.cluster is not None and se == "model":
+        raise CountfitError("cluster= asks for robust errors, and se='model' for none. Leave one out.")
+    if spec.exposure is not None and not spec.log_link:
+        raise CountfitError(
+            f"exposure= multiplies the mean, which needs the log link, not {family.link.name}. "
+            "Use the log link, or model the rate with weights=."
+        )
+    if DISPERSION in spec.formulas and not is_auto and DISPERSION not in likelihood.parts:
+        raise CountfitError(
+            f"dispersion= needs a family whose dispersion is estimated by likelihood, and this {family.name} "
+            "has none. Use 'negbin', 'negbin1', 'genpois' or 'compois'."
+        )
+    if formula.groupings and not in_memory:
+        raise CountfitError(
+            "Absorbed effects and random intercepts are not supported on Dask tables. Enter the grouping "
+            "as a factor, use cluster=, or load the columns into memory."
+        )
+    has_one_part = not likelihood.zeros and len(spec.formulas) == 1
+    if formula.absorbed and not (family.is_glm and spec.log_link and has_one_part):
+        raise CountfitError(
+            "Absorbed effects are supported for poisson, quasipoisson and negbin with the log link, and "
+            "with no zero part or dispersion formula. Enter the grouping as a factor, or as (1 | group)."
+        )
+    if not formula.random:
+        return
+    if not family.is_count or family.link.power is not None:
+        raise CountfitError(
+            f"A random intercept is not supported for {family.name} with the {family.link.name} link. "
+            "Use a family such as 'poisson' or 'negbin' with the log link."
+        )
+    if spec.cluster not in (None, title(formula.random[0].grouping)) or se == "hc3":
+        raise CountfitError(
+            "With a random intercept, robust errors are supported only as se='hc0', "
+            f"clustered on {quote(title(formula.random[0].grouping))}."
+        )

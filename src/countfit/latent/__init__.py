@@ -1,0 +1,1 @@
+"""Latent terms: effects by group, the ways of fitting them, and what is known of them afterwards."""

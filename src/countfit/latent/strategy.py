@@ -1,0 +1,97 @@
+"""What the optimizer asks of latent terms. The base class is the strategy for a model that has none.
+
+With row log-likelihoods l(eta), their gradients g and minus their second derivatives W, the likelihood has
+the gradient J'g and the information J'WJ, where J holds the derivatives of eta in the parameters.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.data.counts import Counts
+from countfit.data.table import Rows
+from countfit.design.block import Block
+from countfit.design.layout import Jacobian, Layout
+from countfit.families.base import Derivatives, Predictors
+from countfit.latent.posterior import Posterior
+from countfit.linalg import Information
+
+
+class RowModel(NamedTuple):
+    """The rows' log-likelihoods as a function of the parameters. It holds no rows."""
+
+    derivatives: Callable[[Counts, Predictors, int], Derivatives]
+    layout: Layout
+
+
+class Point(NamedTuple):
+    """The log-likelihood at some parameters."""
+
+    parameters: Array
+    value: float
+    gradient: Array
+    information: Information | None = None
+
+    def required_information(self) -> Information:
+        assert self.information is not None, "only a point of order 2 has one"
+        return self.information
+
+
+class Strategy:
+    variance_count = 0  # the parameters that it adds
+    effect_count = 0
+
+    def evaluate(self, model: RowModel, rows: Rows, parameters: Array, order: int) -> Point:
+        """With the gradient from order 1, and the information at order 2."""
+        value, gradient, sums = rows.sum(partial(self.sweep, model, parameters, order))
+        return Point(parameters, value, gradient, None if sums is None else self.information(rows, sums))
+
+    @classmethod
+    def sweep(cls, model: RowModel, parameters: Array, order: int, block: Block) -> tuple[float, Any, Any]:
+        """One block's share of the value, the gradient and the information."""
+        found = model.derivatives(block.y, model.layout.predictors(block, parameters), order)
+        value, jacobian = block.total(found.value), model.layout.jacobian(block)
+        if not order:
+            return value, None, None
+        gradient = cls.gradient(block, jacobian, [block.weigh(rows) for rows in found.gradient])
+        if order == 1:
+            return value, gradient, None
+        weights = [[block.weigh(rows) for rows in line] for line in found.curvature]
+        return value, gradient, cls.cross_products(block, jacobian, weights)
+
+    @staticmethod
+    def gradient(block: Block, jacobian: Jacobian, scores: Sequence[Array]) -> Array:
+        return jacobian.totals(scores)
+
+    @staticmethod
+    def cross_products(block: Block, jacobian: Jacobian, weights: Sequence[Sequence[Array]]) -> Any:
+        """One block's share of an information matrix, from the lower triangle of its rows' weights."""
+        return jacobian.cross(lambda j, k: weights[j][k])
+
+    def information(self, rows: Rows, sums: Any) -> Information:
+        """From the total of `cross_products`."""
+        return Information(sums)
+
+    def variance_starts(self) -> list[Array]:
+        """Where to start the variance parameters, the best guess first."""
+        return [np.empty(0)]
+
+    def group_scores(self, model: RowModel, rows: Rows, parameters: Array) -> Array:
+        """Each random group's share of the gradient."""
+        raise NotImplementedError
+
+    def redundant_effects(self) -> int:
+        """How many of its effects the others determine."""
+        return 0
+
+    def tidied(self, variances: Array) -> Array:
+        """Variance parameters with the same likelihood, in the form that is reported."""
+        return variances
+
+    def posterior(
+        self, model: RowModel, rows: Rows, parameters: Array, information: Information
+    ) -> Posterior:
+        return Posterior((), np.empty(0), np.empty((0, len(information.matrix))))

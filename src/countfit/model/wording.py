@@ -1,0 +1,41 @@
+"""What each part of a model is a model of, in words that the presentation can use."""
+
+from dataclasses import dataclass
+
+from countfit.design.spec import MEAN
+from countfit.design.syntax import title
+from countfit.families.base import Wording
+from countfit.model.fitted import FittedModel
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str  # "mean", "dispersion" or "zero"
+    prefix: str
+    words: Wording
+    terms: list[str]
+    references: list[str]  # the rows that reference levels have in a table of ratios
+    additions: list[str]  # what its predictor has besides the terms
+
+
+def describe_parts(fitted: FittedModel) -> list[Part]:
+    return [_describe(fitted, name) for name in fitted.design.parts]
+
+
+def _describe(fitted: FittedModel, name: str) -> Part:
+    design, prefix = fitted.design, fitted.asked.prefix(name)
+    linear, spec, response = design.parts[name], design.spec, design.spec.response_name
+    if spec.support.binary:
+        response += f" = {'1' if design.outcomes is None else design.outcomes.names[1]}"
+    offsets = [*(f"log({column})" for column in spec.exposures), *(node.label for node in spec.offsets)]
+    return Part(
+        name=name,
+        prefix=prefix,
+        words=fitted.asked.wording(name, response),
+        terms=[prefix + term for term in linear.names],
+        references=[prefix + level for level in map(linear.reference, linear.terms) if level],
+        additions=[
+            *offsets * (name == MEAN),
+            *(f"effect[{title(node)}]" for node in linear.formula.groupings),
+        ],
+    )

@@ -1,0 +1,114 @@
+"""Find the highest peak, not merely a peak.
+
+Each likelihood starts from the fit of a simpler one: a dispersion from the Poisson fit, inflation from
+the fit without it, a random intercept from the fit without that.
+"""
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.design.spec import DISPERSION
+from countfit.families import Likelihood
+from countfit.latent.strategy import Point
+from countfit.optimize import starts
+from countfit.optimize.climb import Peak, ascend
+from countfit.optimize.problem import Problem
+from countfit.optimize.rank import DependentColumns, are_independent, require_independent_side_parts
+
+LARGE = 24_000  # rows from which a sample pays
+ROUGH_GAIN = 1e-4  # a peak is known well enough to compare or to start from
+SAMPLE_GAIN = 0.05
+DECISIVE = 12.0  # a lead in the sample's log-likelihood that more rows will not overturn
+
+
+def _rough_gain(problem: Problem) -> float:
+    """A sample's peak is itself some way from the true one, so a rough one will do."""
+    return SAMPLE_GAIN * problem.design.totals.count / problem.sampled if problem.sampled else ROUGH_GAIN
+
+
+def _climb_roughly(problem: Problem, start: Array | Point) -> Peak:
+    return ascend(problem, start, problem.tolerances._replace(gain=_rough_gain(problem), drift=1e-3))
+
+
+def ranked(peaks: list[Peak]) -> list[Peak]:
+    """Highest first, one of each height."""
+    gap = 20 * _rough_gain(peaks[0].problem) * peaks[0].problem.unit
+    usable = [peak for peak in peaks if np.isfinite(peak.climb.value)] or peaks
+    kept: list[Peak] = []
+    for peak in sorted(usable, key=lambda peak: -peak.climb.value):
+        alike = [other for other in kept if other.problem.likelihood == peak.problem.likelihood]
+        if not alike or alike[-1].climb.value - peak.climb.value > gap:
+            kept.append(peak)
+    return kept
+
+
+def restart(problem: Problem, peak: Peak) -> Array:
+    """A start for `problem` from the peak of a related one."""
+    parameters = peak.climb.parameters
+    if peak.step_size > 0.1:
+        parameters = starts.pulled_back(peak.problem, parameters)
+    start = problem.layout.carry(parameters, peak.problem.layout)
+    if problem.likelihood.family.has_poisson_limit and DISPERSION not in peak.problem.layout.spans:
+        start = starts.with_dispersion(problem, start, 0.1)
+    if problem.latent is not peak.problem.latent:
+        start[problem.layout.variances] = problem.latent.variance_starts()[0]
+    return start
+
+
+def explore(problem: Problem) -> list[Peak]:
+    """The peaks that the starts lead to, highest first. Raises `DependentColumns`, if they may be."""
+    require_independent_side_parts(problem)
+    if _is_simplest(problem) and not problem.sampled:  # its one peak may as well be climbed to the top
+        return [ascend(problem, _first_point(problem), problem.first_tolerances)]
+    return _rough_peaks(problem, {})
+
+
+def _is_simplest(problem: Problem) -> bool:
+    return not (
+        DISPERSION in problem.likelihood.parts
+        or problem.latent.variance_count
+        or problem.likelihood.is_mixture
+    )
+
+
+def _rough_peaks(problem: Problem, known: dict[Likelihood, list[Peak]]) -> list[Peak]:
+    """Rough peaks. `known` holds those of simpler likelihoods, which several others can start from."""
+    likelihood = problem.likelihood
+    if likelihood in known:
+        return known[likelihood]
+    peaks = [_climb_roughly(problem, _first_point(problem))] if _is_simplest(problem) else []
+    if DISPERSION in likelihood.parts:
+        peaks += from_poisson(problem, _rough_peaks(problem.as_poisson(), known)[0])
+    elif problem.latent.variance_count:
+        ungrouped = explore(problem.ungrouped())
+        peaks += [_climb_roughly(problem, restart(problem, peak)) for peak in ungrouped[:2]]
+    if likelihood.is_mixture:
+        start = restart(problem, _rough_peaks(problem.using(likelihood.family), known)[0])
+        tried = starts.mixture_starts(problem, start)[: 2 if problem.latent.variance_count else None]
+        peaks += [_climb_roughly(problem, start) for start in tried]
+    known[likelihood] = ranked(peaks)
+    return known[likelihood]
+
+
+def _first_point(problem: Problem) -> Point:
+    """The first information is a weighted Gram matrix, so it shows for free whether the columns are sound."""
+    point = problem.evaluate(starts.first_start(problem), 2)
+    gram = point.information
+    if not (problem.is_full_rank or (gram and gram.is_finite() and are_independent(gram))):
+        raise DependentColumns
+    return point
+
+
+def from_poisson(problem: Problem, poisson: Peak, thorough: bool = True) -> list[Peak]:
+    """The peaks of a family with a dispersion, among them the Poisson's own if that is its limit."""
+    start = problem.layout.carry(poisson.climb.parameters, poisson.problem.layout)
+    peaks = [_climb_roughly(problem, each) for each in starts.dispersion_starts(problem, start)]
+    if not problem.likelihood.family.has_poisson_limit:
+        return peaks
+    # Near the Poisson fit, a peak of strong dispersion can hide behind badly placed means.
+    lead = max((peak.climb.value - poisson.climb.value for peak in peaks), default=0.0)
+    if thorough and lead < DECISIVE * problem.unit and problem.design.totals.rows < LARGE:
+        peaks.append(_climb_roughly(problem, starts.with_dispersion(problem, start, 1.0)))
+    elif not peaks and DISPERSION in problem.design.parts:
+        peaks.append(_climb_roughly(problem, starts.with_dispersion(problem, start, 0.1)))
+    return [poisson, *peaks]

@@ -1,0 +1,247 @@
+"""For each kind of plot, get its values and hand them to the function that draws them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from countfit.arguments import require_seed
+from countfit.data.arrays import Array
+from countfit.errors import CountfitError
+from countfit.inference.analysis import Analysis
+from countfit.inference.errors.estimators import errors_of
+from countfit.inference.groups import random_intercepts
+from countfit.inference.intervals import coefficient_table
+from countfit.inference.nesting import same_rows
+from countfit.inference.ratios import ratio_table
+from countfit.phrases import percent, quote, suggest
+from countfit.plots.draw import curves as draw_curves
+from countfit.plots.draw import frequencies as draw_frequencies
+from countfit.plots.draw import intervals as draw_intervals
+from countfit.plots.draw import residuals as draw_residuals
+from countfit.plots.draw import variance as draw_variance
+from countfit.plots.draw.canvas import Panel, arrange, fix_margins
+from countfit.plots.draw.style import literal
+from countfit.plots.values import curves, frequencies, residuals, spread, variance
+from countfit.plots.values.rows import PlotRows, held_values
+
+MOST_EFFECTS, MOST_FOREST_TERMS, MOST_ERROR_CURVES = 6, 40, 8
+
+Models = Mapping[str, Analysis]
+Names = str | Sequence[str] | None
+
+
+def figure(models: Models, kind: str, ax: Any = None, **options: Any) -> Figure:
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise CountfitError(f"kind={quote(kind)} is not known. {suggest(kind, KINDS, 'kinds')}")
+    drawn = arrange(panels(models, kind, **options), ax)
+    return fix_margins(drawn) if kind == "diagnostics" and ax is None else drawn
+
+
+def panels(models: Models, kind: str, **options: Any) -> list[Panel]:
+    """A kind that shows one model gives panels for each model in turn."""
+    chosen = KINDS[kind]
+    known = list(signature(chosen.panels).parameters)[1:]
+    for option in options.keys() - known:
+        raise CountfitError(
+            f"The {kind} plot has no option {quote(option)}. {suggest(option, known, 'options')}"
+        )
+    if chosen.overlays:
+        return chosen.panels(models, **options)
+    found = [(name, panel) for name, each in models.items() for panel in chosen.panels(each, **options)]
+    if len(models) == 1:
+        return [panel for _, panel in found]
+    return [Panel(partial(_draw_named, name, panel), panel.height) for name, panel in found]
+
+
+def _draw_named(name: str, panel: Panel, ax: Axes) -> None:
+    panel.draw(ax)
+    ax.set_title(
+        f"{ax.get_title('left')}: {literal(name, 30)}", loc="left", fontsize="medium", fontweight="bold"
+    )
+
+
+def _diagnostics(analysis: Analysis, seed: int = 0) -> list[Panel]:
+    """The first four that suit the model."""
+    qq, scatter = partial(_qq, seed=require_seed(seed)), partial(_residuals, seed=seed)
+    choices: list[Callable[[Analysis], list[Panel]]] = [_rootogram, qq, scatter, _influence, _variance]
+    found, refusals = list[Panel](), []
+    for choice in choices:
+        try:
+            found += choice(analysis) if len(found) < 4 else []
+        except CountfitError as error:
+            refusals.append(error)
+    if not found:
+        raise refusals[-1]
+    return found
+
+
+def _rootogram(analysis: Analysis, max_count: int | None = None) -> list[Panel]:
+    table = frequencies.frequencies(analysis, frequencies.choose_bars(analysis, max_count))
+    return [Panel(partial(draw_frequencies.rootogram, table))]
+
+
+def _observed(models: Models, max_count: int | None = None) -> list[Panel]:
+    bars = frequencies.choose_bars(_first_of_same_rows(models), max_count)
+    tables = {name: frequencies.frequencies(analysis, bars) for name, analysis in models.items()}
+    return [Panel(partial(draw_frequencies.observed, tables))]
+
+
+def _qq(analysis: Analysis, level: float = 0.95, seed: int = 0) -> list[Panel]:
+    return [Panel(partial(draw_residuals.qq, residuals.normal_quantiles(analysis, level, seed)))]
+
+
+def _residuals(analysis: Analysis, x: Names = None, type: str | None = None, seed: int = 0) -> list[Panel]:
+    columns: Sequence[str | None] = _listed("x", x) or [None]
+    tables = {name: residuals.scatter(analysis, name, type, seed) for name in columns}
+    return [Panel(partial(draw_residuals.scatter, table, name is None)) for name, table in tables.items()]
+
+
+def _variance(analysis: Analysis) -> list[Panel]:
+    return [Panel(partial(draw_variance.variance, variance.variances(analysis)))]
+
+
+def _influence(analysis: Analysis) -> list[Panel]:
+    return [Panel(partial(draw_residuals.influence, residuals.influence(analysis)))]
+
+
+def _effects(
+    analysis: Analysis,
+    x: Names = None,
+    by: str | bool | None = None,
+    scale: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    level: float = 0.95,
+) -> list[Panel]:
+    plotted, held, found = PlotRows.of(analysis), held_values(at), []
+    free = [name for name in analysis.design.spec.predictor_columns if name != by and name not in held]
+    if not (columns := _listed("x", x) or free[:MOST_EFFECTS]):
+        raise CountfitError("by= and at= leave no predictor to plot against.")
+    for name in columns:
+        group = curves.partner(plotted, name, held) if by is None or by is True else by or None
+        table = curves.effect(plotted, errors_of(analysis), name, group, scale, held, level)
+        found.append(Panel(partial(draw_curves.effect, table, level)))
+    return found
+
+
+def _spread(
+    models: Models, x: str | None = None, at: Mapping[str, Any] | None = None, level: float = 0.95
+) -> list[Panel]:
+    _first_of_same_rows(models)
+    scenes, held = {name: PlotRows.of(analysis) for name, analysis in models.items()}, held_values(at)
+    if x is None:
+        first, *others = scenes.values()
+        shared = [
+            n for n in first.predictors() if n not in held and all(n in each.columns for each in others)
+        ]
+        if not shared:
+            raise CountfitError("The models have no free predictor in common to plot against.")
+        x = shared[0]
+    tables = {name: spread.spread(plotted, x, held, level) for name, plotted in scenes.items()}
+    return [Panel(partial(draw_curves.spread, tables))]
+
+
+def _forest(
+    models: Models, terms: Names = None, per: float | Mapping[str, float] | None = None, level: float = 0.95
+) -> list[Panel]:
+    fits = list(models.values())
+    is_ratio = fits[0].family.link.ratio is not None
+    if any((analysis.family.link.ratio is not None) != is_ratio for analysis in fits):
+        raise CountfitError(
+            "Some of these models give ratios and others differences, which cannot share an axis."
+        )
+    chosen, note = _terms(fits, terms, MOST_FOREST_TERMS, lambda values: ~np.isnan(values))
+    tables = {}
+    for name, analysis in models.items():
+        table = coefficient_table(analysis, level, None)
+        table = ratio_table(analysis, table, per) if is_ratio or per is not None else table
+        tables[name] = table.frame()[["estimate", "lower", "upper"]].reindex(chosen)
+    parts = [part for analysis in fits for part in analysis.parts if set(part.terms) & set(chosen)]
+    meanings = {part.words.ratio or "coefficient" for part in parts}
+    notes = [f"{percent(level)} intervals", note]
+    if isinstance(per, Mapping):
+        notes.append("per " + ", ".join(f"{step:g} of {name}" for name, step in per.items()))
+    elif per is not None:
+        notes.append(f"per {per:g} units")
+    notes += dict.fromkeys(
+        f"{part.prefix} terms multiply the {part.words.subject}" for part in parts if part.prefix
+    )
+    quantity = meanings.pop() if len(meanings) == 1 else "ratio"
+    draw = partial(draw_intervals.forest, tables, quantity, is_ratio, notes)
+    return [Panel(draw, draw_intervals.forest_height(len(chosen), len(fits)))]
+
+
+def _dispersion(analysis: Analysis, terms: Names = None, level: float = 0.95) -> list[Panel]:
+    chosen, note = _terms([analysis], terms, MOST_ERROR_CURVES, np.isfinite)
+    table = variance.error_curves(analysis, chosen, level)
+    return [Panel(partial(draw_variance.dispersion, table, [note]))]
+
+
+def _caterpillar(analysis: Analysis, level: float = 0.95) -> list[Panel]:
+    table = random_intercepts(analysis, level).frame()
+    draw = partial(draw_intervals.caterpillar, table, analysis.family.link.name)
+    return [Panel(draw, draw_intervals.caterpillar_height(len(table)))]
+
+
+def _listed(option: str, names: Names) -> list[str]:
+    if names is None:
+        return []
+    found = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
+    if not all(isinstance(name, str) for name in found):
+        raise CountfitError(f"{option}= takes a name or a list of names, not {quote(names)}.")
+    return list(dict.fromkeys(map(str, found)))
+
+
+def _terms(
+    fits: Sequence[Analysis], terms: Names, most: int, usable: Callable[[Array], Array]
+) -> tuple[list[str], str]:
+    """The terms asked for, or else the first that are not intercepts; and a note if some are left out."""
+    found = [analysis.coefficients for analysis in fits]
+    known = list(dict.fromkeys(each.names[k] for each in found for k in np.flatnonzero(usable(each.values))))
+    if wanted := _listed("terms", terms):
+        for term in wanted:
+            if term not in known:
+                raise CountfitError(f"{quote(term)} has no estimate to plot. {suggest(term, known, 'terms')}")
+        return wanted, ""
+    intercepts = {f"{part.prefix}Intercept" for analysis in fits for part in analysis.parts}
+    if not (slopes := [term for term in known if term not in intercepts]):
+        raise CountfitError(
+            "The model has no estimate to plot but its intercept. terms='Intercept' shows that."
+        )
+    return slopes[:most], f"the first {most} of {len(slopes):,} terms" if len(slopes) > most else ""
+
+
+def _first_of_same_rows(models: Models) -> Analysis:
+    first, *others = models.values()
+    if not all(same_rows(first, other) for other in others):
+        raise CountfitError(
+            "The models were fitted to different rows or responses, so they cannot share a plot."
+        )
+    return first
+
+
+@dataclass(frozen=True)
+class Kind:
+    panels: Callable[..., list[Panel]]
+    overlays: bool = False  # whether several models share one panel
+
+
+KINDS = {
+    "diagnostics": Kind(_diagnostics),
+    "rootogram": Kind(_rootogram),
+    "observed": Kind(_observed, overlays=True),
+    "qq": Kind(_qq),
+    "residuals": Kind(_residuals),
+    "variance": Kind(_variance),
+    "influence": Kind(_influence),
+    "effects": Kind(_effects),
+    "spread": Kind(_spread, overlays=True),
+    "forest": Kind(_forest, overlays=True),
+    "dispersion": Kind(_dispersion),
+    "caterpillar": Kind(_caterpillar),
+}

@@ -1,0 +1,136 @@
+"""The expected response along one predictor, averaged over the rows' other values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from countfit.arguments import require_choice
+from countfit.data.arrays import Array
+from countfit.data.table import Blocks
+from countfit.design.formula import columns_in
+from countfit.design.spec import MEAN
+from countfit.errors import CountfitError
+from countfit.families.links import IDENTITY
+from countfit.inference.averages import averages
+from countfit.inference.errors.covariance import Errors
+from countfit.inference.margins import Margins
+from countfit.inference.predict import NOTHING, link_limits
+from countfit.plots.values.rows import PlotRows, grid, held_note
+from countfit.plots.values.sample import Axis, equal_bins
+
+AVERAGED_ROWS = 5_000
+MOST_POINTS = 400  # beyond it counts pile up on each other, so their means are shown
+GRID, BINS = 40, 12
+MOST_GROUPS, DEFAULT_GROUPS = 8, 4
+
+
+@dataclass(frozen=True)
+class EffectCurves:
+    axis: Axis
+    quantity: str
+    by: str | None
+    groups: list[str]
+    curves: pd.DataFrame  # group, x, estimate, lower, upper
+    data: pd.DataFrame  # group, x, y
+    data_are_means: bool
+    notes: list[str]
+
+
+def _curves(
+    plotted: PlotRows, errors: Errors, level: float, scenarios: Sequence[Mapping[str, Any]], on_link: bool
+) -> dict[str, Array]:
+    analysis = plotted.analysis
+    is_large = analysis.design.totals.rows > AVERAGED_ROWS or not analysis.rows.in_memory
+    vectors = averages(
+        analysis, scenarios, Blocks([plotted.block(AVERAGED_ROWS)]) if is_large else None, on_link
+    )
+    found = Margins(analysis, errors, level).columns_for(vectors)
+    link = IDENTITY if on_link else analysis.family.link
+    value, margin = found["estimate"], found["upper"] - found["estimate"]
+    with np.errstate(all="ignore"):
+        limits = link_limits(link, value, margin, not on_link and analysis.family.needs_positive_predictor)
+    is_separated = (abs(value) < NOTHING) & (link.power is None)
+    lower, upper = np.where(is_separated, np.nan, limits)
+    return {"estimate": value, "lower": lower, "upper": upper}
+
+
+def partner(plotted: PlotRows, x: str, held: Mapping[str, Any]) -> str | None:
+    """A predictor that interacts with `x` and has few enough values to draw a curve for each."""
+    terms = (term for formula in plotted.analysis.design.spec.formulas.values() for term in formula.terms)
+    for names in map(columns_in, terms):
+        for name in names if x in names else ():
+            levels = plotted.axis(name).levels
+            if name not in (x, *held) and (
+                len(levels) <= DEFAULT_GROUPS if levels is not None else x == names[0]
+            ):
+                return name
+    return None
+
+
+def effect(
+    plotted: PlotRows,
+    errors: Errors,
+    x: str,
+    by: str | None,
+    scale: str | None,
+    at: Mapping[str, Any],
+    level: float,
+) -> EffectCurves:
+    analysis, axis, shown = plotted.analysis, plotted.axis(x), plotted.matching(at)
+    spec, link = analysis.design.spec, analysis.family.link
+    require_choice("scale", scale, (None, "response", "rate", "link"))
+    if x == by or x in at or by in at:
+        raise CountfitError("x=, by= and at= must name different predictors.")
+    if scale == "link" and np.isinf(analysis.fitted.parts[MEAN].limits).any():
+        raise CountfitError(
+            "A coefficient is infinite, and so is the link scale there. Use scale='response'."
+        )
+    exposures = [] if scale == "response" else spec.exposures
+    held = {**dict.fromkeys(exposures, 1.0), **at}
+    groups, names, choices, group_note = _groups(plotted, by)
+    pieces, settings = [], []
+    for number, choice in enumerate(choices):
+        places, values = grid(axis, groups == number, GRID)
+        pieces.append(pd.DataFrame({"group": number, "x": places}))
+        settings += [{**held, **choice, x: value} for value in values]
+    found = _curves(plotted, errors, level, settings, scale == "link")
+    exposure = np.prod([plotted.columns[name] for name in exposures], axis=0, dtype=float)
+    data = pd.DataFrame({"group": groups, "x": axis.places, "y": plotted.y, "exposure": exposure})
+    data = data.assign(weight=plotted.weights)[shown].dropna()
+    as_means = len(data) > MOST_POINTS or scale == "link" or analysis.asked.support.binary
+    data = _means(data, axis.levels is not None) if as_means else data.assign(y=data["y"] / data["exposure"])
+    quantity = spec.response_name + (f" per unit of {' times '.join(exposures)}" if exposures else "")
+    if scale == "link" and link is not IDENTITY:
+        with np.errstate(all="ignore"):
+            data["y"], quantity = link.forward(data["y"].to_numpy()), f"{link.name}({quantity})"
+        # With a zero part the link is of the count part's mean, which the data's means do not estimate.
+        if analysis.asked.zeros:
+            data, quantity = data[:0], f"{quantity}, count part"
+    notes = [held_note(at), axis.note, group_note, "averaged over groups" * bool(analysis.design.random)]
+    curves = pd.concat(pieces, ignore_index=True).assign(**found)
+    return EffectCurves(axis, quantity, by, names, curves, data[np.isfinite(data["y"])], as_means, notes)
+
+
+def _groups(plotted: PlotRows, by: str | None) -> tuple[Array, list[str], list[dict[str, Any]], str]:
+    """Each row's group, the groups' names and settings, and a note. Numbers give three groups."""
+    if by is None:
+        return np.zeros(len(plotted.y)), [""], [{}], ""
+    axis = plotted.axis(by, MOST_GROUPS)
+    if axis.levels is not None:
+        return axis.places, axis.ticks or [], [{by: value} for value in axis.levels.tolist()], axis.note
+    values = np.unique(np.quantile(axis.places, [0.1, 0.5, 0.9], method="nearest"))
+    nearest = np.searchsorted((values[1:] + values[:-1]) / 2, axis.places)
+    return nearest, [f"{value:.4g}" for value in values], [{by: value} for value in values.tolist()], ""
+
+
+def _means(data: pd.DataFrame, by_level: bool) -> pd.DataFrame:
+    """Total response over total exposure, for each group and each level or bin of x."""
+    x = data["x"].to_numpy()
+    bins = x if by_level else np.searchsorted(equal_bins(x, BINS), x)
+    totals = data[["x", "y", "exposure"]].mul(data["weight"], axis=0).assign(weight=data["weight"])
+    totals = totals.groupby([data["group"], bins]).sum()
+    means = {"x": totals["x"] / totals["weight"], "y": totals["y"] / totals["exposure"]}
+    return pd.DataFrame(means).reset_index("group").reset_index(drop=True)

@@ -1,0 +1,90 @@
+"""A bounded sample of the observations, and ways to cut its values into groups."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.arrays import Array
+from countfit.data.columns import Factor, level_name
+from countfit.data.table import require_columns
+from countfit.design.block import Block
+from countfit.design.sample import observations
+from countfit.design.usage import factor_columns
+from countfit.inference.analysis import Analysis
+
+SAMPLE = 20_000
+MOST_LEVELS = 24
+
+Columns = dict[str, Array]
+
+
+def joined(pieces: Sequence[Columns]) -> Columns:
+    pieces = [piece for piece in pieces if piece]
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def sample(analysis: Analysis, read: Callable[[Block], Columns], size: int = SAMPLE) -> Columns:
+    """What `read` finds in about `size` observations, or in all if there are fewer."""
+    return analysis.rows.gather(partial(read_some, read, analysis.stride(size)), joined)
+
+
+def read_some(read: Callable[[Block], Columns], stride: float, block: Block) -> Columns:
+    some = observations(block, stride)
+    return read(some) if len(some) else {}
+
+
+def sample_note(analysis: Analysis, size: int = SAMPLE) -> str:
+    return f"{size:,} of {analysis.nobs:,} observations" if analysis.nobs > size else ""
+
+
+def column_values(block: Block, name: str) -> Array:
+    """A copy of a column's values that refers to nothing else, so that it can leave a worker."""
+    frame = block.frame
+    require_columns([name], list(frame.store.names))
+    column = frame[name]
+    if not isinstance(column, Factor):
+        return column.copy()
+    values = column.levels.take(column.codes)
+    return np.where(column.codes < 0, np.array(None), values) if (column.codes < 0).any() else values
+
+
+def equal_bins(values: Array, count: int) -> Array:
+    """Cuts for `np.searchsorted` that give up to `count` bins about equal shares, and never part ties."""
+    distinct = np.unique(values)
+    if len(distinct) <= count:
+        return distinct[:-1]
+    return np.unique(np.quantile(values, np.arange(1, count) / count, method="lower"))
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A column as a plot's horizontal axis. Levels stand at 0, 1, 2, ..."""
+
+    name: str
+    places: Array  # of the sample's rows; NaN for a gap, or a level that is not shown
+    levels: Array | None = None
+    hidden: int = 0
+
+    @property
+    def ticks(self) -> list[str] | None:
+        return None if self.levels is None else [level_name(value) for value in self.levels.tolist()]
+
+    @property
+    def note(self) -> str:
+        return f"{self.hidden:,} rarer levels of {self.name} are not shown" if self.hidden else ""
+
+    @staticmethod
+    def of(analysis: Analysis, name: str, values: Array, most: int = MOST_LEVELS) -> "Axis":
+        known = factor_columns(analysis.design).get(name)
+        if known is not None:
+            levels, counts = known.values, known.counts
+        elif values.dtype.kind in "fiu" and len(np.unique(values)) > 2:
+            return Axis(name, values.astype(float))
+        else:
+            levels, counts = np.unique(values[~pd.isna(values)], return_counts=True)
+        shown = levels[np.sort(np.argsort(-counts, kind="stable")[:most])]
+        places = pd.Index(shown, dtype=object).get_indexer(pd.Index(values, dtype=object))
+        return Axis(name, np.where(places < 0, np.nan, places), shown, len(levels) - len(shown))

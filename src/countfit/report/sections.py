@@ -1,0 +1,180 @@
+"""`write_report`: gather what a fit can say about itself into one HTML file."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import countfit
+from countfit.arguments import require_seed
+from countfit.data.files import atomic_path
+from countfit.diagnostics.candidates import VARIED_OPTIONS, Candidate, candidate_fits, families_table
+from countfit.diagnostics.checks import run_checks
+from countfit.errors import CountfitError
+from countfit.families import Family
+from countfit.inference.analysis import Analysis
+from countfit.inference.errors.estimators import errors_of
+from countfit.inference.notes import choice_note, notes_of
+from countfit.phrases import quote, suggest
+from countfit.plots.kinds import MOST_EFFECTS, panels
+from countfit.present import printout
+from countfit.present.checks import Checks
+from countfit.present.comparisons import family_grids
+from countfit.present.document import Lines
+from countfit.present.equation import equation
+from countfit.present.printout import model_title
+from countfit.present.sentences import explain
+from countfit.report import page
+from countfit.report.page import Code, Piece, Section, Unavailable
+
+MOST_ROWS_REFITTED = 200_000
+MOST_COMPARED_TERMS = 12
+OPTIONS = ("title", "data_call", "families", "seed", "inputs")
+DIAGNOSTICS = ("rootogram", "qq", "residuals", "variance", "influence")
+
+
+def write_report(
+    analysis: Analysis,
+    path: str | PathLike[str],
+    *,
+    title: str | None = None,
+    data_call: str | None = None,
+    families: bool | None = None,
+    seed: int = 0,
+    inputs: Iterable[str | PathLike[str]] = (),
+    **unknown: Any,
+) -> Path:
+    """Write one self-contained HTML file, and return its path.
+
+    data_call: the Python that reads the data, such as 'cf.read("ships.csv")', for the closing section.
+    families: whether to fit the usual families and compare them; by default, up to 200,000 rows in memory.
+    seed: for the checks and the quantile residuals.
+    inputs: files that must not be overwritten.
+    """
+    for option in unknown:
+        raise CountfitError(f"A report has no option {quote(option)}. {suggest(option, OPTIONS, 'options')}")
+    if not isinstance(path, str | PathLike):
+        raise CountfitError(f"A report needs a file's name, such as 'report.html', not {quote(path)}.")
+    seed = require_seed(seed)
+    with atomic_path(path, inputs=inputs) as draft:  # first, so that a bad path costs no waiting
+        heading = title or f"{model_title(analysis)} of {analysis.design.spec.response_name}"
+        text = page.render(
+            heading,
+            analysis.design.spec.formula.text,
+            _sections(analysis, data_call, families, seed),
+            countfit.__version__,
+        )
+        draft.write_text(text, encoding="utf-8")
+    return Path(path).expanduser()
+
+
+def _sections(analysis: Analysis, data_call: str | None, families: bool | None, seed: int) -> list[Section]:
+    design, request = analysis.design, analysis.request
+    zeros = None if analysis.family.support.binary else design.totals.rows - design.totals.nonzero
+    data = page.data_used(design.totals.rows, analysis.nobs, zeros, design.totals.dropped)
+    notes = [note for note in notes_of(analysis) if note not in (choice_note(analysis), *request.data_notes)]
+    groups = _pictures(analysis, "caterpillar") if design.random else []
+    diagnostics = [
+        piece
+        for kind in DIAGNOSTICS
+        for piece in _pictures(analysis, kind, **({"seed": seed} if kind in ("qq", "residuals") else {}))
+    ]
+    table = _attempt("The table", partial(printout.estimate_grids, analysis))
+    words = _attempt("The wording", lambda: page.bullets(explain(analysis, 0.95)))
+    preface = page.effects_preface(len(design.spec.predictor_columns), MOST_EFFECTS)
+    return [
+        Section("Data", [data, *page.bullets(request.data_notes)]),
+        Section("Model", [*_attempt("The description", partial(_model, analysis)), *page.bullets(notes)]),
+        Section("Estimates", [*table, *_pictures(analysis, "forest"), *groups]),
+        Section("What the model says", [*words, *preface, *_pictures(analysis, "effects")]),
+        Section("Checks", _attempt("Checking", lambda: Checks(run_checks(analysis, seed)).verdicts())),
+        Section("Diagnostic plots", diagnostics),
+        Section("Families side by side", _attempt("The comparison", partial(_families, analysis, families))),
+        Section("To reproduce this", [Code(reproducing_call(analysis, data_call, seed))]),
+    ]
+
+
+def _attempt(what: str, build: Callable[[], Iterable[Piece]]) -> list[Piece]:
+    try:
+        return list(build())
+    except CountfitError as error:
+        return [Unavailable(what, str(error))]
+
+
+def _pictures(analysis: Analysis, kind: str, **options: Any) -> list[Piece]:
+    def build() -> list[Piece]:
+        return [page.picture(kind, panel) for panel in panels({"": analysis}, kind, **options)]
+
+    return _attempt(page.PLOT_NAMES[kind], build)
+
+
+def _model(analysis: Analysis) -> list[Piece]:
+    why = analysis.request.reason or "The family was specified, not chosen from the data."
+    facts = [
+        f"Family: {model_title(analysis)}, {analysis.family.link.name} link",
+        *printout.model_lines(analysis),
+        *printout.grouping_lines(analysis),
+        printout.family_line(analysis),
+        f"Standard errors: {errors_of(analysis).method}",
+        f"Why: {why}",
+    ]
+    return [page.Facts.of(facts), Code(equation(analysis, "text", 4))]
+
+
+def _families(analysis: Analysis, wanted: bool | None) -> list[Piece]:
+    source, support = analysis.request.source, analysis.family.support
+    if wanted is not None and not wanted:
+        return [Lines(["The comparison was left out on request."])]
+    if support.binary or support.lowest < 0:
+        raise CountfitError(f"It is between families of counts, and {analysis.family.name} is not one.")
+    if source is None:
+        raise CountfitError("It needs the data, which a saved model does not hold.")
+    if not wanted and (not source.in_memory or analysis.design.totals.rows > MOST_ROWS_REFITTED):
+        raise CountfitError("It takes up to eight more fits of a large table. families=True includes it.")
+    shared = {name: value for name, value in analysis.request.options.items() if name not in VARIED_OPTIONS}
+    zeros = analysis.request.options.get("inflation") or analysis.request.options.get("hurdle")
+    own = " ".join(
+        [
+            analysis.family.name,
+            *(name for name in ("inflation", "hurdle") if name in analysis.request.options),
+        ]
+    )
+
+    def is_another(candidate: Candidate) -> bool:
+        name, outcome = candidate
+        if name != own or not isinstance(outcome, Analysis):
+            return True
+        return outcome.parameter_count != analysis.parameter_count
+
+    others = filter(
+        is_another, candidate_fits(analysis.design.spec.formula.text, source.data, zeros, **shared)
+    )
+    table = families_table(chain([(f"{own} (this model)", analysis)], others))
+    return [*family_grids(table, MOST_COMPARED_TERMS), *page.bullets(table.attrs["notes"])]
+
+
+def reproducing_call(analysis: Analysis, data_call: str | None = None, seed: int = 0) -> str:
+    options: Mapping[str, Any] = analysis.request.options
+    arguments = [
+        repr(analysis.design.spec.formula.text),
+        "data",
+        *(f"{name}={_source_of(value)}" for name, value in options.items()),
+    ]
+    call = f"m = cf.fit({', '.join(arguments)})"
+    if len(call) > 80:
+        call = "m = cf.fit(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
+    data = f"data = {data_call}" if data_call else "data = ...  # the table that was fitted"
+    seeded = f", seed={seed}" if seed else ""
+    return f"import countfit as cf\n\n{data}\n{call}\nm.report('report.html'{seeded})"
+
+
+def _source_of(value: object) -> str:
+    """As Python. A family's own repr shows its link's functions, which cannot be typed back."""
+    if not isinstance(value, Family):
+        return repr(value)
+    arguments = [] if value.given is None else [f"{value.parameter}={float(value.given)!r}"]
+    if value.link.name != value.links[0]:
+        arguments.append(f"link=cf.families.links.link_named({value.link.name!r})")
+    return f"cf.families.{type(value).__name__}({', '.join(arguments)})"

@@ -1,0 +1,124 @@
+"""The "fitted" section: the family, each part's coefficients, their covariance, and the latent effects."""
+
+from countfit.design.block import Direction
+from countfit.design.design import Design
+from countfit.design.linear_predictor import LinearPredictor
+from countfit.latent.absorbed_variance import EffectVariance
+from countfit.latent.posterior import Posterior
+from countfit.latent.quadrature import GroupVariances
+from countfit.model.fitted import FittedModel
+from countfit.model.part import FittedPart, FreeColumns
+from countfit.storage.families import read_family, read_likelihood, write_family, write_likelihood
+from countfit.storage.values import (
+    Fields,
+    exactly,
+    optional,
+    read_any_array,
+    read_array,
+    read_number,
+    read_numbers,
+    read_positions,
+    write_array,
+    write_number,
+    write_numbers,
+)
+
+
+def write_fitted(fitted: FittedModel) -> Fields:
+    return {
+        "asked": write_likelihood(fitted.asked),
+        "family": write_family(fitted.family),
+        "likelihood": write_likelihood(fitted.likelihood),
+        "is_glm": bool(fitted.is_glm),
+        "edge": optional(write_numbers, fitted.edge),
+        "has_plateau": fitted.has_plateau,
+        "parts": {name: _write_part(part) for name, part in sorted(fitted.parts.items())},
+        "covariance": write_array(fitted.covariance),
+        "latent": _write_posterior(fitted.posterior),
+    }
+
+
+def read_fitted(fields: Fields, design: Design) -> FittedModel:
+    likelihood, count = read_likelihood(fields["likelihood"]), sum(term.size for term in design.latent)
+    parts = {
+        name: _read_part(fields["parts"][name], design.linear(name), count)
+        for name in (*likelihood.parts, *design.parts)
+    }
+    size = sum(len(parts[name].free.kept) for name in likelihood.parts)
+    size += sum(term.columns.width * (term.columns.width + 1) // 2 for term in design.random)
+    edge = optional(read_numbers, fields["edge"])
+    return FittedModel(
+        design,
+        read_likelihood(fields["asked"]),
+        read_family(fields["family"]),
+        likelihood,
+        parts,
+        _read_posterior(fields["latent"], design, count, size),
+        read_array(fields["covariance"], size, size),
+        exactly(bool, fields["is_glm"]),
+        None if edge is None else (edge[0], edge[1]),
+        exactly(bool, fields["has_plateau"]),
+    )
+
+
+def _write_part(part: FittedPart) -> Fields:
+    return {
+        "coefficients": write_numbers(part.values),
+        "limits": write_numbers(part.limits),
+        "estimated": part.free.kept.tolist(),
+        "replaced": part.free.replaced.tolist(),
+        "replacements": write_array(part.free.recipes),
+        "separations": list(map(write_direction, part.separations)),
+    }
+
+
+def _read_part(fields: Fields, linear: LinearPredictor, effect_count: int) -> FittedPart:
+    width, kept = linear.width, read_positions(fields["estimated"], linear.width)
+    replaced = read_positions(fields["replaced"], len(kept))
+    return FittedPart(
+        linear,
+        read_numbers(fields["coefficients"]).reshape(width),
+        read_numbers(fields["limits"]).reshape(width),
+        FreeColumns(kept, replaced, read_array(fields["replacements"], width, len(replaced))),
+        tuple(_read_direction(each, width, effect_count) for each in fields["separations"]),
+    )
+
+
+def write_direction(direction: Direction) -> Fields:
+    return {
+        "coefficients": write_array(direction.coefficients),
+        "effects": optional(write_array, direction.effects),
+        "tolerance": write_number(direction.tolerance),
+    }
+
+
+def _read_direction(fields: Fields, width: int, effect_count: int) -> Direction:
+    effects = optional(read_array, fields["effects"], effect_count)
+    return Direction(read_array(fields["coefficients"], width), effects, read_number(fields["tolerance"]))
+
+
+def _write_posterior(posterior: Posterior) -> Fields:
+    covariance = posterior.covariance
+    return {
+        "effects": write_array(posterior.values),
+        "slopes": write_array(posterior.slopes),
+        "roots": list(map(write_array, posterior.roots)),
+        "slack": optional(write_array, posterior.slack),
+        "covariance": covariance
+        and {name: optional(write_array, own) for name, own in covariance.numbers().items()},
+    }
+
+
+def _read_posterior(fields: Fields, design: Design, count: int, size: int) -> Posterior:
+    pairs = zip(fields["roots"], design.random, strict=True)
+    roots = [read_array(root, term.columns.width, term.columns.width) for root, term in pairs]
+    covariance = None
+    if design.latent:
+        numbers: Fields = {name: optional(read_any_array, own) for name, own in fields["covariance"].items()}
+        covariance = (GroupVariances if roots else EffectVariance).from_numbers(
+            design.latent, roots, **numbers
+        )
+    values, slopes = read_array(fields["effects"], count), read_array(fields["slopes"], count, size)
+    return Posterior(
+        design.latent, values, slopes, covariance, roots, optional(read_array, fields["slack"], count)
+    )

@@ -70,8 +70,9 @@ def fit(
     require_choice("se", se, (None, "model", "hc0", "hc3"))
 
     source = as_table(data)
-    others = [name for name in source.names if name not in columns.values()]
-    likelihood, formulas = read_model(formula, others, Poisson() if is_auto else family, link=link, **parts)
+    likelihood, formulas = read_model(
+        formula, source.names, Poisson() if is_auto else family, roles=columns.values(), link=link, **parts
+    )
     # Only plain Poisson counts can give way to quasi-Poisson when they turn out to be fractional.
     is_plain = isinstance(likelihood, Family) and dispersion is None and formulas[MEAN].group is None
     support = Support(whole=False) if is_auto and is_plain else likelihood.support

@@ -1,11 +1,12 @@
 """Read the options of `fit`: the likelihood and formulas that they name, and whether they go together."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from countfit.arguments import require_choice
 from countfit.design.formula import Formula, expand, has_dot
 from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec
-from countfit.design.syntax import title
+from countfit.design.syntax import mark_columns, title
 from countfit.errors import CountfitError
 from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Likelihood, Wrapper
 from countfit.families.links import link_named
@@ -17,17 +18,18 @@ def read_model(
     names: list[str],
     family: str | Family,
     *,
+    roles: Collection[str | None] = (),
     link: str | None = None,
     inflation: str | None = None,
     hurdle: str | None = None,
     dispersion: str | None = None,
     truncated: bool = False,
 ) -> tuple[Likelihood, dict[str, Formula]]:
-    """The likelihood, and each part's formula. `names` are the columns that "." can stand for."""
+    """The likelihood, and each part's formula. `names` are the columns; "." leaves out `roles`."""
     zeros = {"inflation": inflation, "hurdle": hurdle, "truncated": truncated or None}
     likelihood = _likelihood(family, link, [name for name, value in zeros.items() if value is not None])
     texts = {MEAN: formula, ZERO: hurdle if inflation is None else inflation, DISPERSION: dispersion}
-    return likelihood, _formulas(texts, names)
+    return likelihood, _formulas(texts, names, roles)
 
 
 def require_column_names(options: dict[str, str | None]) -> None:
@@ -64,14 +66,16 @@ def _likelihood(family: str | Family, link: str | None, wrappers: list[str]) -> 
     return WRAPPERS[wrappers[0]](family)
 
 
-def _formulas(texts: dict[str, str | None], names: list[str]) -> dict[str, Formula]:
+def _formulas(
+    texts: dict[str, str | None], names: list[str], roles: Collection[str | None]
+) -> dict[str, Formula]:
     formulas: dict[str, Formula] = {}
     for part, text in texts.items():
         if text is not None or part == MEAN:
-            others = tuple(names) if has_dot(text) else ()
+            others = tuple(name for name in names if name not in roles) if has_dot(text) else ()
             if part != MEAN:
                 others = tuple(name for name in others if name not in formulas[MEAN].fixed_columns)
-            formulas[part] = expand(str(text), others, one_sided=part != MEAN)
+            formulas[part] = expand(mark_columns(str(text), names), others, one_sided=part != MEAN)
     return formulas
 
 

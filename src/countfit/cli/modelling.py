@@ -14,7 +14,7 @@ from countfit.cli.records import as_json, checks_record, fit_record
 from countfit.cli.terminal import progress, remark, say
 from countfit.data.files import atomic_path
 from countfit.design.formula import columns_in, expand
-from countfit.design.syntax import parse
+from countfit.design.syntax import NAMED_CONSTANTS, mark_columns, parse
 from countfit.errors import CountfitError
 from countfit.phrases import quote
 from countfit.present.comparisons import family_grids, model_grid
@@ -35,10 +35,12 @@ def _options(args: Namespace) -> dict[str, Any]:
 def _data(source: Source, args: Namespace, formulas: Sequence[str], keep_all: bool = False) -> Iterator[Any]:
     """The data for these formulas. Mistakes in a formula are found before the file is read."""
     sides = [*given(args, ("inflation", "hurdle", "dispersion")).values(), getattr(args, "zeros", None)]
-    names = columns_in(parse(text) for text in [*formulas, *filter(None, sides)])
+    texts = [*formulas, *filter(None, sides)]
+    names = columns_in(map(parse, texts))
     for formula in formulas:
         if "." not in names:
-            expand(formula)
+            expand(mark_columns(formula, NAMED_CONSTANTS))
+    keep_all |= any(mark_columns(text, NAMED_CONSTANTS) != text for text in texts)  # T may be a column
     roles = given(args, ("exposure", "weights", "frequency", "cluster")).values()
     needed = [name for name in (*names, *roles) if name != "."]
     with progress("Working"), open_data(source, args, needed, keep_all or "." in names) as data:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from countfit.data.arrays import Array
 from countfit.data.frame import Frame
@@ -14,10 +15,11 @@ from countfit.data.table import Table
 from countfit.errors import CountfitError
 
 BINS = 4096
+MOST_DISTINCT = 100_000  # that one partition sends back
 
 
 @dataclass(frozen=True)
-class Spread:
+class ColumnSummary:
     table: Table
     read: Callable[[Frame], tuple[Array, Array]]  # a partition's values and their frequencies
 
@@ -41,13 +43,26 @@ class Spread:
         )
         return [float(min(lows)), float(max(highs))]
 
+    def distinct(self, most: int) -> Array:
+        """The distinct values in order or, if there are more than `most`, that many at even steps in rank.
+
+        The least and the greatest are kept. How the rows are split into partitions makes no difference.
+        """
+        size = max(most, MOST_DISTINCT)
+        values = _sample_distinct(np.concatenate(self._map(lambda x, _: _sample_distinct(x, size))), size)
+        return values[np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(np.intp)]
+
     def quantiles(self, probabilities: Array, low: float, high: float) -> Array:
-        """R's default quantiles of the values from `low` to `high`."""
+        """R's default quantiles of the values from `low` to `high`.
+
+        They are rounded as R's are, since that decides the band of a value that lies on a break.
+        """
         if not len(probabilities):
             return probabilities
-        places = probabilities * (self.total(lambda x: 1.0 * ((x >= low) & (x <= high))) - 1)
-        below, above = np.split(self._ranked(np.r_[np.floor(places), np.ceil(places)], low, high), 2)
-        return below + (places % 1) * (above - below)
+        places = 1 + probabilities * (self.total(lambda x: 1.0 * ((x >= low) & (x <= high))) - 1)
+        below, above = np.split(self._ranked(np.r_[np.floor(places), np.ceil(places)] - 1, low, high), 2)
+        share = places % 1
+        return np.where(below == above, below, (1 - share) * below + share * above)
 
     def _ranked(self, ranks: Array, low: float, high: float) -> Array:
         """The values of given ranks, by narrowing a histogram around each until one value is left."""
@@ -63,6 +78,15 @@ class Spread:
                     before = totals[span, held - 1] if held else 0.0
                     searches[k] = (lows[span, held], highs[span, held], rank - before)
         return np.array([low for low, _, _ in searches])
+
+
+def _sample_distinct(x: Array, size: int) -> Array:
+    """The two ends and the `size` distinct values of lowest hash, so that samples can be merged."""
+    values = np.unique(x + 0.0)  # adding zero turns -0 into 0
+    if len(values) <= size:
+        return values
+    chosen = np.argpartition(pd.util.hash_array(values), size)[:size]
+    return values[np.union1d(chosen, [0, len(values) - 1])]
 
 
 def _histograms(spans: list[tuple[float, float]], x: Array, frequency: Array) -> Array:

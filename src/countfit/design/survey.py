@@ -14,7 +14,8 @@ from countfit.data.table import Table
 from countfit.data.text import audit_levels
 from countfit.data.threads import add_all
 from countfit.design.coding import Design
-from countfit.design.evaluate import States, grouping, learn_states, numbers, variable
+from countfit.design.evaluate import States, grouping, numbers, variable
+from countfit.design.learn import learn_states
 from countfit.design.levels import Levels, Tally
 from countfit.design.mask import check_response, over_columns, usable_rows
 from countfit.design.model import Census, Model
@@ -201,8 +202,8 @@ def _vet_factor(levels: Levels, factor: Factor, node: Node, table: Table) -> lis
     name = levels.name
     if factor.is_date:
         raise CountfitError(
-            f"Column {quote(name)} holds dates or times. For a trend, convert it to a number such as "
-            f"years since the start; for an effect of each date, write factor({node.label})."
+            f"Column {quote(name)} holds dates or times. For a trend, write "
+            f"as.numeric({node.label}); for an effect of each date, write factor({node.label})."
         )
     if len(levels) < 2:
         raise CountfitError(

@@ -1,7 +1,8 @@
 """Parse R's expression syntax into a tree. Nothing here, or anywhere, runs the text as code."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -14,19 +15,38 @@ MAX_NESTING = 50
 
 # Operators by how tightly they bind, as in R.
 BINDING = {
-    "~": 1, "|": 2, "||": 2, "&": 3, "==": 5, "!=": 5, "<": 5, "<=": 5, ">": 5, ">=": 5,
+    "~": 1, "|": 2, "||": 2, "&": 3, "&&": 3, "==": 5, "!=": 5, "<": 5, "<=": 5, ">": 5, ">=": 5,
     "+": 6, "-": 6, "*": 7, "/": 7, "%in%": 8, "%%": 8, "%/%": 8, ":": 9, "^": 11,
 }  # fmt: skip
 PREFIX_BINDING = {"~": 1, "!": 4, "-": 10, "+": 10}
 CONSTANTS = {"TRUE": True, "FALSE": False, "True": True, "False": False}
+# These are constants only inside a function's brackets, and give way to a column: see `mark_columns`.
+NAMED_CONSTANTS = {
+    "T": True, "F": False, "pi": math.pi, "Inf": math.inf, "NA": math.nan, "NaN": math.nan, "NULL": None,
+    "np.pi": math.pi, "np.e": math.e, "np.inf": math.inf, "np.nan": math.nan, "math.pi": math.pi,
+}  # fmt: skip
+PACKAGE = re.compile(r"(?:base|stats|splines|mgcv|fixest|dplyr):::?|np\.")
+# Other names for functions. Three keep their prefix: NumPy rounds and takes variances in its own way,
+# and R does not take stats::offset() for an offset.
+SYNONYMS = {
+    "np.where": "ifelse", "np.minimum": "pmin", "np.maximum": "pmax", "np.ceil": "ceiling",
+    "np.arcsinh": "asinh", "np.round": "np.round", "np.var": "np.var", "stats::offset": "stats::offset",
+    "as.double": "as.numeric", "as.ordered": "as.factor", "ordered": "factor", "droplevels": "factor",
+    "if_else": "ifelse",
+}  # fmt: skip
+SYMBOL_ADVICE = {
+    "[": "Formulas do not take subsets. Select the rows, or make the column, before fitting.",
+    "$": "Name the column alone, without its table.",
+    "=": "To compare two values, write ==.",
+}
 
 NAME = r"(?:[^\W\d]|\.)[\w.]*"
 TOKEN = re.compile(
     r"\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)L?"
-    rf"|(?P<name>{NAME})"
+    rf"|(?P<name>(?:{NAME}:::?)?{NAME})"
     r"|`(?P<quoted>[^`]+)`"
     r"""|(?P<text>"[^"]*"|'[^']*')"""
-    r"|(?P<symbol>%in%|%%|%/%|\*\*|\|\||[=!<>]=|[-+*/:^~|&!<>=(),]))"
+    r"|(?P<symbol>%in%|%%|%/%|\*\*|\|\||&&|[=!<>]=|[-+*/:^~|&!<>=(),]))"
 )
 
 
@@ -42,10 +62,13 @@ class Name:
 
 @dataclass(frozen=True)
 class Constant:
-    value: float | str | bool
+    value: float | str | bool | None
+    spelling: str = ""  # of a named constant
 
     @property
     def label(self) -> str:
+        if self.spelling:
+            return self.spelling
         if isinstance(self.value, bool):
             return str(self.value).upper()
         if isinstance(self.value, str):
@@ -60,6 +83,7 @@ class Call:
     function: str
     arguments: tuple["Node", ...]
     options: tuple[tuple[str, "Node"], ...] = ()
+    spelling: str = ""  # where the function was written otherwise, as in splines::ns
 
     @cached_property
     def label(self) -> str:
@@ -67,7 +91,7 @@ class Call:
             return self.function + self.arguments[0].label
         inside = [node.label for node in self.arguments]
         inside += [f"{key} = {node.label}" for key, node in self.options]
-        return f"{self.function.strip('(')}({', '.join(inside)})"
+        return f"{self.spelling or self.function.strip('(')}({', '.join(inside)})"
 
 
 @dataclass(frozen=True)
@@ -95,15 +119,29 @@ class Chain:
 Node: TypeAlias = Name | Constant | Call | Chain
 
 
+def children(node: Node) -> list[Node]:
+    if isinstance(node, Call):
+        return [*node.arguments, *(value for _, value in node.options)]
+    return node.operands if isinstance(node, Chain) else []
+
+
 def walk(node: Node) -> Iterator[Node]:
     """Every node of the tree, children before their parents."""
-    if isinstance(node, Call):
-        for child in (*node.arguments, *(value for _, value in node.options)):
-            yield from walk(child)
-    elif isinstance(node, Chain):
-        for child in node.operands:
+    if isinstance(node, Call | Chain):
+        for child in children(node):
             yield from walk(child)
     yield node
+
+
+def is_call(node: Node | None, *functions: str) -> bool:
+    return isinstance(node, Call) and node.function in functions
+
+
+def unwrapped(node: Node) -> Node:
+    """Without the brackets or I() around it."""
+    while is_call(node, "(", "I") and len(inside := children(node)) == 1:
+        node = inside[0]
+    return node
 
 
 def title(node: Node) -> str:
@@ -112,6 +150,23 @@ def title(node: Node) -> str:
 
 
 def parse(text: str) -> Node:
+    return _read(text)[0]
+
+
+def mark_columns(text: str, columns: Collection[str]) -> str:
+    """The formula with backticks around columns that have a constant's name, such as T.
+
+    As in R, the column wins. The text then means the same whatever data it meets later.
+    """
+    if any(name in columns for name in NAMED_CONSTANTS):
+        for end, name in reversed(_read(text)[1]):
+            if name in columns:
+                text = f"{text[: end - len(name)]}`{name}`{text[end:]}"
+    return text
+
+
+def _read(text: str) -> tuple[Node, list[tuple[int, str]]]:
+    """The tree, and where in the text each named constant ends."""
     if len(text) > MAX_LENGTH:
         raise CountfitError(
             f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}. "
@@ -121,13 +176,15 @@ def parse(text: str) -> Node:
     tree = parser.expression(0, depth=0)
     if parser.kind != "end":
         raise parser.unexpected()
-    return tree
+    return tree, parser.named
 
 
 class _Parser:
     def __init__(self, text: str) -> None:
         self.text, self.start, self.end = text.rstrip(), 0, 0
         self.kind = self.token = ""
+        self.open_calls = 0
+        self.named: list[tuple[int, str]] = []
         self.advance()
 
     def advance(self) -> str:
@@ -151,10 +208,11 @@ class _Parser:
     def unexpected(self) -> CountfitError:
         if self.kind == "end":
             return CountfitError(f"The formula {quote(self.text)} ends too soon: a term or ')' is missing.")
+        rest = self.text[self.start :].strip()
+        advice = "Join terms with +, and put a column name with spaces or symbols in backticks: `my var`."
+        advice = f"{SYMBOL_ADVICE[rest[0]]} {advice}" if rest[0] in SYMBOL_ADVICE else advice
         return CountfitError(
-            f"The formula cannot be read from {quote(self.text[self.start :].strip())} "
-            f"(character {self.start + 1}). Join terms with +, and put a column name with spaces "
-            "or symbols in backticks: `my var`."
+            f"The formula cannot be read from {quote(rest)} (character {self.start + 1}). {advice}"
         )
 
     def expression(self, floor: int, depth: int) -> Node:
@@ -184,9 +242,12 @@ class _Parser:
         if kind == "quoted":
             return Name(self.advance())
         if kind == "name":
-            name = self.advance()
+            end, name = self.end, self.advance()
             if self.at("("):
                 return self.call(name, depth)
+            if self.open_calls and name in NAMED_CONSTANTS:
+                self.named.append((end, name))
+                return Constant(NAMED_CONSTANTS[name], name)
             return Constant(CONSTANTS[name]) if name in CONSTANTS else Name(name)
         if self.at("("):
             self.advance()
@@ -198,9 +259,10 @@ class _Parser:
             return Call(operator, (self.expression(PREFIX_BINDING[operator], depth + 1),))
         raise self.unexpected()
 
-    def call(self, function: str, depth: int) -> Call:
+    def call(self, spelling: str, depth: int) -> Call:
         arguments, options = [], []
         self.expect("(")
+        self.open_calls += 1
         while not self.at(")"):
             argument = self.expression(0, depth + 1)
             if isinstance(argument, Name) and self.at("="):
@@ -211,4 +273,8 @@ class _Parser:
             if not self.at(")"):
                 self.expect(",")
         self.advance()
-        return Call(function, tuple(arguments), tuple(options))
+        self.open_calls -= 1
+        prefix = PACKAGE.match(spelling)
+        name = spelling[prefix.end() :] if prefix and spelling not in SYNONYMS else spelling
+        function = SYNONYMS.get(name, name)
+        return Call(function, tuple(arguments), tuple(options), "" if function == spelling else spelling)

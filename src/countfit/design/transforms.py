@@ -1,17 +1,17 @@
-"""Transforms that learn from the fitted rows and reuse what they learnt at prediction.
+"""Transforms and summaries, which learn from the fitted rows and reuse what they learnt at prediction.
 
-Each is a pair: `learn(spread, **options)` gives a state of plain lists, `apply(x, state)` the columns.
+A transform is a pair: `learn(x, **options)` gives a state of plain lists, `apply(x, state)` the columns.
+A summary gives the same numbers for every row.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from countfit.data.arrays import Array
-from countfit.design.spread import Spread
+from countfit.design.spread import ColumnSummary
 from countfit.errors import CountfitError
 
 State: TypeAlias = dict[str, Any]
@@ -32,13 +32,37 @@ def _whole(name: str, value: Any, low: int, high: int) -> int:
     return int(value)
 
 
-def _learn_scale(spread: Spread, center: Any = True, scale: Any = True) -> State:
+def _mean(x: ColumnSummary) -> float:
+    return x.total(np.positive) / x.count
+
+
+def _variance(x: ColumnSummary, center: float) -> float:
+    return x.total(lambda values: (values - center) ** 2) / max(x.count - 1, 1)
+
+
+def _quantile(
+    x: ColumnSummary, probs: Any = (0, 0.25, 0.5, 0.75, 1), *, na_rm: Any = False, names: Any = True
+) -> Array:
+    probs = np.atleast_1d(probs).astype(float)
+    if not (len(probs) <= MAX_SPLINE_COLUMNS + 1 and ((probs >= 0) & (probs <= 1)).all()):
+        raise CountfitError(f"give at most {MAX_SPLINE_COLUMNS + 1} probabilities, each from 0 to 1.")
+    return x.quantiles(probs, *x.range())
+
+
+def _summary(function: Callable[[ColumnSummary], Any]) -> Callable[..., Any]:
+    def summarise(x: ColumnSummary, *, na_rm: Any = False) -> Any:
+        """Rows with a gap are never among those fitted, so na.rm changes nothing."""
+        return function(x)
+
+    return summarise
+
+
+def _learn_scale(x: ColumnSummary, center: Any = True, scale: Any = True) -> State:
     if isinstance(center, bool):
-        center = spread.total(lambda x: x) / spread.count if center else 0.0
+        center = _mean(x) if center else 0.0
     if isinstance(scale, bool):
-        squares = spread.total(lambda x: (x - center) ** 2)
-        scale = np.sqrt(squares / max(spread.count - 1, 1)) if scale else 1.0
-    if not scale > 0:
+        scale = np.sqrt(_variance(x, center)) if scale else 1.0
+    if not 0 < scale < np.inf:
         raise CountfitError("the column is constant, so it has no scale. Remove the term.")
     return {"center": float(center), "scale": float(scale)}
 
@@ -52,19 +76,19 @@ def _orthogonal(x: Array, shifts: list[float], norms: list[float]) -> list[Array
     return columns
 
 
-def _learn_poly(spread: Spread, degree: Any = 1, raw: Any = False) -> State:
+def _learn_poly(x: ColumnSummary, degree: Any = 1, raw: Any = False) -> State:
     degree = _whole("the degree", degree, 1, MAX_DEGREE)
     if raw:
         return {"degree": degree}
-    center = spread.total(lambda x: x) / spread.count
-    shifts, norms = [0.0], [spread.count]
+    center = _mean(x)
+    shifts, norms = [0.0], [x.count]
 
-    def moments(x: Array) -> Array:
-        square = _orthogonal(x - center, shifts, norms)[-1] ** 2
-        return np.stack([square, square * (x - center)])
+    def moments(values: Array) -> Array:
+        square = _orthogonal(values - center, shifts, norms)[-1] ** 2
+        return np.stack([square, square * (values - center)])
 
     for k in range(degree):
-        norm, tilt = spread.total(moments)
+        norm, tilt = x.total(moments)
         if not norm > 1e-20 * norms[-1] * (norms[1] / norms[0] if k else center**2 * 1e-10):
             raise CountfitError("the degree must be below the number of distinct values. Lower it.")
         norms.append(float(norm))
@@ -80,26 +104,51 @@ def _apply_poly(x: Array, state: State) -> Array:
 
 
 def _learn_spline(
-    spread: Spread, natural: bool, df: Any, knots: Any, degree: int, intercept: Any, boundary: Any
+    x: ColumnSummary, natural: bool, df: Any, knots: Any, degree: int, intercept: Any, boundary: Any
 ) -> State:
-    ends = spread.range() if boundary is None else sorted(map(float, boundary))
+    ends = x.range() if boundary is None else sorted(map(float, boundary))
     if knots is None:
         least = (1 if natural else degree) + bool(intercept)
         inner = 0 if df is None else _whole("df", df, least, MAX_SPLINE_COLUMNS) - least
-        knots = spread.quantiles(np.arange(1, inner + 1) / (inner + 1), *ends)
+        knots = x.quantiles(np.arange(1, inner + 1) / (inner + 1), *ends)
     knots = sorted(map(float, np.atleast_1d(knots)))
     _whole("the number of knots", len(knots), 0, MAX_SPLINE_COLUMNS)
     low, high = ends
-    if not low < high or any(not low < knot < high for knot in knots):
+    if not -np.inf < low < high < np.inf or any(not low < knot < high for knot in knots):
         raise CountfitError(
             "the knots must lie strictly inside the column's range. Lower df, or give knots = c(...)."
         )
     knots = [low] * (degree + 1) + knots + [high] * (degree + 1)
-    return {"knots": knots, "degree": degree, "natural": natural, "intercept": bool(intercept)}
+    return with_basis({"knots": knots, "degree": degree, "natural": natural, "intercept": bool(intercept)})
+
+
+def _b_splines(state: State) -> Array:
+    """Which B-splines are used, as columns of an identity matrix."""
+    return np.eye(len(state["knots"]) - state["degree"] - 1)[:, 0 if state["intercept"] else 1 :]
+
+
+def with_basis(state: State) -> State:
+    """For a natural spline, add each column's weights on the B-splines. Other states stay as they are.
+
+    The columns are those with no curvature at the two ends. Many bases have that property, so two
+    Householder reflections are written out here: they give R's, whatever signs a library's QR would choose.
+    """
+    if not state.get("natural") or "basis" in state:
+        return state
+    from scipy.interpolate import BSpline
+
+    knots, basis = np.array(state["knots"], dtype=float), _b_splines(state)
+    curvature = BSpline(knots, basis, state["degree"])(knots[[0, -1]], nu=2)
+    for _ in range(2):
+        normal = curvature[0].copy()
+        normal[0] += np.linalg.norm(normal) * (-1 if normal[0] < 0 else 1)
+        reflection = np.eye(len(normal)) - 2 * np.outer(normal, normal) / (normal @ normal)
+        basis, curvature = basis @ reflection[:, 1:], curvature[1:] @ reflection[:, 1:]
+    return {**state, "basis": basis.tolist()}
 
 
 def _learn_bs(
-    spread: Spread,
+    x: ColumnSummary,
     df: Any = None,
     knots: Any = None,
     degree: Any = 3,
@@ -107,26 +156,23 @@ def _learn_bs(
     Boundary_knots: Any = None,
 ) -> State:
     degree = _whole("the degree", degree, 1, MAX_DEGREE)
-    return _learn_spline(spread, False, df, knots, degree, intercept, Boundary_knots)
+    return _learn_spline(x, False, df, knots, degree, intercept, Boundary_knots)
 
 
 def _learn_ns(
-    spread: Spread, df: Any = None, knots: Any = None, intercept: Any = False, Boundary_knots: Any = None
+    x: ColumnSummary, df: Any = None, knots: Any = None, intercept: Any = False, Boundary_knots: Any = None
 ) -> State:
-    return _learn_spline(spread, True, df, knots, 3, intercept, Boundary_knots)
+    return _learn_spline(x, True, df, knots, 3, intercept, Boundary_knots)
 
 
 def _apply_spline(x: Array, state: State) -> Array:
     from scipy.interpolate import BSpline
 
-    knots, degree = np.array(state["knots"], dtype=float), state["degree"]
-    basis = partial(BSpline, knots, k=degree)
-    mix = np.eye(len(knots) - degree - 1)[:, 0 if state["intercept"] else 1 :]
+    knots = np.array(state["knots"], dtype=float)
     if not state["natural"]:
-        return basis(mix)(x)
-    # Natural splines have no curvature at the two ends, and carry on straight beyond them.
-    curvature = basis(mix)(knots[[0, -1]], nu=2)
-    spline = basis(mix @ np.linalg.qr(curvature.T, mode="complete").Q[:, 2:])
+        return BSpline(knots, _b_splines(state), state["degree"])(x)
+    # Natural splines carry on straight beyond the two ends.
+    spline = BSpline(knots, np.array(state["basis"]), state["degree"])
     inside = np.clip(x, knots[0], knots[-1])
     columns, outside = spline(inside), np.flatnonzero(x != inside)
     columns[outside] += (x - inside)[outside, None] * spline(inside[outside], nu=1)
@@ -138,6 +184,18 @@ TRANSFORMS = {
     "poly": Transform(_learn_poly, _apply_poly),
     "bs": Transform(_learn_bs, _apply_spline),
     "ns": Transform(_learn_ns, _apply_spline),
-    "mean": Transform(partial(_learn_scale, scale=False), lambda x, state: np.full(len(x), state["center"])),
-    "sd": Transform(_learn_scale, lambda x, state: np.full(len(x), state["scale"])),
 }
+
+SUMMARIES: dict[str, Callable[..., Any]] = {
+    "mean": _summary(_mean),
+    "sum": _summary(lambda x: x.total(np.positive)),
+    "var": _summary(lambda x: _variance(x, _mean(x))),
+    "sd": _summary(lambda x: np.sqrt(_variance(x, _mean(x)))),
+    "min": _summary(lambda x: x.range()[0]),
+    "max": _summary(lambda x: x.range()[1]),
+    "range": _summary(ColumnSummary.range),
+    "median": _summary(lambda x: _quantile(x, 0.5)),
+    "IQR": _summary(lambda x: np.diff(_quantile(x, [0.25, 0.75]))),
+    "quantile": _quantile,
+}
+SUMMARIES_OF_SIZE = ("sum", "var", "sd", "IQR")  # of dates, these are numbers and the others dates

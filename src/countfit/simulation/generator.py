@@ -64,8 +64,9 @@ class Statement:
             "truncated": truncated,
         }
         stated = stated_family(family, parameters, dispersion is not None)
-        others = [name for name in design_names(design) if name != exposure]
-        likelihood, formulas = read_model(formula, others, stated, link=link, **parts)
+        likelihood, formulas = read_model(
+            formula, design_names(design), stated, roles=[exposure], link=link, **parts
+        )
         spec = Spec(formulas, Support(), likelihood.family.link.name == "log", exposure)
         _refuse_undrawable(spec, group_sd)
         refuse_unsupported(spec, likelihood, False, None, True)

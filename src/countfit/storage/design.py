@@ -14,6 +14,7 @@ from countfit.design.model import Census, Model
 from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, Support
 from countfit.design.syntax import title
 from countfit.design.transforms import MAX_DEGREE, MAX_SPLINE_COLUMNS, State
+from countfit.storage.old_formulas import upgrade_formulas
 from countfit.storage.values import (
     Fields,
     exactly,
@@ -41,6 +42,7 @@ def write_design(model: Model) -> Fields:
             {"part": part, "text": formula.text, "dot": list(formula.others)}
             for part, formula in spec.formulas.items()
         ],
+        "formula_rules": 2,
         "roles": {role: getattr(spec, role) for role in ROLES},
         "log_link": spec.log_link,
         "response": {
@@ -63,6 +65,7 @@ def write_design(model: Model) -> Fields:
 
 
 def read_design(fields: Fields, coefficient_count: int) -> Model:
+    fields = fields if "formula_rules" in fields else upgrade_formulas(fields)
     response, formulas = fields["response"], {}
     for each in fields["formulas"]:
         part = each["part"]
@@ -131,16 +134,23 @@ def _write_state(state: State) -> Fields:
 def _read_state(fields: Mapping[str, Any]) -> State:
     state: State = {}
     for key, value in fields.items():
-        if key in ("center", "scale"):
+        if key in ("center", "scale", "unit"):
             state[key] = read_number(value)
-        elif key in ("natural", "intercept"):
+        elif key in ("natural", "intercept", "is_factor", "is_text", "is_logical"):
             state[key] = exactly(bool, value)
+        elif key == "means":
+            state[key] = read_text(value)
+        elif key in ("levels", "fitted"):
+            require(all(type(level) in (str, int, float, bool) for level in value), "a level is not a value")
+            state[key] = exactly(list, value)
+        elif key == "basis":
+            state[key] = [read_numbers(row).tolist() for row in exactly(list, value)]
         elif key == "degree":
             state[key] = read_count(value)
             require(value <= MAX_DEGREE, "a degree is too high")
         else:
             state[key] = read_numbers(value).tolist()
-            require(key in ("shifts", "norms", "knots"), "a transform is not known")
+            require(key in ("shifts", "norms", "knots", "values"), "a transform is not known")
             require(len(value) <= MAX_SPLINE_COLUMNS + 2 * (MAX_DEGREE + 1), "a transform is too large")
     return state
 

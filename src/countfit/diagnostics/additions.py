@@ -15,7 +15,7 @@ from countfit.data.arrays import Array
 from countfit.data.columns import Factor, as_factor
 from countfit.design.block import Block
 from countfit.design.coded import Coded
-from countfit.design.evaluate import numbers
+from countfit.design.evaluate import numbers_or_dates
 from countfit.design.matrix import Matrix
 from countfit.design.sample import observations
 from countfit.design.spec import MEAN
@@ -179,7 +179,7 @@ def check_additions(estimate: Estimate, columns: list[str] | None) -> tuple[Chec
 
     def choose(block: Block) -> tuple[Block, dict[str, Array]]:
         some = observations(block, stride)
-        return some, {name: numbers(Name(name), some.frame, {}) for name in smooth}
+        return some, {name: numbers_or_dates(Name(name), some.frame, {}) for name in smooth}
 
     scale = estimate.scale if estimate.family.is_scaled else census.mean_weight
     try_all = partial(_try_all, estimate.fitted, scale, smooth, unused)

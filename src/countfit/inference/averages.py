@@ -16,12 +16,12 @@ from countfit.data.frame import Frame
 from countfit.data.table import MemoryTable, Rows
 from countfit.design.block import Block
 from countfit.design.encode import encode, new_rows
-from countfit.design.evaluate import numbers
+from countfit.design.evaluate import numbers_or_dates
 from countfit.design.levels import Levels
 from countfit.design.model import Model
 from countfit.design.syntax import Name
 from countfit.design.terms import CodedTerm
-from countfit.design.usage import factor_columns, sole_terms
+from countfit.design.usage import banded_columns, sole_terms
 from countfit.errors import CountfitError
 from countfit.inference.estimate import Estimate
 from countfit.inference.fitted import Fitted
@@ -57,7 +57,7 @@ class Averager:
         """Central differences or, for a spread of None, the change for one unit more."""
         found = np.full((len(spreads), 1 + self.fitted.layout.size), np.nan)
         for slope, (name, spread) in zip(found, spreads.items(), strict=True):
-            x = numbers(Name(name), block.frame, {})
+            x = numbers_or_dates(Name(name), block.frame, {})
             up, down = x + 1, x
             if spread is not None:  # the step shrinks near zero, where log and sqrt end
                 step = np.maximum(NUDGE * np.clip(abs(x), 1e-6 * spread, spread), 1e-13 * abs(x))
@@ -94,7 +94,7 @@ def averages(
 @np.errstate(all="ignore")
 def level_averages(estimate: Estimate, column: str, levels: Levels, held: Scenario) -> Array:
     """With every row at each level in turn."""
-    key = column if column in factor_columns(estimate.model) else levels.name  # bands are set by their name
+    key = levels.name if column in banded_columns(estimate.model) else column  # bands are set by their name
     scenarios = [{**held, key: value} for value in levels.values.tolist()]
     term = _multiplying_terms(estimate).get(column)
     if term is None or not term.has_reference:
@@ -155,7 +155,7 @@ def _spreads(estimate: Estimate, columns: Sequence[str]) -> dict[str, float]:
         return {}
 
     def extremes(block: Block) -> list[Array]:
-        values = (numbers(Name(name), block.frame, {}) for name in columns)
+        values = (numbers_or_dates(Name(name), block.frame, {}) for name in columns)
         return [np.array([(x.min(), x.max()) for x in values])]
 
     ends = np.array(estimate.rows.sum(extremes))

@@ -3,18 +3,19 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.design.coding import Design
-from countfit.design.evaluate import numbers
+from countfit.design.evaluate import numbers_or_dates
 from countfit.design.formula import columns_in
 from countfit.design.sample import observations
 from countfit.design.syntax import Call, Name
 from countfit.design.terms import CodedTerm
-from countfit.design.usage import factor_columns
+from countfit.design.usage import date_columns, numeric_columns
 from countfit.inference.estimate import Estimate
 from countfit.inference.margins import Margins
 from countfit.inference.results import ResultTable
@@ -55,9 +56,9 @@ def effects(estimate: Estimate, table: ResultTable, margins: Margins) -> list[Ef
                 if not np.isnan(values[column, 0]):
                     found.append(_effect(part, design, term, cell, *values[column].tolist()))
         curved |= dict.fromkeys(name for names in entangled.values() for name in names)
-    factors = factor_columns(model)
+    numeric = numeric_columns(model)
     for name in curved:
-        found += [] if name in factors else _across_range(estimate, margins, name)
+        found += _across_range(estimate, margins, name) if name in numeric else []
     return found
 
 
@@ -146,11 +147,13 @@ def _across_range(estimate: Estimate, margins: Margins, name: str) -> list[Effec
     stride = estimate.stride(10_000)
 
     def values(block: Block) -> Array:
-        return numbers(Name(name), observations(block, stride).frame, {})
+        return numbers_or_dates(Name(name), observations(block, stride).frame, {})
 
     quartiles = estimate.rows.gather(values, _landmarks)
     digits = 2 - int(np.floor(np.log10(np.ptp(quartiles) or 1.0)))
-    points = sorted({round(float(value), digits) for value in quartiles})
+    points: list[Any] = sorted({round(float(value), digits) for value in quartiles})
+    if name in date_columns(estimate.model):
+        points = list(dict.fromkeys(str(np.datetime64(int(np.ceil(days)), "D")) for days in quartiles))
     found = []
     for low, high in pairwise(points):
         row = margins.contrast({name: high}, {name: low}).rows()["ratio"]

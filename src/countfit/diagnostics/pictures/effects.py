@@ -124,7 +124,8 @@ def _groups(scene: Scene, by: str | None) -> tuple[Array, list[str], list[dict[s
         return axis.places, axis.ticks or [], [{by: value} for value in axis.levels.tolist()], axis.note
     values = np.unique(np.quantile(axis.places, [0.1, 0.5, 0.9], method="nearest"))
     nearest = np.searchsorted((values[1:] + values[:-1]) / 2, axis.places)
-    return nearest, [f"{value:.4g}" for value in values], [{by: value} for value in values.tolist()], ""
+    names = [f"{value:%Y-%m-%d}" if axis.is_date else f"{value:.4g}" for value in axis.values(values)]
+    return nearest, names, [{by: value} for value in axis.values(values)], ""
 
 
 def _means(data: pd.DataFrame, by_level: bool) -> pd.DataFrame:

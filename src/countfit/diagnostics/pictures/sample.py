@@ -1,8 +1,9 @@
 """A bounded sample of the observations, and ways to cut its values into groups."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,11 @@ from countfit.data.arrays import Array
 from countfit.data.columns import Factor, level_name
 from countfit.data.table import require_columns
 from countfit.design.block import Block
+from countfit.design.dates import DAY
+from countfit.design.evaluate import numbers_or_dates
 from countfit.design.sample import observations
-from countfit.design.usage import factor_columns
+from countfit.design.syntax import Name
+from countfit.design.usage import date_columns, factor_columns, stepped_columns
 from countfit.inference.estimate import Estimate
 
 SAMPLE = 20_000
@@ -40,11 +44,11 @@ def sample_note(estimate: Estimate, size: int = SAMPLE) -> str:
     return f"{size:,} of {estimate.nobs:,} observations" if estimate.nobs > size else ""
 
 
-def column_values(block: Block, name: str) -> Array:
+def column_values(block: Block, name: str, dates: Collection[str] = ()) -> Array:
     """A copy of a column's values that refers to nothing else, so that it can leave a worker."""
     frame = block.frame
     require_columns([name], list(frame.store.names))
-    column = frame[name]
+    column = numbers_or_dates(Name(name), frame, {}) if name in dates else frame[name]
     if not isinstance(column, Factor):
         return column.copy()
     values = column.levels.take(column.codes)
@@ -67,6 +71,14 @@ class Axis:
     places: Array  # of the sample's rows; NaN for a gap, or a level that is not shown
     levels: Array | None = None
     hidden: int = 0
+    is_date: bool = False  # then the places are days since 1970
+    is_stepped: bool = False  # then a prediction may exist only at values that the column has
+
+    def values(self, places: Array) -> list[Any]:
+        """What a numeric column holds at these places."""
+        if not self.is_date:
+            return places.tolist()
+        return list(pd.to_datetime((places * DAY).round(), unit="s"))
 
     @property
     def ticks(self) -> list[str] | None:
@@ -82,7 +94,8 @@ class Axis:
         if known is not None:
             levels, counts = known.values, known.counts
         elif values.dtype.kind in "fiu" and len(np.unique(values)) > 2:
-            return Axis(name, values.astype(float))
+            dates, stepped = date_columns(estimate.model), stepped_columns(estimate.model)
+            return Axis(name, values.astype(float), is_date=name in dates, is_stepped=name in stepped)
         else:
             levels, counts = np.unique(values[~pd.isna(values)], return_counts=True)
         shown = levels[np.sort(np.argsort(-counts, kind="stable")[:most])]

@@ -15,6 +15,7 @@ from countfit.design.block import Block
 from countfit.design.encode import encode
 from countfit.design.formula import columns_in
 from countfit.design.sample import GOLDEN
+from countfit.design.usage import date_columns
 from countfit.diagnostics.pictures.sample import MOST_LEVELS, Axis, Columns, column_values, sample
 from countfit.errors import CountfitError
 from countfit.inference.estimate import Estimate
@@ -37,7 +38,8 @@ class Scene:
         if not spec.predictor_columns:
             raise CountfitError("The model has no predictor to plot against.")
         names = list(dict.fromkeys([*spec.prediction_columns, *columns_in([spec.formula.group])]))
-        y, weights, *columns = sample(estimate, partial(_read, names), SCENE_SAMPLE).values()
+        read = partial(_read, names, date_columns(estimate.model))
+        y, weights, *columns = sample(estimate, read, SCENE_SAMPLE).values()
         return Scene(estimate, y, weights, dict(zip(names, columns, strict=True)))
 
     def axis(self, name: str, most: int = MOST_LEVELS) -> Axis:
@@ -82,7 +84,9 @@ def grid(axis: Axis, rows: Array, size: int) -> tuple[Array, list[Any]]:
         return np.arange(len(axis.levels), dtype=float), axis.levels.tolist()
     own = axis.places[rows] if len(np.unique(axis.places[rows])) > 1 else axis.places
     places = np.linspace(own.min(), own.max(), size)
-    return places, places.tolist()
+    if axis.is_stepped:
+        places = np.unique(np.quantile(np.unique(own), np.linspace(0, 1, size), method="nearest"))
+    return places, axis.values(places)
 
 
 def held_values(at: object) -> Mapping[str, Any]:
@@ -95,9 +99,9 @@ def held_note(at: Mapping[str, Any]) -> str:
     return "at " + ", ".join(f"{name} = {level_name(value)}" for name, value in at.items()) if at else ""
 
 
-def _read(names: Sequence[str], block: Block) -> Columns:
+def _read(names: Sequence[str], dates: Sequence[str], block: Block) -> Columns:
     # Keyed by place, since a user's column may be called anything.
-    values = [block.y.values, block.weigh(1.0), *(column_values(block, name) for name in names)]
+    values = [block.y.values, block.weigh(1.0), *(column_values(block, name, dates) for name in names)]
     return {str(place): each for place, each in enumerate(values)}
 
 

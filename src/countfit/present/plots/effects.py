@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from countfit.diagnostics.pictures.effects import EffectCurves
 from countfit.diagnostics.pictures.spread import Band
 from countfit.phrases import percent
-from countfit.present.plots.marks import BESIDE, dots, finish, jitter, level_ticks
+from countfit.present.plots.marks import BESIDE, date_ticks, dots, finish, jitter, level_ticks
 from countfit.present.plots.style import GREY, colour, dash, legend, marker
 
 
@@ -53,6 +53,8 @@ def effect(table: EffectCurves, level: float, ax: Axes) -> None:
             )
     if ticks is not None:
         level_ticks(ax, ticks)
+    if table.axis.is_date:
+        date_ticks(ax)
     if table.by is not None:
         legend(ax, handles, table.groups, table.by, **(BESIDE if ticks or count > 4 else {}))
     notes = [f"expected value with {percent(level)} interval", *table.notes]
@@ -79,6 +81,8 @@ def spread(tables: Mapping[str, Band], ax: Axes) -> None:
     if ticks is not None:
         level_ticks(ax, ticks)
         ax.set_ylim(top=ax.get_ylim()[1] + 0.08 * len(tables) * np.ptp(ax.get_ylim()))  # for the legend
+    if first.axis.is_date:
+        date_ticks(ax)
     legend(ax, handles, list(tables))
     notes = [f"the mean, and the central {percent(first.level)} of single values", *first.notes]
     finish(ax, "Expected spread", first.axis.name, first.response, notes)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from countfit.data.arrays import Array
@@ -43,6 +44,12 @@ def dots(count: int) -> dict[str, Any]:
 
 def jitter(count: int, width: float) -> Array:
     return (np.arange(count) * GOLDEN % 1 - 0.5) * width
+
+
+def date_ticks(ax: Axes) -> None:
+    """For an axis of days since 1970."""
+    ax.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=7))
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def level_ticks(ax: Axes, names: Sequence[str]) -> None:

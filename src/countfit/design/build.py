@@ -14,10 +14,12 @@ from countfit.data.table import Table
 from countfit.data.text import audit_levels
 from countfit.data.threads import add_all
 from countfit.design.design import Design, Totals
-from countfit.design.evaluate import States, grouping, learn_states, numbers, variable
+from countfit.design.evaluate import grouping, numbers, variable
+from countfit.design.learn import learn_states
 from countfit.design.levels import Levels, Tally
 from countfit.design.linear_predictor import LinearPredictor
 from countfit.design.mask import check_response, over_columns, usable_rows
+from countfit.design.operands import States
 from countfit.design.spec import Spec
 from countfit.design.syntax import Name, Node
 from countfit.errors import CountfitError, RowError
@@ -201,8 +203,8 @@ def _vet_factor(levels: Levels, factor: Factor, node: Node, table: Table) -> lis
     name = levels.name
     if factor.is_date:
         raise CountfitError(
-            f"Column {quote(name)} holds dates or times. For a trend, convert it to a number such as "
-            f"years since the start; for an effect of each date, write factor({node.label})."
+            f"Column {quote(name)} holds dates or times. For a trend, write "
+            f"as.numeric({node.label}); for an effect of each date, write factor({node.label})."
         )
     if len(levels) < 2:
         raise CountfitError(

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from countfit.data.arrays import spans_of
 from countfit.data.lazy import cached_property
-from countfit.design.evaluate import States
 from countfit.design.formula import INTERCEPT
 from countfit.design.levels import Levels
 from countfit.design.linear_predictor import LinearPredictor
+from countfit.design.operands import States
 from countfit.design.spec import MEAN, Spec
 from countfit.design.syntax import Node, title
 

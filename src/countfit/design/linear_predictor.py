@@ -8,9 +8,10 @@ import numpy as np
 from countfit.data.arrays import Array
 from countfit.data.frame import Frame
 from countfit.data.lazy import cached_property
-from countfit.design.evaluate import States, numbers, variable
+from countfit.design.evaluate import numbers, variable
 from countfit.design.formula import Formula
 from countfit.design.levels import Levels
+from countfit.design.operands import States
 from countfit.design.syntax import Name
 from countfit.design.terms import CodedTerm, Variable, code_terms
 

@@ -15,7 +15,7 @@ from countfit.data.arrays import Array
 from countfit.data.columns import Factor, as_factor
 from countfit.design.block import Block
 from countfit.design.coded import Coded
-from countfit.design.evaluate import numbers
+from countfit.design.evaluate import numbers_or_dates
 from countfit.design.matrix import Matrix
 from countfit.design.sample import observations
 from countfit.design.spec import MEAN
@@ -171,7 +171,7 @@ def check_additions(analysis: Analysis, columns: list[str] | None) -> tuple[Chec
 
     def choose(block: Block) -> tuple[Block, dict[str, Array]]:
         some = observations(block, stride)
-        return some, {name: numbers(Name(name), some.frame, {}) for name in smooth}
+        return some, {name: numbers_or_dates(Name(name), some.frame, {}) for name in smooth}
 
     scale = analysis.scale if analysis.family.is_scaled else totals.mean_weight
     try_all = partial(

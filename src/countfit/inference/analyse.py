@@ -38,9 +38,10 @@ def specify(formula: str, options: Mapping[str, Any], source: Table) -> tuple[Sp
     columns, is_auto = {name: options.get(name) for name in COLUMN_OPTIONS}, "family" not in options
     require_column_names(columns)
     require_choice("se", options.get("se"), (None, "model", "hc0", "hc3"))
-    others = [name for name in source.names if name not in columns.values()]
     parts = {name: options[name] for name in MODEL_OPTIONS if name in options}
-    likelihood, formulas = read_model(formula, others, options.get("family", "poisson"), **parts)
+    likelihood, formulas = read_model(
+        formula, source.names, options.get("family", "poisson"), roles=columns.values(), **parts
+    )
     # Only plain Poisson counts can give way to quasi-Poisson when they turn out to be fractional.
     is_plain = not likelihood.zeros and len(formulas) == 1 and not formulas[MEAN].random
     support = Support(whole=False) if is_auto and is_plain else likelihood.support

@@ -118,16 +118,23 @@ def _write_state(state: State) -> Fields:
 def _read_state(fields: Mapping[str, Any]) -> State:
     state: State = {}
     for key, value in fields.items():
-        if key in ("center", "scale"):
+        if key in ("center", "scale", "unit"):
             state[key] = read_number(value)
-        elif key in ("natural", "intercept"):
+        elif key in ("natural", "intercept", "is_factor", "is_text", "is_logical"):
             state[key] = exactly(bool, value)
+        elif key == "means":
+            state[key] = read_text(value)
+        elif key in ("levels", "fitted"):
+            require(all(type(level) in (str, int, float, bool) for level in value), "a level is not a value")
+            state[key] = exactly(list, value)
+        elif key == "basis":
+            state[key] = [read_numbers(row).tolist() for row in exactly(list, value)]
         elif key == "degree":
             state[key] = read_count(value)
             require(value <= MAX_DEGREE, "a degree is too high")
         else:
             state[key] = read_numbers(value).tolist()
-            require(key in ("shifts", "norms", "knots"), "a transform is not known")
+            require(key in ("shifts", "norms", "knots", "values"), "a transform is not known")
             require(len(value) <= MAX_SPLINE_COLUMNS + 2 * (MAX_DEGREE + 1), "a transform is too large")
     return state
 

@@ -1,4 +1,4 @@
-"""Rewrite the fields of format 1 as those of format 2. Nothing else knows format 1.
+"""Rewrite the fields of format 1 as those of format 2. Only this file and the one for formulas know format 1.
 
 It held the solver's working parameters, and the steps that led from the design's columns to the working ones.
 """
@@ -27,6 +27,7 @@ from countfit.storage.values import (
     write_array,
     write_numbers,
 )
+from countfit.storage.version_1_formulas import upgrade_formulas
 
 
 @dataclass
@@ -75,6 +76,7 @@ class _Working:
 
 
 def migrate(old: Fields) -> Fields:
+    old = old | {"design": upgrade_formulas(old["design"])}
     design, estimate = read_design(old["design"], len(old["results"]["coefficients"])), old["estimate"]
     parameters, count = read_array(estimate["parameters"], None), sum(map(len, design.absorbed))
     plateau, parts, start = optional(read_array, estimate["ridge"], None), {}, 0

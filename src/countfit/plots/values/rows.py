@@ -14,6 +14,7 @@ from countfit.data.frame import Frame
 from countfit.design.block import Block
 from countfit.design.encode import encode
 from countfit.design.sample import GOLDEN
+from countfit.design.usage import date_columns
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
 from countfit.inference.margins import require_predictor, require_setting
@@ -36,7 +37,8 @@ class PlotRows:
         if not spec.predictor_columns:
             raise CountfitError("The model has no predictor to plot against.")
         names = list(dict.fromkeys([*spec.prediction_columns, *spec.group_columns]))
-        y, weights, *columns = sample(analysis, partial(_read, names), SCENE_SAMPLE).values()
+        read = partial(_read, names, date_columns(analysis.design))
+        y, weights, *columns = sample(analysis, read, SCENE_SAMPLE).values()
         return PlotRows(analysis, y, weights, dict(zip(names, columns, strict=True)))
 
     def axis(self, name: str, most: int = MOST_LEVELS) -> Axis:
@@ -81,7 +83,9 @@ def grid(axis: Axis, rows: Array, size: int) -> tuple[Array, list[Any]]:
         return np.arange(len(axis.levels), dtype=float), axis.levels.tolist()
     own = axis.places[rows] if len(np.unique(axis.places[rows])) > 1 else axis.places
     places = np.linspace(own.min(), own.max(), size)
-    return places, places.tolist()
+    if axis.is_stepped:
+        places = np.unique(np.quantile(np.unique(own), np.linspace(0, 1, size), method="nearest"))
+    return places, axis.values(places)
 
 
 def held_values(at: object) -> Mapping[str, Any]:
@@ -94,9 +98,9 @@ def held_note(at: Mapping[str, Any]) -> str:
     return "at " + ", ".join(f"{name} = {level_name(value)}" for name, value in at.items()) if at else ""
 
 
-def _read(names: Sequence[str], block: Block) -> Columns:
+def _read(names: Sequence[str], dates: Sequence[str], block: Block) -> Columns:
     # Keyed by place, since a user's column may be called anything.
-    values = [block.y.values, block.weigh(1.0), *(column_values(block, name) for name in names)]
+    values = [block.y.values, block.weigh(1.0), *(column_values(block, name, dates) for name in names)]
     return {str(place): each for place, each in enumerate(values)}
 
 

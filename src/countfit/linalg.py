@@ -83,3 +83,16 @@ class Information:
     def inflation(self) -> float:
         """The largest factor by which the other coefficients inflate one's variance."""
         return float((self.inverse.diagonal() * abs(self.diagonal)).max(initial=1.0))
+
+
+def square_root(matrix: Array) -> Array:
+    """An R with R @ R.T equal to the matrix, which may be singular or badly scaled."""
+    scaled, scale = unit_diagonal(matrix)
+    values, vectors = np.linalg.eigh(scaled)
+    return scale[:, None] * vectors * np.sqrt(abs(values))
+
+
+def pseudo_inverse(matrix: Array, rtol: float = 1e-10) -> Array:
+    """Of a symmetric matrix, whatever the units of its rows."""
+    scaled, scale = unit_diagonal(matrix)
+    return np.linalg.pinv(scaled, rtol=rtol, hermitian=True) / scale / scale[:, None]

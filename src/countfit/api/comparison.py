@@ -11,8 +11,8 @@ import pandas as pd
 from countfit.api.result import Fit
 from countfit.diagnostics.candidates import candidate_fits, families_table, term_label
 from countfit.errors import CountfitError
-from countfit.inference.nesting import boundary_count, same_rows
-from countfit.inference.tails import chi_squared, on_boundary
+from countfit.inference.model_tests import nested_test
+from countfit.inference.nesting import same_rows
 from countfit.present.document import Document, Lines, Shown, number
 
 
@@ -23,10 +23,11 @@ class LikelihoodRatio(Shown):
     p: float
     p_unhalved: float
     boundary: bool  # whether the smaller model lies at the edge of the larger, which halves p
+    method: str
 
     def document(self) -> Document:
         figures = f"statistic {number(self.statistic)} on {self.df} df, p = {self.p:.3g}"
-        lines = [f"Likelihood-ratio test: {figures}"]
+        lines = [f"{self.method}: {figures}"]
         if self.boundary:
             lines.append(
                 "The smaller model is on the boundary of the larger, so p is adjusted "
@@ -43,31 +44,8 @@ def require_fits(fits: Sequence[Any]) -> None:
 def lr_test(first: Fit, second: Fit) -> LikelihoodRatio:
     """Test a model against a larger one that contains it. They may come in either order."""
     require_fits([first, second])
-    small, large = sorted((first.analysis, second.analysis), key=lambda each: each.parameter_count)
-    if not (small.family.has_likelihood and large.family.has_likelihood):
-        raise CountfitError(
-            "A quasi family has no likelihood, so there is no likelihood ratio. Use anova() for F tests."
-        )
-    if any("cluster" in each.options and not each.analysis.design.random for each in (first, second)):
-        raise CountfitError(
-            "A likelihood ratio takes rows as independent, and cluster= says that they are not. "
-            "Use anova() on the larger model, whose tests allow for the clusters."
-        )
-    if not same_rows(small, large):
-        raise CountfitError(
-            "The models were fitted to different rows, responses or weights "
-            f"({first.nobs:,} and {second.nobs:,} "
-            "observations), so their likelihoods cannot be compared. Drop incomplete rows first, "
-            "then fit both."
-        )
-    df = large.parameter_count - small.parameter_count
-    if not df:
-        raise CountfitError(
-            "The models have as many parameters as each other, so they are not nested. Compare them by AIC."
-        )
-    edges, statistic = boundary_count(small, large), max(2 * (large.loglik - small.loglik), 0.0)
-    plain = chi_squared(statistic, df)
-    return LikelihoodRatio(statistic, df, on_boundary(statistic, df) if edges else plain, plain, bool(edges))
+    name, test, p_unhalved, boundary = nested_test(first.analysis, second.analysis)
+    return LikelihoodRatio(test.statistic, test.df, test.p, p_unhalved, boundary, name)
 
 
 def model_names(fits: Sequence[Fit], names: Sequence[str] | None = None) -> list[str]:

@@ -1,5 +1,6 @@
 """`fit`: from a formula, data and options to a `Fit`."""
 
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
@@ -18,7 +19,9 @@ def fit(
     weights: str | None = None,
     frequency: str | None = None,
     se: str | None = None,
-    cluster: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    time: str | None = None,
+    lags: int | None = None,
     inflation: str | None = None,
     hurdle: str | None = None,
     dispersion: str | None = None,

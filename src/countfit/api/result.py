@@ -59,7 +59,7 @@ class Fit(Shown):
         return coefficient_table(self.analysis, require_level(level), interval)
 
     def _margins(self, level: float) -> Margins:
-        return Margins(self.analysis, errors_of(self.analysis), require_level(level))
+        return Margins(self.analysis, require_level(level))
 
     # The estimates
 

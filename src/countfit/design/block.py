@@ -23,12 +23,13 @@ class Block:
     frame: Frame
     y: Counts
     matrices: Mapping[str, Matrix]
-    offset: Array | None = None
+    offsets: Mapping[str, Array] = field(default_factory=dict)
     weights: Array | None = None
     frequency: Array | None = None
     groups: Mapping[str, Coded] = field(default_factory=dict)  # each grouping, by name
     effects: tuple[Coded, ...] = ()  # each column of each latent term; a level not seen in fitting is -1
     pins: Mapping[str, Array] = field(default_factory=dict)  # -1 or 1 where a predictor is infinite
+    unknown: Array | None = None  # marks rows with a level that the model has no estimate for
     first: float = 0.0  # how many observations, counting repeats, stand before this block
 
     def __len__(self) -> int:
@@ -56,6 +57,11 @@ class Block:
     @property
     def repeats(self) -> PerRow:
         return 1.0 if self.frequency is None else self.frequency
+
+    @property
+    def exposure(self) -> PerRow:
+        """What the mean's offset multiplies it by, under the log link."""
+        return np.exp(self.offsets.get(MEAN, 0.0))
 
     def spread(self, values: PerRow) -> Array:
         return values if getattr(values, "ndim", 0) else np.full(len(self), values)
@@ -92,8 +98,8 @@ class Block:
 
     def finish(self, part: str, value: PerRow) -> PerRow:
         """A predictor from its terms: with the offset added in place, and pinned rows at their limits."""
-        if part == MEAN and self.offset is not None:
-            value += self.offset
+        if part in self.offsets:
+            value += self.offsets[part]
         pins = self.pins.get(part)
         return value if pins is None else np.where(pins, FAR * pins, value)
 
@@ -105,7 +111,7 @@ class Block:
             self.frame.take(rows),
             Counts(self.y.values.take(rows)),
             {part: matrix.take(rows) for part, matrix in self.matrices.items()},
-            some(self.offset),
+            {part: offset.take(rows) for part, offset in self.offsets.items()},
             some(self.weights),
             some(self.frequency),
             {name: some(groups) for name, groups in self.groups.items()},
@@ -137,7 +143,7 @@ class Block:
             Frame(first.frame.store, np.concatenate([block.frame.rows for block in blocks])),
             Counts(np.concatenate([block.y.values for block in blocks])),
             {part: own.join([b.matrices[part] for b in blocks[1:]]) for part, own in first.matrices.items()},
-            joined([block.offset for block in blocks]),
+            {part: joined([block.offsets[part] for block in blocks]) for part in first.offsets},
             joined([block.weights for block in blocks]),
             joined([block.frequency for block in blocks]),
             {name: joined([block.groups[name] for block in blocks]) for name in first.groups},
@@ -156,3 +162,22 @@ class Direction(NamedTuple):
     def signs(self, block: Block, part: str) -> Array:
         change = block.spread(block.combine(part, self.coefficients, self.effects))
         return (np.sign(change) * (abs(change) > self.tolerance)).astype(np.int8)
+
+    def beside(self, other: "Direction | None") -> "Direction":
+        """For directions that are tables with a column each: those of both."""
+        if other is None:
+            return self
+        effects = (
+            None
+            if self.effects is None or other.effects is None
+            else np.hstack([self.effects, other.effects])
+        )
+        return Direction(np.hstack([self.coefficients, other.coefficients]), effects, self.tolerance)
+
+    def times(self, amounts: Array) -> "Direction":
+        """One combination of a table of directions."""
+        return Direction(
+            self.coefficients @ amounts,
+            None if self.effects is None else self.effects @ amounts,
+            self.tolerance,
+        )

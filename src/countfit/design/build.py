@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,12 +20,21 @@ from countfit.design.levels import Levels, Tally
 from countfit.design.linear_predictor import LinearPredictor
 from countfit.design.mask import check_response, over_columns, usable_rows
 from countfit.design.operands import States
-from countfit.design.spec import Spec
+from countfit.design.spec import MEAN, Spec
 from countfit.design.syntax import Name, Node
 from countfit.errors import CountfitError, RowError
 from countfit.phrases import listing, plural, quote
 
 ROWS_FOR_MEANS = 500
+
+
+class _Numeric(NamedTuple):
+    means: Array  # rough ones, of each of the variable's columns
+    is_indicator: bool
+
+
+def _is_zero_or_one(column: Any) -> bool:
+    return column.ndim == 1 and column[0] in (0, 1) and bool(((column == 0) | (column == 1)).all())
 
 
 @dataclass(frozen=True)
@@ -36,14 +45,17 @@ class _Findings:
     dropped: dict[str, int]
     gaps: dict[str, int]
     eventless: dict[str, Array]
-    variables: dict[str, Tally | Array]  # a factor's tally, or a numeric variable's rough means
+    variables: dict[str, Tally | _Numeric]
     groupings: dict[str, Tally]
     outcomes: Tally | None  # of a binary response held as text
 
 
 def build_design(spec: Spec, table: Table) -> tuple[Design, list[str]]:
     """The model that the data define, and notes on the rows that it leaves out."""
-    nodes = [spec.response, *spec.offsets, *spec.variables.values()]
+    side_offsets = [
+        node for part, formula in spec.formulas.items() if part != MEAN for node in formula.offsets
+    ]
+    nodes = [spec.response, *spec.offsets, *side_offsets, *spec.variables.values()]
     states = learn_states(nodes, table, partial(_rows_and_frequencies, spec))
     found: list[_Findings] = table.map(partial(_examine, spec, states, set()))
     kinds = {(name, isinstance(v, Tally)) for part in found for name, v in part.variables.items()}
@@ -74,11 +86,17 @@ def build_design(spec: Spec, table: Table) -> tuple[Design, list[str]]:
             f"The response {quote(spec.response_name)} is zero in all {plural(totals['rows'], 'row')} used, "
             "so nothing can be estimated. Check that it is the right column, or gather more data."
         )
-    parts = {part: LinearPredictor(formula, levels, means, states) for part, formula in spec.formulas.items()}
+    indicators = frozenset(
+        name for name in means if all(getattr(part.variables[name], "is_indicator", False) for part in found)
+    )
+    parts = {
+        part: LinearPredictor(formula, levels, means, states, indicators)
+        for part, formula in spec.formulas.items()
+    }
     eventless = {
         name: Levels(name, values, np.ones(len(values))) for name, values in found[0].eventless.items()
     }
-    all_totals = _all_totals(totals, dropped, starts)
+    all_totals = _all_totals(totals, dropped, starts, spec.relative_weights)
     return Design(spec, parts, groupings, eventless, outcomes, all_totals), notes
 
 
@@ -95,7 +113,7 @@ def _merge_variables(
             levels[name] = Levels.merge(name, tallies)
             notes += _vet_factor(levels[name], tallies[0].factor, node, table)
         else:
-            means[name] = sum(piece * share for piece, share in zip(pieces, shares, strict=True))
+            means[name] = sum(piece.means * share for piece, share in zip(pieces, shares, strict=True))
     if "Intercept" in means:
         raise CountfitError(
             "A predictor called 'Intercept' would share that term's name. Rename or remove it."
@@ -103,18 +121,22 @@ def _merge_variables(
     return levels, means, notes
 
 
-def _all_totals(totals: dict[str, float], dropped: dict[str, int], starts: tuple[float, ...]) -> Totals:
+def _all_totals(
+    totals: dict[str, float], dropped: dict[str, int], starts: tuple[float, ...], relative: bool
+) -> Totals:
+    unit = totals["weight"] / totals["count"] if relative else 1.0
     return Totals(
         rows=int(totals["rows"]),
         count=int(totals["count"]),
-        weight=totals["weight"],
+        weight=totals["weight"] / unit,
         nonzero=int(totals["nonzero"]),
-        response=totals["response"],
-        squares=totals["squares"],
-        exposure=totals["exposure"],
+        response=totals["response"] / unit,
+        squares=totals["squares"] / unit,
+        exposure=totals["exposure"] / unit,
         whole=not totals["fractional"],
         dropped={reason: rows for reason, rows in dropped.items() if rows},
         starts=starts,
+        weight_unit=unit,
     )
 
 
@@ -131,7 +153,7 @@ def _examine(spec: Spec, states: States, as_text: set[str], whole: Frame) -> _Fi
     stride = len(frame) // ROWS_FOR_MEANS + 1
     some = frame.take(slice(None, None, stride)) if stride > 1 else frame
 
-    def describe(node: Node) -> Tally | Array:
+    def describe(node: Node) -> Tally | _Numeric:
         if isinstance(node, Name) and node.name in as_text:
             return Tally.of(replace(frame.factor(node.name), is_text=True), frequency)
         try:
@@ -142,7 +164,10 @@ def _examine(spec: Spec, states: States, as_text: set[str], whole: Frame) -> _Fi
             column = column if some is frame else variable(node, frame, states)
             assert isinstance(column, Factor)
             return Tally.of(column, frequency)
-        return np.add.reduce(column.reshape(len(some), -1), dtype=float) / len(some)
+        is_indicator = _is_zero_or_one(column) and (
+            some is frame or _is_zero_or_one(variable(node, frame, states))
+        )
+        return _Numeric(np.add.reduce(column.reshape(len(some), -1), dtype=float) / len(some), is_indicator)
 
     def tally(node: Node) -> Tally:
         factor = whole.store.memo[spec, node] = grouping(node, frame)

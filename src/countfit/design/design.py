@@ -1,6 +1,6 @@
 """The design: what the data fixed about a model before any fitting, such as levels, knots and totals."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from countfit.data.arrays import spans_of
@@ -27,6 +27,7 @@ class Totals:
     whole: bool  # whether every response is a whole number
     dropped: Mapping[str, int]  # rows that were left out, by reason
     starts: tuple[float, ...] = (0.0,)  # observations before each partition
+    weight_unit: float = 1.0  # what the data's weights are divided by
 
     @property
     def mean_weight(self) -> float:
@@ -92,6 +93,9 @@ class Design:
     def linear(self, part: str) -> LinearPredictor:
         """A part with no formula has an intercept alone."""
         return self.parts.get(part) or replace(self.parts[MEAN], formula=INTERCEPT)
+
+    def without_offsets(self, columns: Collection[str]) -> "Design":
+        return replace(self, spec=self.spec.without_offsets(columns))
 
     def emptied(self) -> "Design":
         """The null model: intercepts, offsets and any random terms."""

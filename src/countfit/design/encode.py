@@ -21,7 +21,7 @@ from countfit.design.evaluate import grouping, numbers, variable
 from countfit.design.formula import columns_in
 from countfit.design.mask import complete_rows, non_negative, usable_rows
 from countfit.design.matrix import Matrix
-from countfit.design.spec import MEAN
+from countfit.design.spec import MEAN, ZERO
 from countfit.design.syntax import Name
 from countfit.errors import CountfitError, RowError
 from countfit.phrases import quote
@@ -41,7 +41,7 @@ def new_rows(design: Design, table: Table) -> Rows:
         if name not in table.names:
             raise CountfitError(
                 f"The model has the exposure {quote(name)}, so new data need that column. "
-                "Set it to 1 for the rate per unit."
+                "For the rate per unit, ask for scale='rate'."
             )
     optional = [name for name in design.spec.group_columns if name in table.names]
     return table.select([*design.spec.prediction_columns, *optional]).blocks(partial(_cut_new, design))
@@ -105,8 +105,8 @@ def _whole_groups(codes: Array, pieces: list[slice]) -> tuple[Array, list[slice]
 
 
 def _training_block(design: Design, frame: Frame, factors: Mapping[str, Factor], first: float) -> Block:
-    def column(name: str | None) -> Array | None:
-        return None if name is None else numbers(Name(name), frame, {}).copy()
+    def column(name: str | None, unit: float = 1.0) -> Array | None:
+        return None if name is None else numbers(Name(name), frame, {}) / unit
 
     coded = {
         name: Coded(levels.places(factors[name]), len(levels)) for name, levels in design.groupings.items()
@@ -115,8 +115,8 @@ def _training_block(design: Design, frame: Frame, factors: Mapping[str, Factor],
         frame,
         Counts(_response(design, frame)),
         _matrices(design, frame),
-        _offset(design, frame),
-        weights=column(design.spec.weights),
+        _offsets(design, frame),
+        weights=column(design.spec.weights, design.totals.weight_unit),
         frequency=column(design.spec.frequency),
         groups=coded,
         effects=_latent_columns(design, frame, coded),
@@ -129,31 +129,41 @@ def _cut_new(design: Design, whole: Frame, _: int) -> list[Block]:
     return _each_slice(lambda piece: encode(design, frame.take(piece)), _slices(design, len(frame)))
 
 
-def encode(design: Design, frame: Frame) -> Block:
-    """Complete rows of predictors, as a block with no response."""
-    coded, eventless = {}, np.zeros(len(frame), dtype=bool)
+def encode(design: Design, frame: Frame, strict: bool = True) -> Block:
+    """Complete rows of predictors, as a block with no response.
+
+    Unless `strict`, a combination of absorbed levels that was never seen is marked instead of refused.
+    """
+    coded, (eventless, unknown) = {}, np.zeros((2, len(frame)), dtype=bool)
     for term in design.latent:
-        codes = _group_codes(term, frame) if term.is_random else _absorbed_codes(design, term, frame)
-        eventless |= (codes < 0) & (not term.is_random)
+        codes = _group_codes(term, frame)
+        if not term.is_random and codes.min(initial=0) < 0:
+            idle, unseen = _without_effect(
+                design, term, frame, codes, strict or isinstance(term.grouping, Name)
+            )
+            eventless, unknown = eventless | idle, unknown | unseen
         coded[term.levels.name] = Coded(codes, len(term.levels))
     return Block(
         frame,
         Counts(np.broadcast_to(0.0, len(frame))),
         _matrices(design, frame),
-        _offset(design, frame),
+        _offsets(design, frame),
         effects=_latent_columns(design, frame, coded),
         pins={MEAN: -eventless.view(np.int8)} if eventless.any() else {},
+        unknown=unknown if unknown.any() else None,
     )
 
 
-def _absorbed_codes(design: Design, term: LatentTerm, frame: Frame) -> Array:
-    """-1 for a level that had no events. One that was never seen has no effect, and is refused."""
-    factor, known = grouping(term.grouping, frame), np.arange(len(frame))
+def _without_effect(
+    design: Design, term: LatentTerm, frame: Frame, codes: Array, strict: bool
+) -> tuple[Array, Array]:
+    """The rows whose absorbed level had no events, and those whose level was never seen."""
+    factor, idle = grouping(term.grouping, frame), np.zeros(len(frame), dtype=bool)
     if term.levels.name in design.eventless:
-        known = np.flatnonzero(design.eventless[term.levels.name].places(factor) < 0)
-    codes = np.full(len(frame), -1)
-    codes[known] = term.levels.codes(factor[known], frame.take(known))
-    return codes
+        idle = design.eventless[term.levels.name].places(factor) >= 0
+    if strict:
+        term.levels.codes(factor[~idle], frame.take(np.flatnonzero(~idle)))
+    return idle, (codes < 0) & ~idle
 
 
 def _group_codes(term: LatentTerm, frame: Frame) -> Array:
@@ -193,16 +203,20 @@ def _response(design: Design, frame: Frame) -> Array:
     return np.rint(values) if design.totals.whole else values.copy()
 
 
-def log_exposure(design: Design, frame: Frame) -> Array | None:
-    total = None
-    for name in design.spec.exposures:
-        logged = np.maximum(np.log(non_negative(frame, name, "exposure")), -FAR)
-        total = logged if total is None else total + logged
-    return total
+def _offsets(design: Design, frame: Frame) -> dict[str, Array]:
+    spec = design.spec
 
+    def logged(name: str) -> Array:
+        return np.maximum(np.log(non_negative(frame, name, "exposure")), -FAR)
 
-def _offset(design: Design, frame: Frame) -> Array | None:
-    total = log_exposure(design, frame)
-    for node in design.spec.offsets:
-        total = numbers(node, frame, design.states) + (0.0 if total is None else total)
-    return total
+    pieces = {
+        part: [
+            numbers(node, frame, design.states)
+            for node in (spec.offsets if part == MEAN else formula.offsets)
+        ]
+        for part, formula in spec.formulas.items()
+    }
+    pieces[MEAN] += map(logged, spec.exposures)
+    if spec.exposed_zeros and spec.exposure is not None:
+        pieces[ZERO].append(logged(spec.exposure))
+    return {part: sum(own, np.zeros(len(frame))) for part, own in pieces.items() if own}

@@ -53,6 +53,10 @@ class Formula:
         """Those with a role of their own, which "." leaves out."""
         return columns_in([self.response, *self.groupings, *self.offsets])
 
+    @property
+    def columns(self) -> list[str]:
+        return [*self.fixed_columns, *self.predictor_columns]
+
     @cached_property
     def predictor_columns(self) -> list[str]:
         return columns_in(self.variables.values())
@@ -105,9 +109,9 @@ def expand(text: str, others: tuple[str, ...] = (), one_sided: bool = False) -> 
             "A second grouping beside a random intercept is not supported. Keep one (1 | group) "
             "and enter the other as a factor, or absorb both: y ~ x | a + b."
         )
-    if one_sided and (absorbed or algebra.groups or offsets):
+    if one_sided and (absorbed or algebra.groups):
         raise CountfitError(
-            f"Offsets, absorbed effects and random intercepts are not supported in {quote(text)}. "
+            f"Absorbed effects and random intercepts are not supported in {quote(text)}. "
             "They belong in the main formula."
         )
     terms = tuple(algebra.term(mask) for mask in masks)
@@ -137,10 +141,10 @@ def _is_random(node: Node) -> bool:
 def _absorbed(node: Node) -> tuple[Node, ...]:
     is_sum = isinstance(node, Chain) and all(operator == "+" for operator, _ in node.rest)
     parts = node.operands if isinstance(node, Chain) and is_sum else [node]
-    return tuple(dict.fromkeys(_grouping(part) for part in parts))
+    return tuple(dict.fromkeys(read_grouping(part) for part in parts))
 
 
-def _grouping(node: Node) -> Node:
+def read_grouping(node: Node) -> Node:
     """A column, or a combination of columns written a^b or a:b."""
     if isinstance(node, Call) and node.function in ("factor", "as.factor", "C") and len(node.arguments) == 1:
         node = node.arguments[0]
@@ -217,7 +221,7 @@ class _Algebra:
                 f"Random slopes, as in ({node.label}), are not supported. Write (1 | group) for a "
                 "random intercept."
             )
-        self.groups.append(_grouping(node.rest[0][1]))
+        self.groups.append(read_grouping(node.rest[0][1]))
         return {}
 
     def chain(self, node: Chain, adding: bool) -> dict[int, None]:

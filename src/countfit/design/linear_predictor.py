@@ -9,10 +9,11 @@ from countfit.data.arrays import Array
 from countfit.data.frame import Frame
 from countfit.data.lazy import cached_property
 from countfit.design.evaluate import numbers, variable
+from countfit.design.factors import FACTOR_FUNCTIONS
 from countfit.design.formula import Formula
 from countfit.design.levels import Levels
 from countfit.design.operands import States
-from countfit.design.syntax import Name
+from countfit.design.syntax import Call, Name, Node
 from countfit.design.terms import CodedTerm, Variable, code_terms
 
 
@@ -22,6 +23,7 @@ class LinearPredictor:
     levels: Mapping[str, Levels]
     means: Mapping[str, Array]  # rough means of each numeric variable's columns
     states: States
+    indicators: frozenset[str] = frozenset()  # the numeric variables that are only ever 0 or 1
 
     @property
     def has_intercept(self) -> bool:
@@ -54,6 +56,26 @@ class LinearPredictor:
     def reference(self, term: CodedTerm) -> str | None:
         """The name of the level that has no column, if the term is one factor that has such a level."""
         return f"{term.name}[{self.levels[term.name].names[0]}]" if term.has_reference else None
+
+    @cached_property
+    def precedence(self) -> Array:
+        """Of dependent columns, the one that comes last by this is aliased. A named reference's comes last."""
+        ranks = np.arange(self.width, dtype=float)
+        for term in self.terms:
+            for k, name in enumerate(term.variables):
+                if (
+                    term.is_factor[k]
+                    and not term.skipped[k]
+                    and _names_reference(self.formula.variables[name])
+                ):
+                    ranks[[c for c, cell in zip(term.columns, term.cells, strict=True) if not cell[k]]] = (
+                        term.columns.stop - 0.5
+                    )
+        return ranks
+
+    def compares_groups(self, term: CodedTerm) -> bool:
+        """Whether the term's columns mark sets of rows, as those of factors and indicators do."""
+        return all(name in self.levels or name in self.indicators for name in term.variables)
 
     @cached_property
     def centres(self) -> Array:
@@ -102,3 +124,11 @@ class LinearPredictor:
         if len(self.means[name]) > 1:
             return np.asarray(variable(node, frame, self.states)).T
         return numbers(node, frame, self.states)[None, :]
+
+
+def _names_reference(node: Node) -> bool:
+    return (
+        isinstance(node, Call)
+        and node.function in FACTOR_FUNCTIONS
+        and len(node.arguments) + len(node.options) > 1
+    )

@@ -1,11 +1,12 @@
 """What the user asked to model: the formulas, and the columns that play other roles."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
 
 from countfit.data.lazy import cached_property
 from countfit.design.formula import Formula, columns_in
-from countfit.design.syntax import Call, Name, Node, title
+from countfit.design.syntax import Call, Chain, Name, Node, title
 
 MEAN, DISPERSION, ZERO = "mean", "dispersion", "zero"
 
@@ -27,7 +28,10 @@ class Spec:
     exposure: str | None = None
     weights: str | None = None
     frequency: str | None = None
-    cluster: str | None = None
+    clusters: tuple[Node, ...] = ()
+    time: str | None = None
+    exposed_zeros: bool = False  # whether the exposure enters the zero part too
+    relative_weights: bool = False  # whether weights are divided by their mean, so that their unit is lost
 
     @property
     def formula(self) -> Formula:
@@ -60,13 +64,46 @@ class Spec:
         return [node for node in self.formula.offsets if self._logged_column(node) is None]
 
     @cached_property
+    def offset_columns(self) -> list[str]:
+        """The columns behind the exposure and every part's offsets."""
+        nodes = (node for formula in self.formulas.values() for node in formula.offsets)
+        return list(dict.fromkeys([*self.exposures, *columns_in(nodes)]))
+
+    @property
+    def has_rate(self) -> bool:
+        """Whether an exposure or an offset multiplies the mean."""
+        return self.log_link and bool(self.exposures or self.offsets)
+
+    @property
+    def exposure_name(self) -> str:
+        """What a rate is per."""
+        others = (
+            node.arguments[0].label
+            if isinstance(node, Call) and node.function == "log"
+            else f"exp({node.label})"
+            for node in self.offsets
+        )
+        return " times ".join([*self.exposures, *others])
+
+    def without_offsets(self, columns: Collection[str]) -> "Spec":
+        """Less any exposure or offset that uses these columns."""
+
+        def kept(formula: Formula) -> Formula:
+            offsets = (node for node in formula.offsets if set(columns).isdisjoint(columns_in([node])))
+            return replace(formula, offsets=tuple(offsets))
+
+        formulas = {part: kept(formula) for part, formula in self.formulas.items()}
+        return replace(self, formulas=formulas, exposure=None if self.exposure in columns else self.exposure)
+
+    @cached_property
     def variables(self) -> dict[str, Node]:
         return {name: node for formula in self.formulas.values() for name, node in formula.variables.items()}
 
     @cached_property
     def groupings(self) -> dict[str, Node]:
-        """Absorbed factors, those of random terms, and the cluster."""
-        nodes = [*self.formula.groupings, *([] if self.cluster is None else [Name(self.cluster)])]
+        """Absorbed factors, those of random terms, and the clusters with their intersections."""
+        nodes = [node for formula in self.formulas.values() for node in formula.groupings]
+        nodes += [crossing(some) for some in subsets(self.clusters)]
         return {title(node): node for node in nodes}
 
     @cached_property
@@ -76,8 +113,8 @@ class Spec:
     @cached_property
     def prediction_columns(self) -> list[str]:
         """What new data must hold, apart from the groups of random terms."""
-        others = columns_in([*self.offsets, *self.formula.absorbed])
-        return list(dict.fromkeys([*self.predictor_columns, *self.exposures, *others]))
+        absorbed = columns_in(self.formula.absorbed)
+        return list(dict.fromkeys([*self.predictor_columns, *self.offset_columns, *absorbed]))
 
     @cached_property
     def group_columns(self) -> list[str]:
@@ -86,6 +123,16 @@ class Spec:
 
     @cached_property
     def columns(self) -> list[str]:
-        roles = [name for name in (self.weights, self.frequency, self.cluster) if name is not None]
+        roles = [name for name in (self.weights, self.frequency, self.time) if name is not None]
+        roles += columns_in(self.clusters)
         names = [*columns_in([self.response]), *self.prediction_columns, *self.group_columns]
         return list(dict.fromkeys([*names, *roles]))
+
+
+def subsets(nodes: Sequence[Node]) -> list[tuple[Node, ...]]:
+    return [some for size in range(len(nodes)) for some in combinations(nodes, size + 1)]
+
+
+def crossing(nodes: Sequence[Node]) -> Node:
+    """The grouping whose levels are the combinations of these groupings' levels."""
+    return Chain(nodes[0], tuple(("^", node) for node in nodes[1:])) if len(nodes) > 1 else nodes[0]

@@ -86,7 +86,7 @@ def date_columns(design: Design) -> list[str]:
 def sole_terms(design: Design) -> dict[str, CodedTerm]:
     """The data's columns that enter once only, as a main effect on the mean, with that term."""
     spec = design.spec
-    uses = Counter([*spec.exposures, *columns_in([*spec.offsets, *spec.formula.groupings])])
+    uses = Counter([*spec.offset_columns, *columns_in([*spec.formula.absorbed]), *spec.group_columns])
     uses.update(
         name for formula in spec.formulas.values() for term in formula.terms for name in columns_in(term)
     )

@@ -22,7 +22,7 @@ from countfit.families import Likelihood
 from countfit.inference.analysis import Analysis
 from countfit.inference.new_counts import draws
 from countfit.inference.tails import skewed_upper
-from countfit.linalg import Information, unit_diagonal
+from countfit.linalg import Information, pseudo_inverse
 from countfit.model.fitted import FittedModel
 from countfit.model.from_solution import fitted_model
 from countfit.optimize.problem import strategy_for
@@ -93,7 +93,8 @@ def _expanded(fitted: FittedModel, stride: float, seed: int, blocks: list[Block]
     seen, drawn = likelihood.derivatives(block.y, eta, 1), likelihood.derivatives(fake, eta, 2)
     scores = [np.broadcast_to(entry, fake.values.shape) for entry in drawn.gradient]
     information = jacobian.cross(lambda j, k: (scores[j] * scores[k]).mean(axis=0))
-    inverse = _inverse_off_plateau(information) if fitted.has_plateau else Information(information).inverse
+    # Moving along a plateau changes no row's distribution, so fitting gains nothing in that direction.
+    inverse = pseudo_inverse(information, 1e-7) if fitted.has_plateau else Information(information).inverse
     table = jacobian.covariances(inverse)
     bend = symmetric_sum(table, lambda j, k: scores[j] * scores[k] - drawn.between(j, k))
     observed, moments = _statistics(likelihood, block.y, eta, seen.value), {}
@@ -112,12 +113,6 @@ def _expanded(fitted: FittedModel, stride: float, seed: int, blocks: list[Block]
         share = variance / whole if whole else 1.0
         moments[name] = Moment(gap, bias, variance * (1 + 1 / count), skew, share)
     return moments
-
-
-def _inverse_off_plateau(information: Array) -> Array:
-    """Moving along a ridge changes no row's distribution, so fitting gains nothing in that direction."""
-    scaled, scale = unit_diagonal(information)
-    return np.linalg.pinv(scaled, rtol=1e-7, hermitian=True) / scale / scale[:, None]
 
 
 def _new_counts(fitted: FittedModel, seed: int, block: Block) -> dict[float, Counts]:

@@ -38,7 +38,7 @@ class Residuals:
     @staticmethod
     def of(analysis: Analysis, seed: int = 0) -> "Residuals":
         return Residuals(
-            analysis.fitted, analysis.distribution, analysis.scale, analysis.coefficient_count, seed
+            analysis.fitted, analysis.new_counts, analysis.scale, analysis.coefficient_count, seed
         )
 
     def require(self, kind: str) -> None:
@@ -93,9 +93,7 @@ class Residuals:
         if self.fitted.is_glm:
             return self.fitted.leverage(self.fitted.scores(block))
         eta = self.fitted.predictors(block)
-        own = self.fitted.variance_of(
-            block, self.distribution.mean_gradient(eta), self.fitted.covariance, 1.0
-        )
+        own = self.fitted.variance_of(block, self.distribution.mean_gradient(eta))
         return np.minimum(own * block.row_weights / np.maximum(self.distribution.variance(eta), 1e-13), 1.0)
 
     def influence(self, block: Block) -> RowInfluence:
@@ -105,7 +103,7 @@ class Residuals:
             shift = self.pearson(block) ** 2 * leverage
         else:
             scores = self.fitted.derivatives(block).gradient
-            shift = self.fitted.variance_of(block, scores, self.fitted.covariance, 1.0) * block.row_weights**2
+            shift = self.fitted.variance_of(block, scores) * block.row_weights**2
         distance = shift / (self.scale * max(self.coefficient_count, 1) * _rest(leverage) ** 2)
         return RowInfluence(leverage, distance)
 

@@ -222,6 +222,10 @@ class Family(Likelihood):
         """The distribution that a scaled family has at this dispersion, if it has one."""
         return self
 
+    def work(self, eta: Predictors) -> float:
+        """Roughly how many Poisson rows take as long as these rows' derivatives."""
+        return self.cost * np.size(eta[0])
+
     def normalising_gap(self, eta: Predictors) -> float:
         """The most by which any row's probabilities fail to sum to one."""
         return 0.0

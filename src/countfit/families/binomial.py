@@ -9,17 +9,28 @@ from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.design.spec import Support
 from countfit.families.base import Derivatives, Family, Predictors, Wording
-from countfit.families.links import LOGIT, Link
+from countfit.families.links import CLOGLOG, LOGIT, Link
 from countfit.families.special import log_sigmoid
 
 
-def bernoulli_derivatives(success: PerRow, logit: PerRow, order: int) -> Derivatives:
-    sign = 2.0 * success - 1
-    value = log_sigmoid(sign * logit)
-    if not order:
-        return Derivatives(value)
-    other = -np.expm1(value)  # the probability of the outcome that did not happen
-    return Derivatives(value, [sign * other], [[other * np.exp(value)]] if order > 1 else [])
+def bernoulli_derivatives(link: Link, success: PerRow, eta: PerRow, order: int) -> Derivatives:
+    """For one trial that succeeded or failed."""
+    if link is LOGIT:
+        sign = 2.0 * success - 1
+        value = log_sigmoid(sign * eta)
+        other = -np.expm1(value) if order else 0.0  # the probability of the outcome that did not happen
+        return Derivatives(value, [sign * other][:order], [[other * np.exp(value)]] if order > 1 else [])
+    hazard = np.exp(np.minimum(eta, 300.0))
+    if link is CLOGLOG:
+        chance = np.maximum(-np.expm1(-hazard), 1e-300)
+        slope = np.exp(eta - hazard) / chance
+        won, lost = (np.log(chance), slope, slope * (hazard + slope - 1)), (-hazard, -hazard, hazard)
+    else:  # the log link, under which a probability above one is impossible
+        odds = hazard / np.maximum(-np.expm1(eta), 1e-300)
+        won = np.where(eta < 0, eta, -np.inf), 1.0, 0.0
+        lost = np.where(eta < 0, -np.log1p(odds), -np.inf), -odds, odds * (1 + odds)
+    value, gradient, curvature = (np.where(success, *pair) for pair in zip(won, lost, strict=True))
+    return Derivatives(value, [gradient][:order], [[curvature]] if order > 1 else [])
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ class Binomial(Family):
         return Wording(self.link.name, "Count part", f"P({response})", f"odds of {response}", self.link.ratio)
 
     def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
-        return bernoulli_derivatives(y.values, eta[0], order)
+        return bernoulli_derivatives(self.link, y.values, eta[0], order)
 
     def variance(self, eta: Predictors) -> PerRow:
         return expit(eta[0]) * expit(-eta[0])

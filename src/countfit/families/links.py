@@ -27,9 +27,16 @@ class Link:
 
 LOG = Link("log", np.log, np.exp, np.exp, ratio="rate ratio")
 LOGIT = Link("logit", logit, expit, lambda eta: expit(eta) * expit(-eta), ratio="odds ratio")
+CLOGLOG = Link(
+    "cloglog",
+    lambda chance: np.log(-np.log1p(-chance)),
+    lambda eta: -np.expm1(-np.exp(eta)),
+    lambda eta: np.exp(eta - np.exp(eta)),
+    ratio="hazard ratio",
+)
 IDENTITY = Link("identity", np.positive, np.positive, np.ones_like, power=1.0)
 SQRT = Link("sqrt", np.sqrt, np.square, lambda eta: 2 * eta, power=2.0)
 
 
 def link_named(name: str) -> Link:
-    return {link.name: link for link in (LOG, LOGIT, IDENTITY, SQRT)}[name]
+    return {link.name: link for link in (LOG, LOGIT, CLOGLOG, IDENTITY, SQRT)}[name]

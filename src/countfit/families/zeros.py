@@ -16,12 +16,14 @@ from countfit.data.counts import Counts
 from countfit.design.spec import MEAN, ZERO, Support
 from countfit.families.base import Derivatives, Family, Likelihood, Predictors, Wording
 from countfit.families.binomial import bernoulli_derivatives
+from countfit.families.links import LOGIT, Link
 from countfit.families.special import log_sigmoid
 
 
 @dataclass(frozen=True)
 class Wrapper(Likelihood):
     counts: Family
+    zero_link: Link = LOGIT
 
     title: ClassVar[str]
     zero_prefix: ClassVar[str] = ""
@@ -42,6 +44,10 @@ class Wrapper(Likelihood):
     def with_family(self, family: Family) -> Likelihood:
         return replace(self, counts=family)
 
+    def zero_chance(self, eta: PerRow) -> tuple[PerRow, PerRow]:
+        """The chance that the zero part gives a zero, and its slope."""
+        return self.zero_link.inverse(eta), self.zero_link.slope(eta)
+
     def prefix(self, part: str) -> str:
         return self.zero_prefix if part == ZERO else super().prefix(part)
 
@@ -52,7 +58,8 @@ class Wrapper(Likelihood):
     def wording(self, part: str, response: str) -> Wording:
         if part == ZERO:
             heading = f"Zero part: the probability of {self.event}"
-            return Wording("logit", heading, f"P({self.event})", f"odds of {self.event}", "odds ratio")
+            link, subject = self.zero_link, "odds" if self.zero_link is LOGIT else "hazard"
+            return Wording(link.name, heading, f"P({self.event})", f"{subject} of {self.event}", link.ratio)
         own = self.counts.wording(part, response)
         scope = "apart from extra zeros" if self.is_mixture else "before truncation at zero"
         words = {
@@ -156,10 +163,13 @@ class Hurdle(Wrapper):
     def informs(self, part: str, y: Array) -> PerRow:
         return part == ZERO or y > 0
 
+    def zero_chance(self, eta: PerRow) -> tuple[PerRow, PerRow]:
+        return np.exp(bernoulli_derivatives(self.zero_link, False, eta, 0).value), -self.zero_link.slope(eta)
+
     def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
         positive = y.values > 0
         size = _truncated(self.counts, y, eta, order)
-        crossing = bernoulli_derivatives(positive, eta[-1], order)
+        crossing = bernoulli_derivatives(self.zero_link, positive, eta[-1], order)
         gradient = [np.where(positive, entry, 0.0) for entry in size.gradient]
         curvature: list[list[PerRow]] = [
             [np.where(positive, entry, 0.0) for entry in row] for row in size.curvature
@@ -171,11 +181,12 @@ class Hurdle(Wrapper):
 
     def factor(self, eta: Predictors, order: int = 0) -> tuple[PerRow, list[PerRow]]:
         factor, gradient = Truncated(self.counts).factor(eta, order)
-        return expit(eta[-1]) * factor, [*gradient, expit(-eta[-1])]
+        crossing = bernoulli_derivatives(self.zero_link, True, eta[-1], order)
+        return np.exp(crossing.value) * factor, [*gradient, *crossing.gradient]
 
     def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
         counts = Truncated(self.counts).draw(eta[:-1], rng)
-        return counts * (rng.random(counts.shape) < expit(eta[-1]))
+        return counts * (rng.random(counts.shape) < self.zero_link.inverse(eta[-1]))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """From a formula, data and the options of `fit` to an analysis."""
 
 from collections.abc import Mapping
+from functools import partial
+from numbers import Integral
 from typing import Any
 
 from countfit.arguments import require_choice
@@ -10,19 +12,29 @@ from countfit.data.threads import run_serially, run_threaded
 from countfit.design.build import build_design
 from countfit.design.design import Design
 from countfit.design.encode import training_rows
+from countfit.design.formula import columns_in
 from countfit.design.spec import MEAN, Spec, Support
+from countfit.design.syntax import title
 from countfit.errors import CountfitError
 from countfit.families import Likelihood
 from countfit.inference.analysis import Analysis, Request
 from countfit.inference.choice import Choice, choose
 from countfit.inference.errors.estimators import errors_of
-from countfit.inference.options import read_model, refuse_unsupported, require_column_names
+from countfit.inference.offsets import offset_range
+from countfit.inference.options import (
+    exposes_zeros,
+    read_clusters,
+    read_model,
+    refuse_unsupported,
+    require_column_names,
+)
 from countfit.optimize.problem import Problem
 from countfit.phrases import plural, quote, suggest
 
-COLUMN_OPTIONS = ("exposure", "weights", "frequency", "cluster")
+COLUMN_OPTIONS = ("exposure", "weights", "frequency", "time")
 MODEL_OPTIONS = ("link", "inflation", "hurdle", "truncated", "dispersion")
-OPTIONS = ("family", "link", *COLUMN_OPTIONS, "se", *MODEL_OPTIONS[1:])
+OPTIONS = ("family", "link", *COLUMN_OPTIONS, "se", "cluster", "lags", *MODEL_OPTIONS[1:])
+WIDEST_OFFSET = 60.0
 
 
 def analyse(formula: str, data: Any, options: Mapping[str, Any]) -> Analysis:
@@ -37,15 +49,36 @@ def specify(formula: str, options: Mapping[str, Any], source: Table) -> tuple[Sp
     """What the call asks for, if it can be done. No rows are read."""
     columns, is_auto = {name: options.get(name) for name in COLUMN_OPTIONS}, "family" not in options
     require_column_names(columns)
-    require_choice("se", options.get("se"), (None, "model", "hc0", "hc3"))
+    require_choice("se", options.get("se"), (None, "model", "hc0", "hc3", "newey-west"))
+    if (lags := options.get("lags")) is not None:
+        if options.get("se") != "newey-west":
+            raise CountfitError(
+                "lags= belongs to se='newey-west'. With time= alone, the correlation is estimated."
+            )
+        if not (isinstance(lags, Integral) and int(lags) >= 0):
+            raise CountfitError(f"lags must be a whole number from 0 up, not {quote(lags)}.")
+    clusters = read_clusters(options.get("cluster"), source.names)
     parts = {name: options[name] for name in MODEL_OPTIONS if name in options}
     likelihood, formulas = read_model(
-        formula, source.names, options.get("family", "poisson"), roles=columns.values(), **parts
+        formula,
+        source.names,
+        options.get("family", "poisson"),
+        roles=[*columns.values(), *columns_in(clusters)],
+        exposure=columns["exposure"],
+        **parts,
     )
     # Only plain Poisson counts can give way to quasi-Poisson when they turn out to be fractional.
     is_plain = not likelihood.zeros and len(formulas) == 1 and not formulas[MEAN].random
     support = Support(whole=False) if is_auto and is_plain else likelihood.support
-    spec = Spec(formulas, support, likelihood.family.link.name == "log", **columns)
+    spec = Spec(
+        formulas,
+        support,
+        likelihood.family.link.name == "log",
+        clusters=clusters,
+        exposed_zeros=exposes_zeros(likelihood),
+        relative_weights=is_auto,
+        **columns,
+    )
     refuse_unsupported(spec, likelihood, is_auto, options.get("se"), source.in_memory)
     return spec, likelihood
 
@@ -55,6 +88,7 @@ def _work_out(spec: Spec, source: Table, likelihood: Likelihood, options: Mappin
     design, notes = build_design(spec, table)
     _require_enough_rows(design)
     problem = Problem.of(likelihood, design, training_rows(design, table))
+    _require_plausible_offsets(problem)
     analysis, is_doubted, reason, poisson = (
         choose(problem) if is_auto else Choice(Analysis.of(problem), False, "")
     )
@@ -77,7 +111,7 @@ def _require_enough_rows(design: Design) -> None:
             "to estimate them from. Use fewer terms, merge levels, or gather more rows."
         )
     for levels in design.groupings.values():
-        role = "cluster" if levels.name == design.spec.cluster else "grouping"
+        role = "cluster" if levels.name in map(title, design.spec.clusters) else "grouping"
         if len(levels) < 2 and (role == "cluster" or design.random):
             raise CountfitError(
                 f"The {role} {quote(levels.name)} has only one level in the rows used. Leave it out."
@@ -94,3 +128,13 @@ def given_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(given["family"], str) and given["family"] == "auto":
         given["family"] = None
     return {name: value for name, value in given.items() if value is not None}
+
+
+def _require_plausible_offsets(problem: Problem) -> None:
+    for node in problem.design.spec.offsets if problem.design.spec.log_link else ():
+        ends = problem.rows.sum(partial(offset_range, node, problem.design.states))
+        if min(ends) >= 0 and max(ends) - min(ends) > WIDEST_OFFSET:
+            raise CountfitError(
+                f"offset({node.label}) runs from {min(ends):.4g} to {max(ends):.4g}, but an offset is added to "
+                f"the log of the mean. Write offset(log({node.label})), or use exposure=."
+            )

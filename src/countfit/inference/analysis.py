@@ -16,6 +16,7 @@ from countfit.design.design import Design
 from countfit.design.spec import DISPERSION, MEAN
 from countfit.errors import CountfitError
 from countfit.families import Family, Likelihood
+from countfit.inference.excess import matching_negbin
 from countfit.model.fitted import Coefficients, FittedModel
 from countfit.model.from_solution import fitted_model
 from countfit.model.wording import Part, describe_parts
@@ -193,6 +194,19 @@ class Analysis:
         if not self.family.is_scaled:
             return self.fitted.distribution
         return self.family.scaled(self.scale if self.scale > 0 else 1.0)
+
+    @cached_property
+    def overdispersed(self) -> Family | None:
+        """What new counts follow, if "auto" kept the Poisson's estimates for counts that vary more."""
+        is_chosen = bool(self.request.reason) and self.request.is_doubted and self.design.totals.whole
+        if not (is_chosen and self.is_poisson_glm and self.df_resid > 0):
+            return None
+        return matching_negbin(self.fitted, self.rows, self.stride(50_000))
+
+    @property
+    def new_counts(self) -> Likelihood:
+        """The distribution that probabilities, limits for a new count and simulations use."""
+        return self.overdispersed or self.distribution
 
     @cached_property
     def cautious_scale(self) -> float:

@@ -1,12 +1,11 @@
 """Averages of the expected response over the rows, with some columns set or nudged.
 
-Each average is a vector: its value, then its gradient in the parameters and in the latent effects.
-Random intercepts are averaged over.
+Random effects are averaged over. A rate is the total expected response over the total exposure.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -14,21 +13,64 @@ import numpy as np
 
 from countfit.data.arrays import Array, PerRow
 from countfit.data.frame import Frame
+from countfit.data.lazy import cached_property
 from countfit.data.table import MemoryTable, Rows
 from countfit.design.block import Block
 from countfit.design.encode import encode, new_rows
 from countfit.design.evaluate import numbers_or_dates
 from countfit.design.levels import Levels
+from countfit.design.spec import MEAN
 from countfit.design.syntax import Name
 from countfit.design.terms import CodedTerm
 from countfit.design.usage import banded_columns, sole_terms
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
-from countfit.model.fitted import FittedModel
+from countfit.model.fitted import NOTHING, FittedModel
+from countfit.optimize.rank import NO_CHANGE
 
 NUDGE = 1e-5
-
 Scenario: TypeAlias = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Averages:
+    """Estimates with what the delta method needs. Each field has a line for each estimate."""
+
+    values: Array
+    gradients: Array  # in the parameters, then in the latent effects
+    drifts: Array  # the slope in the directions that the data leave open
+    sizes: Array  # of what was added up, beside which a drift may be rounding
+    bounds: Array  # the value if rows with no events were at their upper limits
+
+    @staticmethod
+    def of_lines(lines: Array) -> "Averages":
+        return Averages(lines[:, 0], lines[:, 4:], lines[:, 1], lines[:, 2], lines[:, 3])
+
+    @property
+    def lines(self) -> Array:
+        return np.column_stack([self.values, self.drifts, self.sizes, self.bounds, self.gradients])
+
+    @staticmethod
+    def join(pieces: Iterable["Averages"]) -> "Averages":
+        return Averages.of_lines(np.concatenate([piece.lines for piece in pieces]))
+
+    def __getitem__(self, places: Any) -> "Averages":
+        return Averages(*(own[places] for own in vars(self).values()))
+
+    def __sub__(self, other: "Averages") -> "Averages":
+        return replace(Averages.of_lines(self.lines - other.lines), sizes=self.sizes + other.sizes)
+
+    def __mul__(self, factor: float) -> "Averages":
+        return Averages.of_lines(self.lines * factor)
+
+    @np.errstate(all="ignore")
+    def log(self) -> "Averages":
+        values = np.where(abs(self.values) < NOTHING, 0.0, self.values)
+        return replace(Averages.of_lines(self.lines / values[:, None]), values=np.log(values))
+
+    @property
+    def is_estimable(self) -> Array:
+        return ~(abs(self.drifts) > NO_CHANGE / 10 * abs(self.sizes))
 
 
 @dataclass(frozen=True)
@@ -36,30 +78,41 @@ class Averager:
     """Totals over one block. It holds no data, so it can be sent to them."""
 
     fitted: FittedModel
-    on_link: bool = False  # then the mean's linear predictor is averaged
+    scale: str = "response"  # or "rate", or "link" for the mean's linear predictor
+    bounding: FittedModel | None = None
 
     def _totals(self, block: Block, frame: Frame, factor: PerRow = 1.0) -> Array:
+        """What `Averages.lines` holds, then what it is to be divided by."""
         fitted, weight = self.fitted, block.weigh(factor)
-        changed = fitted.posterior.forget(encode(fitted.design, frame))
-        eta = fitted.predictors(changed)
-        value, gradient = eta[0], [1.0, *[0.0] * (len(eta) - 1)]
-        if not self.on_link:
+        changed = fitted.posterior.forget(encode(fitted.design, frame, strict=False))
+        eta, exposure = fitted.predictors(changed), block.total(1.0)
+        value, gradient = eta[0], [1.0, *[0.0] * (fitted.predictor_count - 1)]
+        if self.scale != "link":
             value, gradient = fitted.distribution.mean(eta), fitted.distribution.mean_gradient(eta)
+        if self.scale == "rate" and fitted.design.spec.has_rate:
+            exposure = block.total(changed.exposure)
+        bound = (
+            value if self.bounding is None else fitted.distribution.mean(self.bounding.predictors(changed))
+        )
         slopes = [weight * slope for slope in gradient]
+        drift = sum(np.sum(slope * own) for slope, own in zip(slopes, fitted.drifts(changed), strict=False))
         in_effects = fitted.posterior.totals(
             changed, dict(zip(fitted.likelihood.parts, slopes, strict=False))
         )
         in_parameters = (
             fitted.full_jacobian(changed, False).totals(slopes) + in_effects @ fitted.posterior.slopes
         )
-        return np.concatenate([[np.dot(weight, value)], in_parameters, in_effects])
+        size = block.total(abs(gradient[0]))
+        return np.r_[weight @ value, drift, size, weight @ bound, in_parameters, in_effects, exposure]
 
     def scenarios(self, scenarios: Sequence[Scenario], block: Block) -> Array:
         return np.array([self._totals(block, block.frame.fill(each)) for each in scenarios])
 
     def slopes(self, spreads: Mapping[str, float | None], block: Block) -> Array:
         """Central differences or, for a spread of None, the change for one unit more."""
-        found = np.full((len(spreads), vector_size(self.fitted)), np.nan)
+        found = np.full(
+            (len(spreads), 5 + self.fitted.layout.size + len(self.fitted.posterior.values)), np.nan
+        )
         for slope, (name, spread) in zip(found, spreads.items(), strict=True):
             x = numbers_or_dates(Name(name), block.frame, {})
             up, down = x + 1, x
@@ -68,104 +121,121 @@ class Averager:
                 step[x == 0] = NUDGE * spread
                 up, down = x + step, x - step
             with suppress(CountfitError):  # a transform ends at some rows' values, so there is no slope
-                frames = (block.frame.assign({name: values}) for values in (up, down))
-                slope[:] = np.subtract(*(self._totals(block, frame, 1 / (up - down)) for frame in frames))
+                above, below = (
+                    self._totals(block, block.frame.assign({name: own}), 1 / (up - down))
+                    for own in (up, down)
+                )
+                slope[:] = above - below
+                slope[2], slope[-1] = above[2] / (spread or 1.0), above[-1]
         return found
 
 
-def vector_size(fitted: FittedModel) -> int:
-    return 1 + fitted.layout.size + len(fitted.posterior.values)
-
-
-def _mean_over(rows: Rows, totals: Callable[[Block], Array]) -> Array:
-    def with_weight(block: Block) -> tuple[Array, float]:
+def _mean_over(rows: Rows, totals: Callable[[Block], Array]) -> Averages:
+    def checked(block: Block) -> Array:
         block.frame.store.require_unchanged()
-        return totals(block), block.total(1.0)
+        return totals(block)
 
-    found, weight = rows.sum(with_weight)
-    return found / weight
+    found = rows.sum(checked)
+    return Averages.of_lines(found[:, :-1] / found[:, -1:])
 
 
-def averages(
-    analysis: Analysis, scenarios: Sequence[Scenario], rows: Rows | None = None, on_link: bool = False
-) -> Array:
-    """Over the fitted rows, unless others are given. Scenarios that set every predictor need none."""
-    design = analysis.design
-    if all(set(design.spec.prediction_columns) <= set(each) for each in scenarios):
-        rows = new_rows(
-            design, MemoryTable({name: [value] for name, value in scenarios[0].items()} or {"": [0]})
+@dataclass(frozen=True)
+class Population:
+    """The rows that a model's predictions are averaged over: those fitted, unless others are given."""
+
+    analysis: Analysis
+    averager: Averager
+    others: Rows | None = None
+
+    @property
+    def rows(self) -> Rows:
+        return self.others or self.analysis.rows
+
+    def needs_rows(self, scenarios: Sequence[Scenario]) -> bool:
+        return not all(
+            set(self.averager.fitted.design.spec.prediction_columns) <= set(each) for each in scenarios
         )
-    averager = Averager(analysis.fitted, on_link)
-    return _mean_over(rows or analysis.rows, partial(averager.scenarios, scenarios))
 
+    def under(self, scenarios: Sequence[Scenario]) -> Averages:
+        if self.needs_rows(scenarios):
+            return _mean_over(self.rows, partial(self.averager.scenarios, scenarios))
+        one_row = MemoryTable({name: [value] for name, value in scenarios[0].items()} or {"": [0]})
+        return _mean_over(
+            new_rows(self.averager.fitted.design, one_row), partial(self.averager.scenarios, scenarios)
+        )
 
-@np.errstate(all="ignore")
-def level_averages(analysis: Analysis, column: str, levels: Levels, held: Scenario) -> Array:
-    """With every row at each level in turn."""
-    key = levels.name if column in banded_columns(analysis.design) else column  # bands are set by their name
-    scenarios = [{**held, key: value} for value in levels.values.tolist()]
-    term = _multiplying_terms(analysis).get(column)
-    if term is None or not term.has_reference:
-        return averages(analysis, scenarios)
-    (reference,) = averages(analysis, scenarios[:1])
-    ratios = np.exp(analysis.coefficients.values[term.columns])
-    return np.vstack([reference, _times(analysis, term, reference, ratios, ratios)])
+    @np.errstate(all="ignore")
+    def by_level(self, column: str, levels: Levels, held: Scenario) -> Averages:
+        """With every row at each level in turn."""
+        key = (
+            levels.name if column in banded_columns(self.analysis.design) else column
+        )  # bands are set by name
+        scenarios = [{**held, key: value} for value in levels.values.tolist()]
+        term = self._multiplying_terms.get(column)
+        if term is None or not term.has_reference:
+            return self.under(scenarios)
+        reference, ratios = self.under(scenarios[:1]), np.exp(self.analysis.coefficients.values[term.columns])
+        return Averages.join([reference, self._times(term, reference, ratios, ratios)])
 
-
-def average_slopes(analysis: Analysis, columns: Sequence[str]) -> dict[str, Array]:
-    """NaN for a column in which some row has no slope."""
-    terms = {
-        name: term for name, term in _multiplying_terms(analysis).items() if term.is_plain and name in columns
-    }
-    found = _differences(analysis, _spreads(analysis, [name for name in columns if name not in terms]))
-    if terms:
-        (overall,) = averages(analysis, [{}])
+    def slopes(self, columns: Sequence[str], held: Scenario) -> dict[str, Averages]:
+        """NaN for a column in which some row has no slope."""
+        terms = {
+            name: term for name, term in self._multiplying_terms.items() if term.is_plain and name in columns
+        }
+        found = self._differences(self._spreads([name for name in columns if name not in terms]), held)
+        overall = self.under([held]) if terms else None
         for name, term in terms.items():
-            (found[name],) = _times(
-                analysis, term, overall, analysis.coefficients.values[term.columns], np.ones(1)
+            assert overall is not None
+            found[name] = self._times(
+                term, overall, self.analysis.coefficients.values[term.columns], np.ones(1)
             )
-    return found
+        return found
 
+    def steps(self, columns: Sequence[str], held: Scenario) -> dict[str, Averages]:
+        """The change for one unit more."""
+        return self._differences(dict.fromkeys(columns), held)
 
-def average_steps(analysis: Analysis, columns: Sequence[str]) -> dict[str, Array]:
-    """The change for one unit more."""
-    return _differences(analysis, dict.fromkeys(columns))
+    @cached_property
+    def _multiplying_terms(self) -> dict[str, CodedTerm]:
+        """By column, the terms that multiply every row's expected response alike.
 
+        One pass serves all levels of such a factor and all such slopes, where each would otherwise take its own.
+        """
+        analysis, values = self.analysis, self.analysis.coefficients.values
+        if not analysis.design.spec.log_link or analysis.asked.is_truncated or self.averager.scale == "link":
+            return {}
+        return {
+            name: term
+            for name, term in sole_terms(analysis.design).items()
+            if np.isfinite(values[term.columns]).all()
+        }
 
-def _multiplying_terms(analysis: Analysis) -> dict[str, CodedTerm]:
-    """By column, the terms that multiply every row's expected response alike.
+    def _times(self, term: CodedTerm, average: Averages, factors: Array, slopes: Array) -> Averages:
+        """An average times a function of each of the term's coefficients, given its values and slopes."""
+        products, own = Averages.of_lines(np.outer(factors, average.lines)), average.values * slopes
+        gradients = self.analysis.coefficients.gradients[term.columns]
+        products.gradients[:, : gradients.shape[1]] += own[:, None] * gradients  # the product rule
+        return replace(
+            products, drifts=products.drifts + own * self.analysis.fitted.parts[MEAN].arbitrary[term.columns]
+        )
 
-    One pass serves all levels of such a factor, and all such slopes.
-    """
-    values = analysis.coefficients.values
-    if not analysis.design.spec.log_link or analysis.asked.is_truncated:
-        return {}
-    terms = sole_terms(analysis.design).items()
-    return {name: term for name, term in terms if np.isfinite(values[term.columns]).all()}
+    def _differences(self, spreads: Mapping[str, float | None], held: Scenario) -> dict[str, Averages]:
+        if not spreads:
+            return {}
+        slopes = self.averager.slopes
+        found = _mean_over(
+            self.rows, lambda block: slopes(spreads, replace(block, frame=block.frame.fill(held)))
+        )
+        return {name: found[k : k + 1] for k, name in enumerate(spreads)}
 
+    def _spreads(self, columns: Sequence[str]) -> dict[str, float]:
+        if not columns:
+            return {}
 
-def _times(analysis: Analysis, term: CodedTerm, average: Array, factors: Array, slopes: Array) -> Array:
-    """An average times a function of each of the term's coefficients, given its values and slopes."""
-    products, transform = np.outer(factors, average), analysis.coefficients.gradients[term.columns]
-    products[:, 1 : 1 + transform.shape[1]] += average[0] * slopes[:, None] * transform  # the product rule
-    return products
+        def extremes(block: Block) -> list[Array]:
+            values = (numbers_or_dates(Name(name), block.frame, {}) for name in columns)
+            return [np.array([(x.min(), x.max()) for x in values])]
 
-
-def _differences(analysis: Analysis, spreads: Mapping[str, float | None]) -> dict[str, Array]:
-    if not spreads:
-        return {}
-    slopes = partial(Averager(analysis.fitted).slopes, spreads)
-    return dict(zip(spreads, _mean_over(analysis.rows, slopes), strict=True))
-
-
-def _spreads(analysis: Analysis, columns: Sequence[str]) -> dict[str, float]:
-    if not columns:
-        return {}
-
-    def extremes(block: Block) -> list[Array]:
-        values = (numbers_or_dates(Name(name), block.frame, {}) for name in columns)
-        return [np.array([(x.min(), x.max()) for x in values])]
-
-    ends = np.array(analysis.rows.sum(extremes))
-    spreads = (ends[:, :, 1].max(axis=0) - ends[:, :, 0].min(axis=0)) / 4
-    return {name: float(spread) or 1.0 for name, spread in zip(columns, spreads, strict=True)}
+        ends = np.array(self.rows.sum(extremes))
+        spreads = (ends[:, :, 1].max(axis=0) - ends[:, :, 0].min(axis=0)) / 4
+        return {name: float(spread) or 1.0 for name, spread in zip(columns, spreads, strict=True)}

@@ -37,7 +37,13 @@ def choose(problem: Problem) -> Choice:
         return Choice(Analysis.of(problem), True, reason)
     if DISPERSION in design.parts:
         reason = "A dispersion formula needs a family that has a dispersion."
-        return Choice(fit(NegBin(link=link)), True, reason)
+        negbin = fit(NegBin(link=link))
+        if negbin.fitted.likelihood.family.is_poisson:
+            reason = (
+                "No row is overdispersed, so the dispersion formula has nothing to describe and was left out."
+            )
+            return Choice(Analysis.of(problem.without_part(DISPERSION)), False, reason)
+        return Choice(negbin, True, reason)
     poisson = Analysis.of(problem)
     if problem.likelihood.zeros or design.random:
         negbin = fit(NegBin(link=link))
@@ -54,11 +60,9 @@ def choose(problem: Problem) -> Choice:
     if min(tests.over) < OVER_LEVEL:
         reason = f"The counts vary more than Poisson counts do ({scores}, {p_equals(min(tests.over))})."
         negbin = fit(NegBin(link=link))
-        if not negbin.family.parameters["alpha"]:
-            reason += (
-                " The excess does not grow with the mean, so theta is infinite: the estimates are the "
-                "Poisson's, and the robust errors allow for the excess."
-            )
+        if negbin.fitted.likelihood.family.is_poisson:
+            reason += " The excess does not grow with the mean as a negative binomial's does."
+            return Choice(fit(QuasiPoisson(link=link)), True, reason)
         return Choice(negbin, True, reason, poisson.coefficients)
     if min(tests.under) < UNDER_LEVEL:
         reason = f"The counts vary less than Poisson counts do ({scores}, {p_equals(min(tests.under))})."

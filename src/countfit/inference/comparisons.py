@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -41,6 +42,7 @@ class Effect:
     analysis: float  # on the predictor's scale, or for part None the log of a ratio
     lower: float
     upper: float
+    within: tuple[str, ...] = ()  # the groupings inside whose groups the comparison can be made
 
 
 def effects(analysis: Analysis, table: ResultTable, margins: Margins) -> list[Effect]:
@@ -48,18 +50,37 @@ def effects(analysis: Analysis, table: ResultTable, margins: Margins) -> list[Ef
     intervals = np.column_stack([table.columns[name] for name in ("estimate", "lower", "upper")])
     for part, linear in design.parts.items():
         values, aliased = intervals[design.spans[part]], analysis.coefficients.aliased[design.spans[part]]
+        arbitrary = analysis.fitted.parts[part].arbitrary
         entangled = _entangled(linear, columns_in(design.spec.offsets))
         for term in linear.terms:
             if entangled.keys() & set(term.variables) or _has_empty_cell(linear, term, aliased):
                 continue
+            within = _varies_within(analysis, part, term)
             for column, cell in zip(term.columns, term.cells, strict=True):
-                if not np.isnan(values[column, 0]):
-                    found.append(_effect(part, linear, term, cell, *values[column].tolist()))
+                if not np.isnan(values[column, 0]) and (np.isinf(values[column, 0]) or not arbitrary[column]):
+                    effect = _effect(part, linear, term, cell, *values[column].tolist())
+                    found.append(replace(effect, within=within))
         curved |= dict.fromkeys(name for names in entangled.values() for name in names)
     numeric = numeric_columns(design)
     for name in curved:
         found += _across_range(analysis, margins, name) if name in numeric else []
     return found
+
+
+def _varies_within(analysis: Analysis, part: str, term: CodedTerm) -> tuple[str, ...]:
+    """The groupings of the part's latent terms that have groups in which the term takes several values."""
+    names = dict.fromkeys(own.levels.name for own in analysis.design.latent if own.part == part)
+    linear = analysis.design.parts[part]
+    mix = np.zeros(linear.width)
+    mix[term.columns] = np.sqrt(np.arange(2, len(term.columns) + 2))
+
+    def varies(name: str, block: Block) -> bool:
+        values, groups = block.spread(block.matrix(part).dot(mix)), block.groups[name]
+        some = np.empty(groups.size)
+        some[groups.codes] = values
+        return not np.allclose(some[groups.codes], values, rtol=1e-12, atol=0)
+
+    return tuple(name for name in names if analysis.rows.sum(partial(varies, name)))
 
 
 def _has_empty_cell(linear: LinearPredictor, term: CodedTerm, aliased: Array) -> bool:

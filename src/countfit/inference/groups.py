@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from countfit.data.arrays import Array
-from countfit.design.block import Block
 from countfit.design.coded import Coded
 from countfit.design.spec import MEAN
 from countfit.errors import CountfitError
@@ -37,17 +35,6 @@ def absorbed_effects(fitted: FittedModel) -> dict[str, pd.Series]:
     return effects
 
 
-def require_linked(slack: Array, block: Block) -> Block:
-    """Levels that no chain of fitted rows connects have effects on separate scales, which cannot be added."""
-    unlinked = abs(block.combine(MEAN, np.zeros(block.matrix(MEAN).width), slack)) > 1e-5
-    block.frame.refuse(
-        unlinked & (block.pins.get(MEAN, 0) == 0),
-        "No fitted rows link the absorbed levels that come together",
-        "Their joint effect cannot be estimated, so leave those rows out.",
-    )
-    return block
-
-
 def _require_groups(analysis: Analysis) -> None:
     if not analysis.design.random:
         raise CountfitError("The model has no random intercept. Add one with y ~ x + (1 | site).")
@@ -75,7 +62,7 @@ def group_variation(analysis: Analysis, level: float) -> ResultTable:
     """The groups' standard deviation, its interval, and the boundary test against no grouping."""
     _require_groups(analysis)
     errors, sd = errors_of(analysis), group_sd(analysis.fitted)
-    contrast = np.eye(len(errors.covariance))[analysis.fitted.layout.variances]
+    contrast = np.eye(analysis.fitted.layout.size)[analysis.fitted.layout.variances]
     (error,) = np.sqrt(errors.of(contrast)[0])
     statistic, p = against_no_grouping(analysis)
     target, name = critical(level, errors.df), "Wald (log scale)"

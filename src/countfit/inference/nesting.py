@@ -9,10 +9,13 @@ from countfit.design.block import Block
 from countfit.design.design import Design
 from countfit.design.encode import encode
 from countfit.design.layout import Layout
+from countfit.design.matrix import Matrix
 from countfit.design.spec import DISPERSION, MEAN, ZERO
 from countfit.errors import CountfitError
 from countfit.families import Poisson
 from countfit.inference.analysis import Analysis
+from countfit.linalg import unit_diagonal
+from countfit.model.fitted import FittedModel
 
 
 def same_rows(first: Analysis, second: Analysis) -> bool:
@@ -28,10 +31,10 @@ def same_rows(first: Analysis, second: Analysis) -> bool:
     return sums[0] == sums[1]
 
 
-def boundary_count(small: Analysis, large: Analysis) -> int:
+def boundary_count(small: Analysis, large: Analysis, families_matter: bool = True) -> int:
     """How many of the larger model's parameters the smaller puts at the edge of their range."""
     inner, outer, edges = small.asked.family, large.asked.family, 0
-    if inner != outer:
+    if inner != outer and (families_matter or inner.link != outer.link):
         is_free = DISPERSION in outer.parts
         if not (is_free and inner.link == outer.link and type(inner) in (Poisson, type(outer))):
             raise _not_nested(
@@ -50,13 +53,16 @@ def boundary_count(small: Analysis, large: Analysis) -> int:
                 "distribution. Test inflation='~ 1', or compare by AIC."
             )
         edges += 1
-    groups = [each.design.spec.formula.random for each in (small, large)]
-    if groups[0] and groups[0] != groups[1]:
-        raise _not_nested("only the smaller has that random intercept")
+    inside, outside = (
+        {(term.part, term.levels.name, name) for term in each.design.random for name in term.columns.names}
+        for each in (small, large)
+    )
+    if not inside <= outside:
+        raise _not_nested("only the smaller has one of the random terms")
     for part in (MEAN, ZERO, DISPERSION):
         if part in small.design.parts and not _is_spanned(small.design, large, part):
             raise _not_nested("the larger lacks some of the smaller's terms, or has another offset")
-    return edges + (groups[0] != groups[1])
+    return edges + len(outside - inside)
 
 
 def _not_nested(reason: str) -> CountfitError:
@@ -68,8 +74,11 @@ def _is_spanned(small: Design, large: Analysis, part: str) -> bool:
     inner, outer = small.spec.formulas[part], large.design.spec.formulas.get(part)
     if outer is None:
         return not inner.terms
-    offsets = [(spec.exposures, spec.offsets) for spec in (small.spec, large.design.spec)]
-    same_offset = part != MEAN or offsets[0] == offsets[1]
+    offsets = [
+        (spec.exposure, spec.exposed_zeros, spec.formulas[part].offsets)
+        for spec in (small.spec, large.design.spec)
+    ]
+    same_offset = offsets[0] == offsets[1]
     terms = [{frozenset(term) for term in formula.terms} for formula in (inner, outer)]
     if (
         same_offset
@@ -90,7 +99,7 @@ def _is_spanned(small: Design, large: Analysis, part: str) -> bool:
         encoded = encode(small, block.frame)
         sizes = np.maximum(1.0, abs(small.parts[part].centres))
         target = encoded.combine(part, mix[: own.width] / sizes, own.absorbed(mix))
-        target = target + (encoded.offset if part == MEAN and encoded.offset is not None else 0.0)
+        target = target + encoded.offsets.get(part, 0.0)
         left = block.spread(target - layout.predictors(block, coefficients)[0])
         return float(left @ left), gradient(block, layout.jacobian(block), [left])
 
@@ -103,3 +112,45 @@ def _is_spanned(small: Design, large: Analysis, part: str) -> bool:
     except (KeyError, CountfitError):  # the larger model's data lack the smaller's columns or levels
         return False
     return bool(min(squares) <= 1e-14 * squares[0])
+
+
+def restrictions(small: Analysis, large: Analysis) -> tuple[Array, Array]:
+    """Contrasts in the larger model's parameters that are zero if the smaller is true, and their estimates.
+
+    The smaller model's columns, and the gap between the offsets, are regressed on the larger's columns. What
+    those regressions cannot reach is what the smaller model rules out.
+    """
+    fitted, lines, values = large.fitted, [], []
+    for k, (part, span) in enumerate(fitted.layout.spans.items()):
+        if part not in fitted.design.parts:
+            continue
+        gram, cross = large.rows.sum(partial(_against_smaller, fitted, small.fitted, k))
+        scaled, scale = unit_diagonal(gram)
+        reached = np.linalg.solve(scaled, cross / scale[:, None])
+        axes, sizes, _ = np.linalg.svd(reached[:, :-1] / (np.linalg.norm(reached[:, :-1], axis=0) + 1e-300))
+        own = axes[:, np.count_nonzero(sizes > 1e-7) :].T
+        lines.append(np.zeros((len(own), fitted.layout.size)))
+        lines[-1][:, span] = own * scale
+        values.append(own @ (scale * fitted.parameters[span] - reached[:, -1]))
+    return np.concatenate(lines), np.concatenate(values)
+
+
+def _against_smaller(large: FittedModel, small: FittedModel, k: int, block: Block) -> tuple[Array, Array]:
+    (part, span), scores, encoded = (
+        list(large.layout.spans.items())[k],
+        large.scores(block),
+        encode(small.design, block.frame),
+    )
+    weights, (within, places) = block.weigh(abs(scores.between(k, k))), scores.jacobian.pieces[k]
+    inner = (
+        small.parts[part].free.from_design(encoded.matrix(part))
+        if part in small.parts
+        else Matrix.ones(len(block))
+    )
+    gap = Matrix(block.spread(encoded.offsets.get(part, 0.0) - block.offsets.get(part, 0.0))[:, None])
+    own = slice(None) if places == span else span
+    crosses = [
+        within.cross(weights, other)[own]
+        for other in (large.parts[part].free.from_design(block.matrix(part)), inner, gap)
+    ]
+    return crosses[0], np.hstack(crosses[1:])

@@ -29,8 +29,8 @@ class NewCount:
     @staticmethod
     def of(analysis: Analysis, is_robust: bool, level: float) -> "NewCount":
         """Robust errors say that the Poisson's variance is not trusted, so a clearly larger one is used."""
-        distribution, scale = analysis.distribution, analysis.scale
-        if analysis.family.is_scaled and scale > 0:  # a new row is taken to have the average weight
+        distribution, scale = analysis.new_counts, analysis.scale if analysis.overdispersed is None else 1.0
+        if distribution.family.is_scaled and scale > 0:  # a new row is taken to have the average weight
             scale /= analysis.design.totals.mean_weight
             distribution = analysis.family.scaled(scale)
         if is_robust and type(distribution) is Poisson and analysis.cautious_scale > CLEARLY_DISPERSED:

@@ -11,6 +11,7 @@ from countfit.design.spec import DISPERSION, MEAN
 from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.errors.estimators import errors_of, standard_errors
 from countfit.inference.groups import group_sd
+from countfit.inference.offsets import offset_notes
 from countfit.inference.overdispersion import against_negbin, score_tests
 from countfit.inference.tails import chi_squared
 from countfit.model.fitted import Coefficients, FittedModel
@@ -28,7 +29,7 @@ def notes_of(analysis: Analysis) -> list[str]:
     found = [
         *request.data_notes,
         choice_note(analysis),
-        *_fit_notes(analysis, bool(request.reason)),
+        *_fit_notes(analysis),
         *errors.notes,
     ]
     if request.poisson is not None:
@@ -43,8 +44,8 @@ def choice_note(analysis: Analysis) -> str:
     return reason and f"Chose {analysis.family.name} with {errors_of(analysis).method}. {reason}"
 
 
-def _fit_notes(analysis: Analysis, is_chosen: bool) -> list[str]:
-    notes = [*_aliased(analysis), *_separated(analysis), *_boundaries(analysis, is_chosen)]
+def _fit_notes(analysis: Analysis) -> list[str]:
+    notes = [*_aliased(analysis), *_separated(analysis), *_boundaries(analysis), *offset_notes(analysis)]
     if analysis.design.absorbed and not analysis.family.is_poisson:
         per_effect = analysis.nobs / len(analysis.fitted.posterior.values)
         if per_effect < SMALL_GROUPS:
@@ -74,7 +75,7 @@ def _aliased(analysis: Analysis) -> list[str]:
     return [
         f"Aliased, so left out with no estimate: {listing(names, 20)}. In the rows used, "
         f"{'it is' if len(names) == 1 else 'each is'} constant, empty or a combination of {source}. "
-        "Predictions take it as zero, which is arbitrary for rows unlike any that were fitted."
+        "Predictions and comparisons that depend on it have no estimate either."
     ]
 
 
@@ -124,11 +125,11 @@ def _separated(analysis: Analysis) -> list[str]:
     return notes
 
 
-def _boundaries(analysis: Analysis, is_chosen: bool) -> list[str]:
+def _boundaries(analysis: Analysis) -> list[str]:
     notes, family, fitted = [], analysis.family, analysis.fitted
     if DISPERSION in analysis.asked.parts:
         is_poisson = fitted.likelihood.family.is_poisson
-        if is_poisson and not (is_chosen and fitted.is_glm):  # then the reason for the choice says it
+        if is_poisson:
             notes.append(
                 f"{family.parameter} is {'infinite' if family.given else 'zero'}: these counts are not "
                 "overdispersed; this is the Poisson fit."
@@ -146,6 +147,12 @@ def _boundaries(analysis: Analysis, is_chosen: bool) -> list[str]:
     if group_sd(fitted) == 0:
         notes.append(
             "The groups' standard deviation is zero: they differ no more than chance would make them."
+        )
+    if analysis.solution.passed_over:
+        notes.append(
+            f"The likelihood is higher, by {analysis.solution.passed_over:.2g} in its log, where the chance of an "
+            "extra zero jumps to one at the edge of the data. A few zeros there do that by chance, so the best fit "
+            "without such a step is reported. The data say little about the zero part."
         )
     if fitted.has_plateau:
         coefficients = analysis.coefficients

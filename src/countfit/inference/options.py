@@ -2,18 +2,22 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 from countfit.arguments import require_choice
 from countfit.design.formula import Formula, expand, has_dot
-from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec
-from countfit.design.syntax import mark_columns, title
+from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, crossing
+from countfit.design.syntax import Name, Node, mark_columns
 from countfit.errors import CountfitError
-from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Likelihood
-from countfit.families.links import link_named
+from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Hurdle, Likelihood
+from countfit.families.links import CLOGLOG, link_named
 from countfit.phrases import quote, suggest
 
 # `cf.Poisson` and `cf.NegativeBinomial` are distributions, but as a family they can mean only one thing.
 CLASS_NAMES = {name: name for name in FAMILIES} | {"negativebinomial": "negbin"}
+
+
+MOST_CLUSTERINGS = 3
 
 
 def read_model(
@@ -22,6 +26,7 @@ def read_model(
     family: str | Family,
     *,
     roles: Collection[str | None] = (),
+    exposure: str | None = None,
     link: str | None = None,
     inflation: str | None = None,
     hurdle: str | None = None,
@@ -32,7 +37,11 @@ def read_model(
     zeros = {"inflation": inflation, "hurdle": hurdle, "truncated": truncated or None}
     likelihood = _likelihood(family, link, [name for name, value in zeros.items() if value is not None])
     texts = {MEAN: formula, ZERO: hurdle if inflation is None else inflation, DISPERSION: dispersion}
-    return likelihood, _formulas(texts, names, roles)
+    formulas = _formulas(texts, names, roles)
+    if hurdle is not None and exposure is not None and exposure not in formulas[ZERO].columns:
+        # Events at a constant rate r give P(any) = 1 - exp(-r t), in any unit of time t.
+        likelihood = Hurdle(likelihood.family, CLOGLOG)
+    return likelihood, formulas
 
 
 def require_column_names(options: dict[str, str | None]) -> None:
@@ -93,8 +102,14 @@ def refuse_unsupported(
     spec: Spec, likelihood: Likelihood, is_auto: bool, se: str | None, in_memory: bool
 ) -> None:
     family, formula = likelihood.family, spec.formula
-    if spec.cluster is not None and se == "model":
-        raise CountfitError("cluster= asks for robust errors, and se='model' for none. Leave one out.")
+    if spec.clusters and se in ("model", "newey-west"):
+        raise CountfitError(f"cluster= asks for clustered errors, and se={se!r} for others. Leave one out.")
+    if spec.time is not None and se not in (None, "newey-west"):
+        raise CountfitError(
+            f"time= asks for errors that allow for serial correlation, and se={se!r} for others. Leave one out."
+        )
+    if se == "newey-west" and spec.time is None:
+        raise CountfitError("se='newey-west' needs time=, the column that puts the rows in order.")
     if spec.exposure is not None and not spec.log_link:
         raise CountfitError(
             f"exposure= multiplies the mean, which needs the log link, not {family.link.name}. "
@@ -123,8 +138,21 @@ def refuse_unsupported(
             f"A random intercept is not supported for {family.name} with the {family.link.name} link. "
             "Use a family such as 'poisson' or 'negbin' with the log link."
         )
-    if spec.cluster not in (None, title(formula.random[0].grouping)) or se == "hc3":
-        raise CountfitError(
-            "With a random intercept, robust errors are supported only as se='hc0', "
-            f"clustered on {quote(title(formula.random[0].grouping))}."
-        )
+
+
+def exposes_zeros(likelihood: Likelihood) -> bool:
+    return getattr(likelihood, "zero_link", None) is CLOGLOG
+
+
+def read_clusters(cluster: Any, names: Collection[str]) -> tuple[Node, ...]:
+    """Each is a column's name, or a combination of columns such as "a^b"."""
+    listed = [] if cluster is None else list(cluster) if isinstance(cluster, list | tuple) else [cluster]
+    if len(listed) > MOST_CLUSTERINGS:
+        raise CountfitError(f"cluster= takes up to {MOST_CLUSTERINGS} groupings, not {len(listed)}.")
+    for each in listed:
+        require_column_names({"cluster": each})
+    nodes = (
+        Name(each) if each in names else crossing([Name(name.strip(" `")) for name in each.split("^")])
+        for each in listed
+    )
+    return tuple(dict.fromkeys(nodes))

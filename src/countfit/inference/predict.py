@@ -1,38 +1,41 @@
 """Predictions for each row: values, intervals and probabilities."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from countfit.arguments import require_choice
 from countfit.data.arrays import Array, PerRow
 from countfit.design.block import FAR, Block
-from countfit.design.encode import log_exposure
 from countfit.design.spec import DISPERSION, ZERO
 from countfit.errors import CountfitError
+from countfit.families import Likelihood, Wrapper
 from countfit.families.base import Predictors
 from countfit.families.links import IDENTITY, LOG, LOGIT, Link
+from countfit.inference.delta import link_limits
+from countfit.inference.errors.covariance import Errors
 from countfit.inference.new_counts import NewCount
-from countfit.model.fitted import FittedModel
+from countfit.inference.tails import critical
+from countfit.model.fitted import NOTHING, FittedModel
 
 SCALES = ("response", "link", "rate", "count", "zero", "dispersion")
-NOTHING = np.exp(-FAR / 2)
 
 
 @dataclass(frozen=True)
 class _OnePart:
-    """One predictor on its natural scale. It can stand for a likelihood where only a mean is asked for."""
+    """A function of one predictor. It can stand for a likelihood where only a mean is asked for."""
 
-    link: Link
+    function: Callable[[PerRow], tuple[PerRow, PerRow]]  # its value and slope
     place: int
     count: int  # of the predictors
 
     def mean(self, eta: Predictors) -> PerRow:
-        return self.link.inverse(eta[self.place])
+        return self.function(eta[self.place])[0]
 
     def mean_gradient(self, eta: Predictors) -> list[PerRow]:
-        return [self.link.slope(eta[k]) if k == self.place else 0.0 for k in range(self.count)]
+        return [self.function(eta[k])[1] if k == self.place else 0.0 for k in range(self.count)]
 
 
 @dataclass(frozen=True)
@@ -52,24 +55,35 @@ class Predictor:
     def _block(self, block: Block) -> Block:
         return self.fitted.posterior.forget(block) if self.average_groups else block
 
-    def _target(self, block: Block, eta: list[PerRow], with_slopes: bool) -> tuple[Array, list[PerRow], Link]:
-        """The value, its slopes in the predictors, and the link on whose scale its interval is symmetric."""
-        distribution, slopes = self.fitted.distribution, [0.0] * len(eta)
-        family, parts = distribution.family, list(self.fitted.layout.spans)
+    @property
+    def _target(self) -> tuple[Any, Link]:
+        """What gives the value and its slopes, and the link on whose scale its interval is symmetric."""
+        fitted, family, parts = self.fitted, self.fitted.likelihood.family, self.fitted.likelihood.parts
         if self.scale == "link":
-            return eta[0], [1.0, *slopes[1:]], IDENTITY
-        if self.scale == "zero":
-            chance = self.fitted.over_new_groups(_OnePart(LOGIT, parts.index(ZERO), len(parts)))
-            return block.spread(chance.mean(eta)), chance.mean_gradient(eta), LOGIT
+            return _OnePart(lambda eta: (eta, 1.0), 0, len(parts)), IDENTITY
         if self.scale == "dispersion":
-            value = block.spread(family.value(eta))
-            return value, [0.0, family.exponent * value, *slopes[2:]], LOG
+            power = family.exponent
+            return _OnePart(
+                lambda eta: (np.exp(power * eta), power * np.exp(power * eta)), 1, len(parts)
+            ), LOG
+        if self.scale == "zero":
+            assert isinstance(fitted.likelihood, Wrapper)
+            return fitted.over_new_groups(
+                _OnePart(fitted.likelihood.zero_chance, parts.index(ZERO), len(parts))
+            ), LOGIT
         if self.scale == "count":
-            distribution = self.fitted.over_new_groups(_OnePart(family.link, 0, len(parts)))
-        exposure = log_exposure(self.fitted.design, block.frame) if self.scale == "rate" else None
-        per = 1.0 if exposure is None else np.exp(-exposure)
-        slopes = [slope * per for slope in distribution.mean_gradient(eta)] if with_slopes else slopes
-        return distribution.mean(eta) * per, slopes, family.link
+            own = _OnePart(lambda eta: (family.link.inverse(eta), family.link.slope(eta)), 0, len(parts))
+            return fitted.over_new_groups(own), family.link
+        return fitted.distribution, family.link
+
+    def _per(self, block: Block) -> PerRow:
+        return block.exposure if self.scale == "rate" and self.fitted.design.spec.has_rate else 1.0
+
+    def _value(self, block: Block, eta: Predictors) -> Array:
+        return block.spread(self._target[0].mean(eta) / self._per(block))
+
+    def _slopes(self, block: Block, eta: Predictors) -> list[PerRow]:
+        return [slope / self._per(block) for slope in self._target[0].mean_gradient(eta)]
 
     def _exact_limits(self, value: Array) -> Array:
         if self.scale == "link":
@@ -79,45 +93,67 @@ class Predictor:
             return value
         return np.where(abs(value) < NOTHING, 0.0, np.where(value > 1 / NOTHING, np.inf, value))
 
-    def values(self, block: Block) -> Array:
+    def undetermined(self, block: Block) -> Array:
         block = self._block(block)
-        return self._exact_limits(self._target(block, self.fitted.predictors(block), False)[0])
+        return self.fitted.undetermined(block, lambda: self._slopes(block, self.fitted.predictors(block)))
+
+    def values(self, block: Block) -> Array:
+        own = self._block(block)
+        return blank(
+            self._exact_limits(self._value(own, self.fitted.predictors(own))), self.undetermined(block)
+        )
 
     def intervals(
-        self, covariance: Array, effect_scale: float, critical: float, new: NewCount | None, block: Block
+        self, errors: Errors, level: float, bounding: FittedModel | None, new: NewCount | None, block: Block
     ) -> list[Array]:
         """The estimate, its error and its limits; then any limits for a new count."""
-        block = self._block(block)
-        eta = self.fitted.predictors(block)
-        value, slopes, link = self._target(block, eta, True)
-        error = np.sqrt(self.fitted.variance_of(block, slopes, covariance, effect_scale))
-        is_positive = self.scale != "link" and self.fitted.likelihood.family.needs_positive_predictor
-        lower, upper = link_limits(link, value, critical * error, is_positive)
-        found = {"estimate": value, "se": error, "lower": lower, "upper": upper}
-        columns = {name: self._exact_limits(values) for name, values in found.items()}
-        _blank_at_limits(columns, link)
-        return [*columns.values(), *(new.limits(eta, slopes[0], error, critical) if new else ())]
+        undetermined, block, fitted, link = (
+            self.undetermined(block),
+            self._block(block),
+            self.fitted,
+            self._target[1],
+        )
+        eta = fitted.predictors(block)
+        value, slopes = self._exact_limits(self._value(block, eta)), self._slopes(block, eta)
+        variance, df = errors.of_quadratic(*fitted.variance_forms(block, slopes, errors.scale))
+        error, multiple = np.sqrt(variance), critical(level, df)
+        is_positive = self.scale != "link" and fitted.likelihood.family.needs_positive_predictor
+        lower, upper = link_limits(link, value, multiple * error, is_positive)
+        columns = [value, error, lower, upper, *(new.limits(eta, slopes[0], error, multiple) if new else ())]
+        # At a limit the delta method says nothing: only the side that the limit closes is known.
+        at_limit = np.isinf(value) | (value == 0) & (link.power is None) | (value == 1) & (link is LOGIT)
+        if at_limit.any():
+            ends: list[PerRow] = [
+                value,
+                np.nan,
+                np.where(value > 0, np.nan, value),
+                np.where(value > 0, value, np.nan),
+                *columns[4:],
+            ]
+            if not fitted.has_certain_zeros:
+                self._bound_eventless(ends, block, bounding, new)
+            columns = [np.where(at_limit, end, own) for end, own in zip(ends, columns, strict=True)]
+        return [blank(column, undetermined) for column in columns]
 
-    def probabilities(self, counts: Sequence[int], block: Block) -> Iterator[Array]:
-        eta = self.fitted.predictors(self._block(block))
-        batch = self.fitted.likelihood.family.cost  # a costly family works out its rows once for many counts
+    def _bound_eventless(
+        self, ends: list[Array], block: Block, bounding: FittedModel | None, new: NewCount | None
+    ) -> None:
+        """Fill in the upper limits of rows that are predicted to have no events. They may yet have some."""
+        eta = (bounding or self.fitted).predictors(block, keep=False)
+        upper = self._exact_limits(self._value(block, eta))
+        is_zero, is_known = ends[0] <= 0, upper > ends[0]
+        ends[3] = np.where(is_zero, np.where(is_known, upper, np.nan), ends[3])
+        if new is not None:
+            most = np.maximum(new.limits(eta, np.ones(len(block)), np.zeros(len(block)), 0.0)[1], 1.0)
+            ends[5] = np.where(is_zero, np.where(is_known, most, np.nan), ends[5])
+
+    def probabilities(self, distribution: Likelihood, counts: Sequence[int], block: Block) -> Iterator[Array]:
+        eta, undetermined = self.fitted.predictors(self._block(block)), self.undetermined(block)
+        batch = distribution.family.cost  # a costly family works out its rows once for many counts
         for start in range(0, len(counts), batch):
             some = np.array(counts[start : start + batch], dtype=float)[:, None]
-            yield from self._exact_limits(self.fitted.distribution.pmf(some, eta))
+            yield from blank(self._exact_limits(distribution.pmf(some, eta)), undetermined)
 
 
-def link_limits(link: Link, value: Array, margin: Array, is_positive: bool) -> tuple[Array, Array]:
-    """The interval of value +- margin, made symmetric on the link's scale."""
-    centre = link.forward(value)
-    half = np.where(margin > 0, margin / link.slope(centre), 0.0)
-    lower = np.maximum(centre - half, 0.0) if is_positive else centre - half
-    return link.inverse(lower), link.inverse(centre + half)
-
-
-def _blank_at_limits(columns: dict[str, Array], link: Link) -> None:
-    """At a limit the delta method says nothing: only the side that the limit closes is known."""
-    value = columns["estimate"]
-    at_limit = np.isinf(value) | (value == 0) & (link.power is None) | (value == 1) & (link is LOGIT)
-    if at_limit.any():
-        for name, is_open in (("se", True), ("lower", value > 0), ("upper", value <= 0)):
-            columns[name] = np.where(at_limit & is_open, np.nan, columns[name])
+def blank(values: Array, rows: Array) -> Array:
+    return np.where(rows, np.nan, values) if rows.any() else values

@@ -41,7 +41,10 @@ def ratio_table(
         columns["se"] *= step * columns["estimate"]
     names, meaning = [row.name for row in rows], np.array([row.meaning for row in rows], dtype=object)
     change = np.where(meaning == "baseline", np.nan, 100 * (columns["estimate"] - 1))
-    return replace(table, names=names, columns=columns | {"percent_change": change, "meaning": meaning})
+    df = None if table.df is None else np.append(table.df, np.nan)[[row.place for row in rows]]
+    return replace(
+        table, df=df, names=names, columns=columns | {"percent_change": change, "meaning": meaning}
+    )
 
 
 def _rows(analysis: Analysis, units: Mapping[str, float]) -> Iterator[_Row]:

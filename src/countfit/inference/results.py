@@ -23,6 +23,8 @@ class ResultTable:
     columns: Mapping[str, Array]
     label: str  # its method in brief, for the table's corner
     method: str
+    df: Array | None = None  # of each row's t test
+    notes: Sequence[str] = ()  # on rows that have no estimate
 
     def frame(self) -> pd.DataFrame:
         columns = list(enumerate(self.columns.values()))
@@ -33,6 +35,12 @@ class ResultTable:
                 table.insert(place, -1 - place, index_of(column.tolist()).values)
         table.columns = index_of(list(self.columns), self.label)
         table.attrs["method"] = self.method
+        if self.df is not None and np.isfinite(self.df).any():
+            table.attrs["df"] = {
+                name: df for name, df in zip(self.names, self.df.tolist(), strict=True) if df > 0
+            }
+        if self.notes:
+            table.attrs["notes"] = list(self.notes)
         return table
 
     def rows(self) -> dict[Any, dict[str, Any]]:
@@ -50,4 +58,6 @@ def wald_columns(values: Array, errors: Array, df: PerRow, level: float) -> dict
 
 def describe_method(errors: Errors, level: float, interval: str) -> str:
     tests = "z tests" if np.isinf(errors.df) else f"t tests on {errors.df:,.0f} df"
+    if errors.has_own_df:
+        tests = "t tests, each with its own degrees of freedom"
     return f"{percent(level)} {interval} intervals; {errors.method}; {tests}"

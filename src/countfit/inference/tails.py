@@ -4,12 +4,22 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc, gammainc, gammaincc, ndtr, ndtri, stdtr, stdtrit
 
 from countfit.arguments import require_level
-from countfit.data.arrays import PerRow
+from countfit.data.arrays import Array, PerRow
 
 
 def critical(level: float, df: PerRow = np.inf) -> PerRow:
     upper = 0.5 + require_level(level) / 2
-    return ndtri(upper) if np.isinf(df).all() else stdtrit(df, upper)
+    return ndtri(upper) if np.isinf(df).all() else _student(df, upper)
+
+
+def _student(df: PerRow, probability: float) -> PerRow:
+    """For many rows, by a spline through a few, since each quantile takes a search."""
+    if np.size(df) < 1_000:
+        return stdtrit(df, probability)
+    from scipy.interpolate import CubicSpline
+
+    grid = np.linspace(0, 1, 201)
+    return np.exp(CubicSpline(grid, np.log(stdtrit(1 / np.maximum(grid, 1e-12), probability)))(1 / df))
 
 
 def two_sided(statistic: PerRow, df: PerRow = np.inf) -> PerRow:
@@ -24,11 +34,12 @@ def chi_squared(statistic: float, df: float, residual_df: float = np.inf) -> flo
     return float(chdtrc(df, statistic) if np.isinf(residual_df) else fdtrc(df, residual_df, statistic / df))
 
 
-def on_boundary(statistic: float, df: int = 1) -> float:
+def on_boundary(statistic: float, df: int = 1, residual_df: float = np.inf) -> float:
     """A likelihood ratio's p-value when one of its `df` parameters is at the edge of its range."""
     if statistic <= 0 and df == 1:
         return 0.5
-    return 0.5 * (chi_squared(statistic, df) + (chi_squared(statistic, df - 1) if df > 1 else 0.0))
+    fewer = chi_squared(statistic, df - 1, residual_df) if df > 1 else 0.0
+    return 0.5 * (chi_squared(statistic, df, residual_df) + fewer)
 
 
 def skewed_upper(z: float, skew: float) -> float:
@@ -38,3 +49,11 @@ def skewed_upper(z: float, skew: float) -> float:
     shape = 4 / skew**2
     edge = max(shape + np.sign(skew) * z * shape**0.5, 0.0)
     return float(max(ndtr(-z), gammaincc(shape, edge) if skew > 0 else gammainc(shape, edge)))
+
+
+def holm(p: Array) -> Array:
+    """Holm's adjustment for the number of tests, of which any that are missing do not count."""
+    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)
+    return adjusted

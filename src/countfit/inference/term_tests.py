@@ -1,24 +1,34 @@
 """Tests of whole terms: analysis of deviance, or Wald tests where the errors are robust."""
 
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from countfit.design.terms import CodedTerm
 from countfit.inference.analysis import Analysis, remembered
-from countfit.inference.errors.covariance import Errors
+from countfit.inference.errors.covariance import JointTest
 from countfit.inference.errors.estimators import errors_of
+from countfit.inference.few_events import NoEventsRule
 from countfit.inference.results import ResultTable
 from countfit.inference.tails import chi_squared
-from countfit.linalg import unit_diagonal
-from countfit.phrases import listing
+from countfit.linalg import square_root
+from countfit.phrases import capital, listing
+
+TOO_FEW_UNITS = (
+    "too few clusters or rows support these contrasts together, so p is the least of their own p-values times "
+    "their number, which is cautious."
+)
 
 
 class _Term(NamedTuple):
     part: str
     term: CodedTerm
     start: int  # of its part among the coefficients
+
+    @property
+    def places(self) -> list[int]:
+        return [self.start + column for column in self.term.columns]
 
 
 @remembered
@@ -30,38 +40,46 @@ def anova(analysis: Analysis, kind: int) -> ResultTable:
         for term in design.parts[part].terms
     ]
     names = [analysis.asked.prefix(own.part) + own.term.name for own in terms]
-
-    @cache
-    def refit(without: frozenset[_Term]) -> tuple[float, int]:
-        return _refit(analysis, without)
-
-    residual_df = errors.df
-    lines, refitted = [], []
+    refit = cache(partial(_refit, analysis))
+    tests, deviances, refitted = [], [], []
     for k, own in enumerate(terms):
         others = terms[k + 1 :] if kind == 1 else [t for t in terms if t != own and _contains(t, own)]
         later = frozenset(term for term in others if term.part == own.part)
-        found = _wald_change(analysis, errors, own, later) if errors.is_robust else None
-        deviance = np.nan
-        if found is None:
+        test, deviance = _wald_test(analysis, own, later) if errors.is_robust else None, np.nan
+        if test is None:
             refitted.append(names[k])
             (large, large_count), (small, small_count) = refit(later), refit(later | {own})
             df = large_count - small_count
             deviance = max(2 * (large - small), 0.0) if df else 0.0
-            found = deviance / errors.scale, df
-        statistic, df = found
-        shown = statistic if np.isinf(residual_df) else statistic / df if df else np.nan
-        lines.append((df, shown, chi_squared(statistic, df, residual_df), deviance))
+            test = deviance_test(
+                analysis, deviance, df, bool(np.isinf(analysis.coefficients.values[own.places]).any())
+            )
+        tests.append(test)
+        deviances.append(deviance)
+    is_f = errors.has_own_df or np.isfinite(errors.df)
     columns = {
-        name: np.array([line[k] for line in lines])
-        for k, name in enumerate(["df", "statistic", "p", "deviance"])
+        "df": np.array([test.df for test in tests]),
+        "statistic": np.array([test.statistic / (test.df or np.nan if is_f else 1) for test in tests]),
+        "p": np.array([test.p for test in tests]),
     }
-    short = ("Wald " if errors.is_robust else "deviance ") + ("chi-squared" if np.isinf(residual_df) else "F")
+    short = ("Wald " if errors.is_robust else "deviance ") + ("F" if is_f else "chi-squared")
     method = f"Type {kind} {short} tests; {errors.method}"
-    if errors.is_robust:
-        del columns["deviance"]
-        if refitted:
-            method += f"; scaled deviance for {listing(refitted)}, as some estimates are infinite"
-    return ResultTable("term", names, columns, short, method)
+    if not errors.is_robust:
+        columns["deviance"] = np.array(deviances)
+    elif refitted:
+        method += f"; scaled deviance for {listing(refitted)}, as some estimates are infinite"
+    residual_df = np.array([test.residual_df for test in tests])
+    weak = [name for name, df in zip(names, residual_df, strict=True) if np.isnan(df)]
+    notes = [f"{capital(listing(weak))}: {TOO_FEW_UNITS}"] if weak else []
+    return ResultTable("term", names, columns, short, method, residual_df, notes)
+
+
+def deviance_test(analysis: Analysis, deviance: float, df: int, is_separated: bool) -> JointTest:
+    errors, rule = errors_of(analysis), NoEventsRule.of(analysis)
+    statistic = deviance / rule.scale
+    if df and is_separated and rule.is_exact:
+        return JointTest(statistic, df, errors.df, rule.p(deviance / 2, df))
+    return JointTest(statistic, df, errors.df, chi_squared(statistic, df, errors.df))
 
 
 def _contains(outer: _Term, inner: _Term) -> bool:
@@ -82,30 +100,20 @@ def _refit(analysis: Analysis, without: frozenset[_Term]) -> tuple[float, int]:
     return solution.value, sum(len(np.union1d(own.columns, np.flatnonzero(own.limits))) for own in kept)
 
 
-def _wald_change(
-    analysis: Analysis, errors: Errors, own: _Term, later: frozenset[_Term]
-) -> tuple[float, int] | None:
-    """What the term adds to the Wald statistic of the later ones. None if a coefficient is not finite."""
-    coefficients = analysis.coefficients
-
-    def wald(terms: frozenset[_Term]) -> tuple[float, int]:
-        places = sorted(entry.start + column for entry in terms for column in entry.term.columns)
-        places = [place for place in places if not coefficients.aliased[place]]
-        if not places:
-            return 0.0, 0
-        if not np.isfinite(coefficients.values[places]).all():
-            raise ArithmeticError
-        # An orthonormal basis of the hypothesis keeps nearly collinear terms accurate.
-        covariance, scale = unit_diagonal(errors.covariance)
-        basis, triangle = np.linalg.qr((coefficients.gradients[places] * scale).T)
-        values = np.linalg.solve(triangle.T, coefficients.values[places])
-        spread, axes = np.linalg.eigh(basis.T @ covariance @ basis)
-        if spread[0] < 1e-12 * spread[-1]:  # more coefficients than clusters
-            return np.nan, len(places)
-        return float(np.square(values @ axes) @ (1 / spread)), len(places)
-
-    try:
-        (both, both_df), (rest, rest_df) = wald(later | {own}), wald(later)
-    except ArithmeticError:
+def _wald_test(analysis: Analysis, own: _Term, later: frozenset[_Term]) -> JointTest | None:
+    """Of the term in the model without the later ones. None if a coefficient is not finite."""
+    coefficients, errors = analysis.coefficients, errors_of(analysis)
+    rest, places = (
+        [k for term in some for k in term.places if not coefficients.aliased[k]] for some in (later, [own])
+    )
+    if not np.isfinite(coefficients.values[rest + places]).all():
         return None
-    return both - rest, both_df - rest_df
+    if not places:
+        return JointTest(0.0, 0, errors.df, np.nan)
+    gradients, values = coefficients.gradients[places], coefficients.values[places]
+    if rest:  # take off what the later terms' estimates predict of this one's
+        others = coefficients.gradients[sorted(rest)]
+        root = square_root(analysis.fitted.covariance if errors.is_default else errors.covariance)
+        slopes = np.linalg.lstsq((others @ root).T, (gradients @ root).T)[0].T
+        gradients, values = gradients - slopes @ others, values - slopes @ coefficients.values[sorted(rest)]
+    return errors.joint(gradients, values)

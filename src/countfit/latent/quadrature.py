@@ -126,6 +126,7 @@ def _possible(found: Derivatives, values: PerRow) -> PerRow:
 class Quadrature(Strategy):
     term: LatentTerm
     variance_count = 1
+    cost = 20
 
     @classmethod
     def sweep(cls, model: RowModel, parameters: Array, order: int, block: Block) -> tuple[float, Any, Any]:
@@ -156,20 +157,18 @@ class Quadrature(Strategy):
         return values.sum(), means.sum(axis=0), information - np.dot(spread, spread.T)
 
     def variance_starts(self) -> list[Array]:
-        return [np.array([0.5])]
+        return [np.array([0.5]), np.array([1.2])]
 
     def tidied(self, variances: Array) -> Array:
         return abs(variances) * (abs(variances) >= NO_DEVIATION)
 
-    def group_scores(self, model: RowModel, rows: Rows, parameters: Array) -> Array:
-        """Each group's share of the gradient."""
-
+    def group_scores(self, name: str, model: RowModel, rows: Rows, parameters: Array) -> Array | None:
         def of_block(block: Block) -> list[Array]:
             groups = Groups(model, parameters, block)
             found = groups.at(groups.nodes[0], 1)
             return [np.einsum("kg,gpk->gp", groups.posterior(found)[1], groups.scores(found))]
 
-        return np.concatenate(rows.sum(of_block))
+        return np.concatenate(rows.sum(of_block)) if name == self.term.levels.name else None
 
     def posterior(
         self, model: RowModel, rows: Rows, parameters: Array, information: Information

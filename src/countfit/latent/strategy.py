@@ -43,6 +43,7 @@ class Point(NamedTuple):
 class Strategy:
     variance_count = 0  # the parameters that it adds
     effect_count = 0
+    cost = 1  # roughly how many plain passes take as long as one of its own
 
     def evaluate(self, model: RowModel, rows: Rows, parameters: Array, order: int) -> Point:
         """With the gradient from order 1, and the information at order 2."""
@@ -79,9 +80,9 @@ class Strategy:
         """Where to start the variance parameters, the best guess first."""
         return [np.empty(0)]
 
-    def group_scores(self, model: RowModel, rows: Rows, parameters: Array) -> Array:
-        """Each random group's share of the gradient."""
-        raise NotImplementedError
+    def group_scores(self, name: str, model: RowModel, rows: Rows, parameters: Array) -> Array | None:
+        """Each group's share of the gradient, if the likelihood is a product over this grouping's groups."""
+        return None
 
     def redundant_effects(self) -> int:
         """How many of its effects the others determine."""

@@ -5,8 +5,8 @@ terms. Anything that it predicts has a gradient in them, and so a variance by th
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +14,11 @@ import numpy as np
 from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.data.lazy import cached_property
-from countfit.design.block import Block
+from countfit.design.block import FAR, Block, Direction
 from countfit.design.design import Design
 from countfit.design.layout import Jacobian, Layout, Weights, symmetric_sum
 from countfit.design.matrix import Matrix
+from countfit.design.spec import MEAN
 from countfit.errors import CountfitError
 from countfit.families import Family, Likelihood
 from countfit.families.averaged import Averaged
@@ -25,7 +26,10 @@ from countfit.families.base import Derivatives, Predictors
 from countfit.families.special import LEAST_MEAN
 from countfit.latent.posterior import Posterior
 from countfit.model.part import FittedPart
+from countfit.optimize.rank import NO_CHANGE
 from countfit.phrases import quote
+
+NOTHING = np.exp(-FAR / 2)  # a mean below this is zero
 
 
 class Coefficients(NamedTuple):
@@ -53,9 +57,11 @@ class FittedModel:
     parts: Mapping[str, FittedPart]
     posterior: Posterior
     covariance: Array  # the inverse of the information
+    penalty: PerRow  # the smooths' share of that information
     is_glm: bool  # then errors use the expected information, with any theta held fixed
     edge: tuple[float, float] | None = None  # predictors below the first are zero; weights take the second
     has_plateau: bool = False  # the likelihood levels off without a peak
+    has_certain_zeros: bool = False  # as in saved format 1, a new count in a level with no events is 0 to 0
 
     @cached_property
     def layout(self) -> Layout:
@@ -79,6 +85,14 @@ class FittedModel:
         gradients[~np.isfinite(values)] = np.nan
         return Coefficients(names, values, gradients, np.concatenate([own.aliased for own in parts]))
 
+    @cached_property
+    def parameters(self) -> Array:
+        """The coefficients of the free columns."""
+        parts = (self.parts[name] for name in self.layout.spans)
+        return np.concatenate(
+            [np.linalg.solve(own.free.transform[own.free.kept], own.centred[own.free.kept]) for own in parts]
+        )
+
     def over_new_groups(self, quantity: Any) -> Likelihood:
         """A function of the predictors, averaged over the effects that rows of new groups may have."""
         for part in self.posterior.random_parts:
@@ -89,6 +103,11 @@ class FittedModel:
     def distribution(self) -> Likelihood:
         """Of a row's response, given `predictors`."""
         return self.over_new_groups(self.likelihood)
+
+    @property
+    def predictor_count(self) -> int:
+        """How many of `predictors` depend on the parameters."""
+        return len(self.likelihood.parts) + len(self.posterior.random_parts)
 
     def pinned(self, block: Block) -> Block:
         """With its separated rows marked."""
@@ -118,6 +137,57 @@ class FittedModel:
         eta = [*self.own_predictors(block), *deviations]
         block.last_predictors[:] = [(self, eta)] * keep
         return list(eta)
+
+    @cached_property
+    def is_determined(self) -> bool:
+        """Whether the data leave no direction open, so that every prediction has an estimate."""
+        return self.posterior.slack is None and not any(
+            part.aliasing or part.lost for part in self.parts.values()
+        )
+
+    def drifts(self, block: Block) -> list[PerRow]:
+        """How far each of the likelihood's predictors moves in the directions that the data leave open.
+
+        This is the test of estimability. Anything that moves with them has no estimate: its value would
+        depend on which column was aliased, or on how the absorbed effects were anchored.
+        """
+        if self.is_determined and block.unknown is None:
+            return [0.0] * len(self.likelihood.parts)
+        found, pins = [], self.pinned(block).pins
+        for name in self.likelihood.parts:
+            part, drift = self.parts[name], block.unknown * 1.0 if block.unknown is not None else 0.0
+            if name == MEAN and self.posterior.slack is not None:
+                drift = drift + self.posterior.times(block, name, self.posterior.slack)
+            if part.aliasing is not None:
+                drift = drift + block.combine(name, *part.aliasing[:2])
+            if part.lost is not None:
+                drift = drift + block.combine(name, *part.lost[:2]) * (pins.get(name, 0) == 0)
+            found.append(drift * (block.pins.get(name, 0) == 0))
+        return found
+
+    def undetermined(self, block: Block, slopes: Callable[[], Sequence[PerRow]]) -> Array:
+        """The rows where a function with these slopes in the predictors has no estimate."""
+        found = np.zeros(len(block), dtype=bool)
+        for k, drift in enumerate(self.drifts(block)):
+            if np.any(moves := abs(drift) > NO_CHANGE):
+                found |= moves & ~(abs(slopes()[k]) < NOTHING)
+        return found
+
+    def shifted(self, direction: Direction) -> "FittedModel":
+        """Moved in the mean's coefficients, with no row held at a limit."""
+        mean, effects = (
+            self.parts[MEAN],
+            self.posterior.values + (0.0 if direction.effects is None else direction.effects),
+        )
+        mean = replace(
+            mean,
+            values=mean.values + mean.linear.uncentred(direction.coefficients),
+            separations=(),
+            lost=None,
+        )
+        return replace(
+            self, parts={**self.parts, MEAN: mean}, posterior=replace(self.posterior, values=effects)
+        )
 
     def jacobian(self, block: Block, moves_effects: bool = True) -> Jacobian:
         """Of the likelihood's predictors. Unless told otherwise, effects move with the parameters."""
@@ -160,13 +230,30 @@ class FittedModel:
             table[second][first] = table[second][first] + values
         return table
 
-    def variance_of(self, block: Block, slopes: Sequence[PerRow], covariance: Array, scale: float) -> Array:
-        """By the delta method, for a function with these slopes in the predictors."""
-        jacobian = self.full_jacobian(block)
-        table = self.covariances(
-            block, jacobian._replace(pieces=jacobian.pieces[: len(slopes)]), covariance, scale
+    def variance_forms(
+        self, block: Block, slopes: Sequence[PerRow], scale: float
+    ) -> tuple[Callable[[Array], Array], PerRow]:
+        """For a function with these slopes in the predictors, by the delta method.
+
+        The first gives each row's variance from a covariance of the parameters. Latent effects add the second.
+        """
+        jacobian, parts = self.full_jacobian(block), self.likelihood.parts
+        jacobian = jacobian._replace(pieces=jacobian.pieces[: len(slopes)])
+
+        def quadratic(covariance: Array) -> Array:
+            return block.spread(
+                symmetric_sum(jacobian.covariances(covariance), lambda j, k: slopes[j] * slopes[k])
+            )
+
+        latent = self.posterior.row_covariances(block, scale).items()
+        return quadratic, sum(
+            (1 + (a != b)) * own * slopes[parts.index(a)] * slopes[parts.index(b)] for (a, b), own in latent
         )
-        return np.maximum(block.spread(symmetric_sum(table, lambda j, k: slopes[j] * slopes[k])), 0.0)
+
+    def variance_of(self, block: Block, slopes: Sequence[PerRow]) -> Array:
+        """By the model's own covariance."""
+        quadratic, latent = self.variance_forms(block, slopes, 1.0)
+        return np.maximum(quadratic(self.covariance) + latent, 0.0)
 
     def leverage(self, scores: Scores) -> Array:
         """Of a single observation, for any number of predictors."""

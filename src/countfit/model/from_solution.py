@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from countfit.data.arrays import Array
+from countfit.design.block import Direction
 from countfit.design.linear_predictor import LinearPredictor
 from countfit.design.spec import DISPERSION, MEAN
 from countfit.families import Family
@@ -63,6 +64,7 @@ def fitted_model(asked: Problem, solution: Solution, as_in_r: bool = True) -> Fi
         parts,
         _in_design(problem, parameters, posterior),
         information.inverse,
+        0.0,
         uses_expected,
         edge,
         solution.plateau is not None,
@@ -77,8 +79,21 @@ def _part(problem: Problem, parameters: Array, solution: Solution, part: str) ->
         limits = np.where((limits == 0) & (abs(moves) > DRIFT_STEP), np.copysign(np.inf, moves), limits)
     values = linear.uncentred(columns.transform @ parameters[span])
     return FittedPart(
-        linear, values, limits, FreeColumns.of(columns.columns, columns.transform), columns.separations
+        linear,
+        values,
+        limits,
+        FreeColumns.of(columns.columns, columns.transform),
+        columns.separations,
+        _mixed(columns.aliasing),
+        _mixed(columns.lost),
     )
+
+
+def _mixed(directions: Direction | None) -> Direction | None:
+    """A row that feels any of the directions feels a haphazard mixture of them."""
+    if directions is None:
+        return None
+    return directions.times(1 + np.random.default_rng(0).random(int(directions.coefficients.shape[1])))
 
 
 def _at_poisson_limit(linear: LinearPredictor, limit: float) -> FittedPart:

@@ -48,6 +48,9 @@ class FittedPart:
     limits: Array  # for each coefficient: 0 if it is finite or aliased, else -inf, inf or NaN
     free: FreeColumns
     separations: tuple[Direction, ...] = ()  # rows that these change are at a limit
+    # The data do not say how far to go in these two directions. Each is a mixture of all of its kind.
+    aliasing: Direction | None = None  # no fitted row feels it
+    lost: Direction | None = None  # only separated rows feel it
 
     @cached_property
     def centred(self) -> Array:
@@ -59,6 +62,14 @@ class FittedPart:
         aliased = self.limits == 0
         aliased[self.free.kept] = False
         return aliased
+
+    @cached_property
+    def arbitrary(self) -> Array:
+        """How far each of the user's coefficients moves in the directions that the data leave open."""
+        moves = sum(
+            (each.coefficients for each in (self.aliasing, self.lost) if each), np.zeros(len(self.values))
+        )
+        return np.where(abs(moves) > 1e-7 * abs(moves).max(initial=0), moves, 0.0)
 
     @property
     def estimates(self) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from countfit.design.spec import MEAN
+from countfit.design.spec import MEAN, ZERO
 from countfit.design.syntax import title
 from countfit.families.base import Wording
 from countfit.model.fitted import FittedModel
@@ -27,7 +27,8 @@ def _describe(fitted: FittedModel, name: str) -> Part:
     linear, spec, response = design.parts[name], design.spec, design.spec.response_name
     if spec.support.binary:
         response += f" = {'1' if design.outcomes is None else design.outcomes.names[1]}"
-    offsets = [*(f"log({column})" for column in spec.exposures), *(node.label for node in spec.offsets)]
+    exposed = spec.exposure is not None and (name == MEAN or (name == ZERO and spec.exposed_zeros))
+    offsets = [*[f"log({spec.exposure})"] * exposed, *(node.label for node in linear.formula.offsets)]
     return Part(
         name=name,
         prefix=prefix,
@@ -35,7 +36,7 @@ def _describe(fitted: FittedModel, name: str) -> Part:
         terms=[prefix + term for term in linear.names],
         references=[prefix + level for level in map(linear.reference, linear.terms) if level],
         additions=[
-            *offsets * (name == MEAN),
+            *offsets,
             *(f"effect[{title(node)}]" for node in linear.formula.groupings),
         ],
     )

@@ -21,6 +21,9 @@ class WorkingColumns:
     subtracted: Array  # for each working column, the typical size of what was taken off to make it
     effect_shift: Array | None = None  # the absorbed effects gain this @ working coefficients
     separations: tuple[Direction, ...] = ()
+    # Changes in the design's coefficients, each with a column for every dimension of it.
+    aliasing: Direction | None = None  # those that no fitted row feels
+    lost: Direction | None = None  # those that only separated rows feel
 
     @staticmethod
     def of(centres: Array) -> "WorkingColumns":
@@ -45,6 +48,7 @@ class Keep:
     part: str
     columns: Array
     lost: Array | None = None  # the user's coefficients that have no value after this step
+    null: Direction | None = None  # the changes that the dropped columns allowed and the rows do not feel
 
     def on_block(self, block: Block) -> Block:
         return block.with_matrix(self.part, block.matrix(self.part).select(self.columns))
@@ -53,6 +57,13 @@ class Keep:
         limits, kept = old.limits.copy(), self.columns
         if self.lost is not None:
             limits[self.lost[limits[self.lost] == 0]] = np.nan
+        if self.null is not None:
+            null = Direction(*old.in_design(self.null.coefficients, self.null.effects), self.null.tolerance)
+            old = (
+                replace(old, lost=null.beside(old.lost))
+                if old.separations
+                else replace(old, aliasing=null.beside(old.aliasing))
+            )
         return replace(
             old,
             transform=old.transform[:, kept],

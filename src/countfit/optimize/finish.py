@@ -38,6 +38,7 @@ class Solution:
     iterations: int
     before_pins: tuple[Problem, Array] | None = None
     plateau: Array | None = None  # a direction in which the likelihood rises for ever, too slowly to matter
+    passed_over: float = 0.0  # how much higher the likelihood is at a peak that was taken for an artefact
 
 
 @np.errstate(all="ignore")

@@ -77,6 +77,12 @@ class Problem:
     def without(self, part: str, columns: Sequence[int]) -> "Problem":
         return self.after(Keep(part, np.delete(np.arange(self._width(part)), columns))) if columns else self
 
+    def without_part(self, part: str) -> "Problem":
+        """For a part that the likelihood does not use."""
+        parts = {name: linear for name, linear in self.design.parts.items() if name != part}
+        spec = replace(self.design.spec, formulas={name: linear.formula for name, linear in parts.items()})
+        return replace(self, design=replace(self.design, spec=spec, parts=parts))
+
     def emptied(self) -> "Problem":
         """The null model: intercepts, offsets and any random terms."""
         design = self.design.emptied()
@@ -100,8 +106,8 @@ class Problem:
             partial(_with_barrier, derivatives, self.barrier) if self.barrier else derivatives, self.layout
         )
 
-    def evaluate(self, parameters: Array, order: int) -> Point:
-        return self.latent.evaluate(self.row_model, self.rows, parameters, order)
+    def evaluate(self, parameters: Array, order: int, model: RowModel | None = None) -> Point:
+        return self.latent.evaluate(model or self.row_model, self.rows, parameters, order)
 
     def gram(self, part: str, weights: Callable[[Block], PerRow]) -> Information:
         """X.T @ diag(w) @ X for one part, beside any absorbed effects."""

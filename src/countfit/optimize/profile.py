@@ -1,19 +1,50 @@
 """Profile-likelihood limits: where twice the fall in log-likelihood reaches a critical value."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from countfit.data.arrays import Array
+from countfit.data.counts import Counts
 from countfit.design.block import Block
 from countfit.design.layout import Layout
+from countfit.families.base import Derivatives, Predictors
 from countfit.latent.strategy import Point
 from countfit.linalg import Information
 from countfit.optimize.newton import Stop, maximize
 from countfit.optimize.problem import Problem
 
 FARTHEST = 60.0  # on the predictor's scale; a profile that is still flat there has no limit
+
+
+CALL_WORK = 3_000  # the rows that take as long as starting a pass does
+
+
+class OverBudget(Exception):
+    """Work is counted in rows and not in seconds, so that results repeat."""
+
+
+def with_budget(problem: Problem, most: float) -> Callable[[Array, int], Point]:
+    """The problem's `evaluate`, which raises `OverBudget` once it has done this much work in all."""
+    spent, family = list[float](), problem.likelihood.family
+
+    def counted(y: Counts, eta: Predictors, order: int) -> Derivatives:
+        spent.append(CALL_WORK + family.work(eta))
+        if spent[-1] > most:
+            raise OverBudget
+        return problem.row_model.derivatives(y, eta, order)
+
+    def evaluate(parameters: Array, order: int) -> Point:
+        point = problem.evaluate(parameters, order, problem.row_model._replace(derivatives=counted))
+        spent[:] = [math.fsum(spent)]
+        if spent[0] > most:
+            raise OverBudget
+        return point
+
+    return evaluate if problem.rows.in_memory else problem.evaluate
 
 
 def _largest_move(layout: Layout, direction: Array, block: Block) -> list[float]:
@@ -35,7 +66,7 @@ class Profile:
     contrast: Array
     scale: float
     is_regular: bool  # a finite maximum, near which its information is a good guide
-    moves_others: bool = True
+    evaluate: Callable[[Array, int], Point]
 
     def __post_init__(self) -> None:
         spread = self.information.inverse @ self.contrast
@@ -49,12 +80,9 @@ class Profile:
 
     def at(self, start: Array) -> tuple[Array, float, float] | None:
         """The parameters, the fall in log-likelihood and its slope; None where there is no such fit."""
-        if not self.moves_others:
-            point = self.problem.evaluate(start, 1)
-            return start, self.top.value - point.value, -float(point.gradient @ self.tangent)
         guess = self.information if self.is_regular else None
         climb = maximize(
-            self.problem.evaluate,
+            self.evaluate,
             start,
             self.problem.tolerances._replace(gain=1e-9, drift=1e-6, unit=self.scale),
             guess=guess,
@@ -66,6 +94,11 @@ class Profile:
         if climb.stop is Stop.FAILED:
             return None
         return climb.parameters, self.top.value - climb.value, -float(climb.point.gradient @ self.tangent)
+
+    def fall_at(self, value: float) -> float:
+        """Of the log-likelihood, with the contrast held at this value."""
+        found = self.at(self.top.parameters + (value - self.value) * self.tangent)
+        return np.nan if found is None else max(found[1], 0.0)
 
     def limit(self, side: int, target: float) -> float:
         """Newton's method on the signed root of the deviance, kept inside a bracket."""

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from countfit.data.arrays import Array, PerRow
-from countfit.design.block import Block
+from countfit.design.block import Block, Direction
 from countfit.design.spec import MEAN
 from countfit.families import Likelihood
 from countfit.linalg import Information, inverse_root
@@ -25,6 +25,7 @@ RowWeights = Callable[[Block], PerRow]
 MOST_INFLATION = 1e7  # of a variance by the other columns, before the Gram matrix is distrusted
 ROUNDING = 1e-13  # of the numbers that went into a column
 NEGLIGIBLE = 1e-9  # of a column's own spread
+NO_CHANGE = 1e-5  # of a column's size: a new row that departs from a dependence by less obeys it
 PANEL = 128
 MOST_ROUNDS = 12
 
@@ -91,11 +92,13 @@ def examine(problem: Problem, part: str, weights: RowWeights, may_alias: bool = 
         gram = weighted.gram(part, lambda block: block.weights)
         if are_independent(gram):
             break
-        suspects, recipes = _suspects(gram)
+        suspects, recipes = _suspects(
+            gram, problem.design.linear(part).precedence[problem.columns(part).columns]
+        )
         if not len(suspects):
             break
         effects = gram.absorbed_share(recipes)
-        is_nothing, hidden = _judge(weighted, part, gram, suspects, recipes, effects)
+        is_nothing, hidden, sizes = _judge(weighted, part, gram, suspects, recipes, effects)
         gone = may_alias & is_nothing
         aliased += change.columns[suspects[gone]].tolist()
         null.append(change.transform @ recipes[:, gone])
@@ -107,7 +110,8 @@ def examine(problem: Problem, part: str, weights: RowWeights, may_alias: bool = 
             shares = None if effects is None else effects[:, ~gone]
             steps.append(Residualise(part, suspects[~gone], recipes[:, ~gone], hidden[~gone], shares))
         if gone.any():
-            steps.append(Keep(part, np.delete(np.arange(change.width), suspects[gone])))
+            unit = Direction(recipes, effects, NO_CHANGE).times(np.diag(1 / sizes)[:, gone])
+            steps.append(Keep(part, np.delete(np.arange(change.width), suspects[gone]), null=unit))
         for step in steps:
             problem, weighted, change = problem.after(step), weighted.after(step), step.on_columns(change)
         if gone.all():
@@ -118,13 +122,15 @@ def examine(problem: Problem, part: str, weights: RowWeights, may_alias: bool = 
 
 def _judge(
     weighted: Problem, part: str, gram: Information, suspects: Array, recipes: Array, effects: Array | None
-) -> tuple[Array, Array]:
-    """Whether what is left of each suspect is rounding, and the size of the numbers that went into it."""
+) -> tuple[Array, Array, Array]:
+    """Whether what is left of each suspect is rounding; the size of what went into it; and its own size."""
     squares, total = weighted.rows.sum(partial(_squares, part, recipes, effects))
     total = max(total, 1e-300)
     own = np.sqrt(gram.diagonal / total)
     hidden = (own + weighted.columns(part).subtracted) @ abs(recipes)
-    return np.sqrt(squares / total) <= ROUNDING * hidden + NEGLIGIBLE * own[suspects], hidden
+    sizes = np.maximum(own[suspects], 1e-6 * hidden)
+    is_nothing = np.sqrt(squares / total) <= ROUNDING * hidden + NEGLIGIBLE * own[suspects]
+    return is_nothing, hidden, np.where(sizes > 0, sizes, 1.0)
 
 
 def _with_weights(weights: RowWeights, block: Block) -> Block:
@@ -140,10 +146,11 @@ def _squares(part: str, recipes: Array, effects: Array | None, block: Block) -> 
     return squares, weight.sum()
 
 
-def _suspects(gram: Information) -> tuple[Array, Array]:
-    """Gram-Schmidt from left to right. Gives the suspects, and the coefficients of what is left of each."""
-    scale = np.sqrt(np.where(gram.diagonal > 0, gram.diagonal, 1.0))
-    matrix, width = gram.matrix / scale / scale[:, None], len(scale)
+def _suspects(gram: Information, precedence: Array) -> tuple[Array, Array]:
+    """Gram-Schmidt in order. Gives the suspects, and the coefficients of what is left of each."""
+    order = np.argsort(precedence, kind="stable")
+    scale = np.sqrt(np.where(gram.diagonal > 0, gram.diagonal, 1.0))[order]
+    matrix, width = gram.matrix[np.ix_(order, order)] / scale / scale[:, None], len(scale)
     recipes, accepted = np.eye(width, order="F"), np.zeros(width, dtype=bool)
     for start in range(0, width, PANEL):
         panel = slice(start, min(start + PANEL, width))
@@ -159,4 +166,4 @@ def _suspects(gram: Information) -> tuple[Array, Array]:
                 own[:, k + 1 :] -= np.outer(own[:, k], shared)
                 left[k + 1 :, k + 1 :] -= np.outer(shared, shared)
     suspects = np.flatnonzero(~accepted)
-    return suspects, recipes[:, suspects] * scale[suspects] / scale[:, None]
+    return order[suspects], (recipes[:, suspects] * scale[suspects] / scale[:, None])[np.argsort(order)]

@@ -18,6 +18,7 @@ from countfit.optimize.rank import DependentColumns, are_independent, require_in
 LARGE = 24_000  # rows from which a sample pays
 ROUGH_GAIN = 1e-4  # a peak is known well enough to compare or to start from
 SAMPLE_GAIN = 0.05
+SMALL_DEVIATION = 0.05
 DECISIVE = 12.0  # a lead in the sample's log-likelihood that more rows will not overturn
 
 
@@ -60,7 +61,14 @@ def explore(problem: Problem) -> list[Peak]:
     require_independent_side_parts(problem)
     if _is_simplest(problem) and not problem.sampled:  # its one peak may as well be climbed to the top
         return [ascend(problem, _first_point(problem), problem.first_tolerances)]
-    return _rough_peaks(problem, {})
+    peaks = _rough_peaks(problem, {})
+    if (abs(peaks[0].climb.parameters[peaks[0].problem.layout.variances]) < SMALL_DEVIATION).any():
+        # No variation between groups is often a peak, and there may be a higher one beyond a valley.
+        for variances in problem.latent.variance_starts()[1:]:
+            start = restart(problem, peaks[0])
+            start[problem.layout.variances] = variances
+            peaks = ranked([*peaks, _climb_roughly(problem, start)])
+    return peaks
 
 
 def _is_simplest(problem: Problem) -> bool:

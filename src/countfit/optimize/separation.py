@@ -26,7 +26,7 @@ from countfit.optimize.problem import Problem
 from countfit.optimize.rank import Rank, examine
 
 FLAT = 1e-5
-NO_CHANGE = 1e-8
+UNMOVED = 1e-8
 MOST_CONSTRAINTS = 20_000
 
 
@@ -103,7 +103,7 @@ def _find_pin(problem: Problem, sorter: _Sorter, step: Array, effect_step: Array
     elif len(rank.aliased):
         moves = _distinct(np.concatenate(problem.rows.sum(partial(_outward_moves, sorter, null))))
         direction = null @ (_widest_direction(moves) if len(moves) <= MOST_CONSTRAINTS else drift)
-        tolerance = NO_CHANGE * (sizes @ abs(direction))
+        tolerance = UNMOVED * (sizes @ abs(direction))
     else:
         return None
     limits = _user_signs(problem, part, direction[:, None])[:, 0]
@@ -137,7 +137,7 @@ def _outward_moves(sorter: _Sorter, null: Array, block: Block) -> list[Array]:
     signs = sorter(block)[1]
     rows = np.flatnonzero(signs)
     moves = block.matrix(sorter.part).take(rows).dot(null).T * signs[rows, None]
-    moves[abs(moves) < NO_CHANGE / 10] = 0.0
+    moves[abs(moves) < UNMOVED / 10] = 0.0
     moves = moves[moves.any(axis=1)]
     return [_distinct(moves / abs(moves).max(axis=1, keepdims=True))]
 

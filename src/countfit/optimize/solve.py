@@ -1,14 +1,21 @@
 """From a problem to its maximum: sound columns, the highest peak, then its exact top or its limit."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 
 from countfit.data.arrays import Array
-from countfit.design.spec import DISPERSION
+from countfit.design.sample import regroup
+from countfit.design.spec import DISPERSION, ZERO
 from countfit.errors import ConvergenceError
-from countfit.optimize.climb import ascend
+from countfit.optimize.climb import Peak, ascend
+from countfit.optimize.columns import Keep
 from countfit.optimize.finish import Solution, finish
 from countfit.optimize.problem import Problem
 from countfit.optimize.rank import DependentColumns, without_dependence
+from countfit.optimize.search import DECISIVE, LARGE
+from countfit.optimize.steps import has_step, sloped_columns
 from countfit.optimize.subsample import find_peaks
 
 NEAR_ENOUGH = 1e-2  # a gain in log-likelihood
@@ -16,10 +23,19 @@ NEAR_ENOUGH = 1e-2  # a gain in log-likelihood
 
 @np.errstate(all="ignore")  # trial steps overflow by design
 def solve(problem: Problem) -> Solution:
+    if problem.likelihood.is_mixture and not problem.rows.in_memory and problem.design.totals.rows < LARGE:
+        # Which of its many peaks is found must not depend on how the rows are stored.
+        problem = replace(problem, rows=regroup(problem.rows.gather(lambda block: block, list), LARGE))
     try:
         peaks = find_peaks(problem)
     except DependentColumns:
-        peaks = find_peaks(without_dependence(problem))
+        problem = without_dependence(problem)
+        peaks = find_peaks(problem)
+    best = _highest(problem, peaks)
+    return _without_step(problem, peaks, best) if has_step(best.problem, best.parameters) else best
+
+
+def _highest(problem: Problem, peaks: list[Peak]) -> Solution:
     best = finish(peaks[0])
     for peak in peaks[1:]:
         # A family and its Poisson limit can be too close for rough heights to tell apart.
@@ -28,6 +44,22 @@ def solve(problem: Problem) -> Solution:
             is_limit = peak.problem.likelihood != problem.likelihood
             return _higher(best, finish(peak)) if is_limit else _higher(finish(peak), best)
     return best
+
+
+def _without_step(problem: Problem, peaks: list[Peak], stepped: Solution) -> Solution:
+    """The best peak that has no step, or else the fit with no slopes in the zero part; unless the step is real."""
+    columns = problem.columns(ZERO).columns
+    sloped = np.isin(columns, sloped_columns(problem))
+    found = [solve(problem.after(Keep(ZERO, np.flatnonzero(~sloped), columns[sloped])))]
+    others = [peak for peak in peaks if not has_step(peak.problem, peak.climb.parameters)]
+    while others and others[0].climb.value > found[0].value - 1e-2 * problem.unit and len(found) < 2:
+        with suppress(ConvergenceError):
+            top = _highest(problem, others)
+            found += [] if has_step(top.problem, top.parameters) else [top]
+        others = others[1:]
+    best = max(found[::-1], key=lambda solution: round(solution.value / problem.unit, 6))
+    gap = (stepped.value - best.value) / problem.unit
+    return stepped if gap > DECISIVE else replace(best, passed_over=max(gap, 0.0))
 
 
 @np.errstate(all="ignore")

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from countfit.data.arrays import Array
+from countfit.data.arrays import Array, PerRow
 from countfit.design.block import Block
 from countfit.design.layout import Layout
 from countfit.design.spec import DISPERSION, MEAN, ZERO
@@ -37,12 +37,23 @@ def first_start(problem: Problem) -> Array:
     level = link.forward(mean)
     if problem.design.spec.offsets and link.power is None:
         level = link.forward(totals.response / totals.weight)
-        level -= problem.rows.sum(lambda block: block.total(block.offset)) / totals.weight
+        level -= problem.rows.sum(lambda block: block.total(block.offsets[MEAN])) / totals.weight
     start[layout.spans[MEAN]] = level * constant(problem, MEAN)
+    if ZERO in layout.spans:
+        start[layout.spans[ZERO]] = _against_offset(problem, ZERO)
     is_bounded = problem.likelihood.family.needs_positive_predictor
     if is_bounded and not np.isfinite(problem.evaluate(start, 0).value):
         start[layout.spans[MEAN]] = _feasible(problem)
     return start
+
+
+def _against_offset(problem: Problem, part: str) -> PerRow:
+    """Coefficients that cancel the part's average offset, whose unit is arbitrary."""
+    spec = problem.design.spec
+    if not (spec.exposed_zeros or spec.formulas[part].offsets):
+        return 0.0
+    total = problem.rows.sum(lambda block: block.total(block.offsets[part]))
+    return -total / problem.design.totals.weight * constant(problem, part)
 
 
 def _start_effects(problem: Problem, start: Array) -> Array:
@@ -72,7 +83,7 @@ def _feasible(problem: Problem) -> Array:
         eta = block.predictor(MEAN, coefficients)
         rows = np.argsort(eta)[:50]
         some = block.take(rows[eta[rows] <= 0])
-        offset = np.zeros(len(some)) if some.offset is None else some.offset
+        offset = some.spread(some.offsets.get(MEAN, 0.0))
         return [np.column_stack([some.matrix(MEAN).dot(np.eye(width)).T, offset])]
 
     while len(violated := np.concatenate(problem.rows.sum(worst))):
@@ -143,7 +154,7 @@ def mixture_starts(problem: Problem, counts: Array) -> list[Array]:
         zeros += [-4.0 * one + 2.5 * slope for slope in slopes]
         zeros += [-12.0 * one + 6.0 * slope for slope in slopes[: 2 * STEEP_COLUMNS]]
     starts = np.tile(counts, (len(zeros), 1))
-    starts[:, span] = zeros
+    starts[:, span] = np.array(zeros) + _against_offset(problem, ZERO)
     return list(starts)
 
 

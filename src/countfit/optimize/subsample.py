@@ -62,7 +62,7 @@ def _sample_size(problem: Problem) -> int | None:
         return None
     share = 50 if likelihood.zeros else 16
     size = max(30 * problem.design.width, 4_000, min(rows // share, 60_000))
-    if not problem.rows.in_memory:  # a better start saves a pass
+    if not (problem.rows.in_memory or likelihood.is_mixture):  # a better start saves a pass
         return min(max(size, min(rows // share, 200_000)), rows) if size < 250_000 else None
     return size if rows >= max(LARGE, 4 * size) else None
 

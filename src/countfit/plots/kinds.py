@@ -14,7 +14,6 @@ from countfit.arguments import require_seed
 from countfit.data.arrays import Array
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
-from countfit.inference.errors.estimators import errors_of
 from countfit.inference.groups import random_intercepts
 from countfit.inference.intervals import coefficient_table
 from countfit.inference.nesting import same_rows
@@ -124,7 +123,7 @@ def _effects(
         raise CountfitError("by= and at= leave no predictor to plot against.")
     for name in columns:
         group = curves.partner(plotted, name, held) if by is None or by is True else by or None
-        table = curves.effect(plotted, errors_of(analysis), name, group, scale, held, level)
+        table = curves.effect(plotted, name, group, scale, held, level)
         found.append(Panel(partial(draw_curves.effect, table, level)))
     return found
 

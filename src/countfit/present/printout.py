@@ -42,7 +42,7 @@ def headline(analysis: Analysis) -> Heading:
 
 def model_lines(analysis: Analysis) -> list[str]:
     """The formulas, and the columns with a role."""
-    shown = ("inflation", "hurdle", "dispersion", "exposure", "weights", "frequency", "cluster")
+    shown = ("inflation", "hurdle", "dispersion", "exposure", "weights", "frequency", "cluster", "time")
     lines = [
         f"{capital(name)}: {analysis.request.options[name]}"
         for name in shown

@@ -4,10 +4,8 @@ import math
 from collections.abc import Sequence
 
 from countfit.design.spec import MEAN, Spec
-from countfit.design.syntax import title
 from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.comparisons import Change, Effect, effects
-from countfit.inference.errors.estimators import errors_of
 from countfit.inference.intervals import coefficient_table
 from countfit.inference.margins import Margins
 from countfit.model.wording import Part
@@ -19,7 +17,7 @@ from countfit.present.document import number, percent_change
 def explain(analysis: Analysis, level: float) -> list[str]:
     parts, margins = (
         {part.name: part for part in analysis.parts},
-        Margins(analysis, errors_of(analysis), level),
+        Margins(analysis, level),
     )
     found = effects(analysis, coefficient_table(analysis, level, None), margins)
     lines = [_sentence(effect, parts.get(effect.part or ""), analysis.design.spec, level) for effect in found]
@@ -51,8 +49,8 @@ def _subject(part: Part | None, spec: Spec) -> str:
     if part is None:
         return f"expected {spec.response_name}"
     subject = part.words.subject
-    if part.name == MEAN and spec.exposures:
-        subject += f" per unit of {' times '.join(spec.exposures)}"
+    if part.name == MEAN and spec.has_rate:
+        subject += f" per unit of {spec.exposure_name}"
     return f"square root of the {subject}" if part.words.link == "sqrt" else subject
 
 
@@ -90,6 +88,6 @@ def _sentence(effect: Effect, part: Part | None, spec: Spec, level: float) -> st
     if part is None:
         text += ", averaged over the rows; "
         text += f"the effect of {effect.changes[0].variable} is not the same across its range"
-    elif part.name == MEAN and spec.formula.groupings:
-        text += f", within the same {listing([title(node) for node in spec.formula.groupings])}"
+    elif effect.within:
+        text += f", within the same {listing(effect.within)}"
     return text + "."

@@ -39,7 +39,7 @@ def summary(analysis: Analysis, errors: Errors, scale: float) -> Document:
 
 def _coefficient_grids(analysis: Analysis, errors: Errors) -> list[Content]:
     rows, parts = wald_table(analysis, errors, 0.95).rows(), analysis.parts
-    letter = "z" if math.isinf(errors.df) else "t"
+    letter = "t" if errors.has_own_df or math.isfinite(errors.df) else "z"
     header = ["", "Estimate", "Std. Error", f"{letter} value", f"Pr(>|{letter}|)", ""]
     codes = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
     contents: list[Content] = []

@@ -10,7 +10,6 @@ from countfit.design.formula import expand
 from countfit.design.levels import Levels
 from countfit.design.linear_predictor import LinearPredictor
 from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, Support
-from countfit.design.syntax import title
 from countfit.design.transforms import MAX_DEGREE, MAX_SPLINE_COLUMNS, State
 from countfit.storage.values import (
     Fields,
@@ -25,7 +24,7 @@ from countfit.storage.values import (
     write_number,
 )
 
-ROLES = ("exposure", "weights", "frequency", "cluster")
+ROLES = ("exposure", "weights", "frequency")
 LEVEL_TYPES = {"b": "boolean", "i": "integer", "u": "integer", "f": "number"}
 
 
@@ -38,6 +37,8 @@ def write_design(design: Design) -> Fields:
         ],
         "roles": {role: getattr(spec, role) for role in ROLES},
         "log_link": spec.log_link,
+        "exposed_zeros": spec.exposed_zeros,
+        "indicators": sorted(linear.indicators),
         "response": {
             "lowest": write_number(spec.support.lowest),
             "whole": spec.support.whole,
@@ -50,7 +51,9 @@ def write_design(design: Design) -> Fields:
         ],
         "transforms": {call: _write_state(state) for call, state in linear.states.items()},
         # Clusters that serve only the errors are left out: predictions do not need their names.
-        "groupings": [_write_levels(design.groupings[title(node)]) for node in spec.formula.groupings],
+        "groupings": [
+            _write_levels(levels) for levels in {t.levels.name: t.levels for t in design.latent}.values()
+        ],
         "eventless": [_write_levels(levels) for levels in design.eventless.values()],
         "totals": _write_totals(design.totals),
     }
@@ -65,12 +68,21 @@ def read_design(fields: Fields, coefficient_count: int) -> Design:
     support = Support(
         read_number(response["lowest"]), exactly(bool, response["whole"]), exactly(bool, response["binary"])
     )
-    roles = {role: optional(read_text, fields["roles"][role]) for role in ROLES}
-    spec = Spec(formulas, support, exactly(bool, fields["log_link"]), **roles)
+    roles: Fields = {role: optional(read_text, fields["roles"][role]) for role in ROLES}
+    spec = Spec(
+        formulas,
+        support,
+        exactly(bool, fields["log_link"]),
+        exposed_zeros=exactly(bool, fields["exposed_zeros"]),
+        **roles,
+    )
     factors = _by_name(fields["factors"])
     centres = {read_text(each["name"]): read_numbers(each["centres"]) for each in fields["numeric"]}
     states = {call: _read_state(state) for call, state in fields["transforms"].items()}
-    parts = {part: LinearPredictor(formula, factors, centres, states) for part, formula in formulas.items()}
+    parts = {
+        part: LinearPredictor(formula, factors, centres, states, frozenset(read_texts(fields["indicators"])))
+        for part, formula in formulas.items()
+    }
     require(sum(d.width for d in parts.values()) == coefficient_count, "the terms are not the formula's")
     return Design(
         spec,

@@ -4,7 +4,7 @@ from typing import Any
 
 from countfit.errors import CountfitError
 from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Likelihood
-from countfit.families.links import link_named
+from countfit.families.links import LOGIT, link_named
 from countfit.storage.values import Fields, optional, read_number, require, write_number
 
 
@@ -31,10 +31,17 @@ def read_family(fields: Fields) -> Family:
 
 
 def write_likelihood(likelihood: Likelihood) -> Fields:
-    zeros = likelihood.zeros
-    return {**write_family(likelihood.family), "zeros": zeros}
+    return {
+        **write_family(likelihood.family),
+        "zeros": likelihood.zeros,
+        "zero_link": getattr(likelihood, "zero_link", LOGIT).name,
+    }
 
 
 def read_likelihood(fields: Fields) -> Likelihood:
     family = read_family(fields)
-    return family if fields["zeros"] is None else WRAPPERS[fields["zeros"]](family)
+    return (
+        family
+        if fields["zeros"] is None
+        else WRAPPERS[fields["zeros"]](family, link_named(fields["zero_link"]))
+    )

@@ -32,6 +32,7 @@ def write_fitted(fitted: FittedModel) -> Fields:
         "is_glm": bool(fitted.is_glm),
         "edge": optional(write_numbers, fitted.edge),
         "has_plateau": fitted.has_plateau,
+        "has_certain_zeros": fitted.has_certain_zeros,
         "parts": {name: _write_part(part) for name, part in sorted(fitted.parts.items())},
         "covariance": write_array(fitted.covariance),
         "latent": _write_posterior(fitted.posterior),
@@ -55,9 +56,11 @@ def read_fitted(fields: Fields, design: Design) -> FittedModel:
         parts,
         _read_posterior(fields["latent"], design, count, size),
         read_array(fields["covariance"], size, size),
+        0.0,
         exactly(bool, fields["is_glm"]),
         None if edge is None else (edge[0], edge[1]),
         exactly(bool, fields["has_plateau"]),
+        exactly(bool, fields["has_certain_zeros"]),
     )
 
 
@@ -69,6 +72,8 @@ def _write_part(part: FittedPart) -> Fields:
         "replaced": part.free.replaced.tolist(),
         "replacements": write_array(part.free.recipes),
         "separations": list(map(write_direction, part.separations)),
+        "aliasing": optional(write_direction, part.aliasing),
+        "lost": optional(write_direction, part.lost),
     }
 
 
@@ -80,7 +85,9 @@ def _read_part(fields: Fields, linear: LinearPredictor, effect_count: int) -> Fi
         read_numbers(fields["coefficients"]).reshape(width),
         read_numbers(fields["limits"]).reshape(width),
         FreeColumns(kept, replaced, read_array(fields["replacements"], width, len(replaced))),
-        tuple(_read_direction(each, width, effect_count) for each in fields["separations"]),
+        tuple(read_direction(each, width, effect_count) for each in fields["separations"]),
+        optional(read_direction, fields["aliasing"], width, effect_count),
+        optional(read_direction, fields["lost"], width, effect_count),
     )
 
 
@@ -92,7 +99,7 @@ def write_direction(direction: Direction) -> Fields:
     }
 
 
-def _read_direction(fields: Fields, width: int, effect_count: int) -> Direction:
+def read_direction(fields: Fields, width: int, effect_count: int) -> Direction:
     effects = optional(read_array, fields["effects"], effect_count)
     return Direction(read_array(fields["coefficients"], width), effects, read_number(fields["tolerance"]))
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from countfit.design.spec import MEAN
 from countfit.diagnostics.residuals import residual_quantiles
 from countfit.errors import CountfitError
 from countfit.families import Family
 from countfit.inference.analysis import Analysis, Request
-from countfit.inference.errors.covariance import Errors
 from countfit.inference.errors.estimators import errors_of, standard_errors
+from countfit.inference.few_events import eventless_bound, sparse_shares
 from countfit.inference.groups import group_variation
 from countfit.inference.intervals import coefficient_table, wald_table
 from countfit.inference.notes import notes_of
@@ -20,24 +21,24 @@ from countfit.inference.results import ResultTable
 from countfit.model.fitted import FittedModel
 from countfit.present.printout import model_title
 from countfit.present.sentences import explain
+from countfit.storage.errors import read_errors, write_errors
 from countfit.storage.families import read_family, write_family
+from countfit.storage.fitted import read_direction, write_direction
 from countfit.storage.values import (
     Fields,
-    exactly,
     optional,
-    read_array,
     read_count,
     read_number,
     read_numbers,
     read_text,
     read_texts,
     require,
-    write_array,
     write_number,
     write_numbers,
 )
 
 LEVEL = 0.95
+VARYING = ("p", "lower", "upper")  # the columns in which a table of coefficients can differ from Wald's
 # Attributes of an analysis that need the data.
 STATISTICS = ("maximum", "loglik", "deviance", "pearson", "cautious_scale", "null_deviance", "null_loglik")
 COUNTS = ("absorbed_count", "iterations", "passes")
@@ -69,6 +70,9 @@ def write_results(analysis: Analysis) -> Fields:
         ],
         "intervals": _write_intervals(analysis),
         "group_variation": optional(_write_table, _if_available(partial(group_variation, analysis, LEVEL))),
+        "eventless_bound": optional(write_direction, eventless_bound(analysis, LEVEL)),
+        "new_counts": optional(write_family, analysis.overdispersed),
+        "sparse_shares": write_numbers(sparse_shares(analysis)),
         "sentences": _if_available(partial(explain, analysis, LEVEL)),
         "residual_quantiles": write_numbers(residual_quantiles(analysis)),
         "statistics": {
@@ -76,7 +80,7 @@ def write_results(analysis: Analysis) -> Fields:
             for name in STATISTICS
         },
         "counts": {name: int(getattr(analysis, name)) for name in COUNTS},
-        "errors": _write_errors(errors_of(analysis)),
+        "errors": write_errors(errors_of(analysis).without_data),
     }
 
 
@@ -86,13 +90,17 @@ def read_results(fields: Fields, fitted: FittedModel) -> Analysis:
         for each in fields["options"]
     }
     analysis = Analysis(None, Request(options, read_text(fields["reason"])))
-    analysis.fitted, errors = fitted, _read_errors(fields["errors"], fitted.layout.size)
+    analysis.fitted, errors = fitted, read_errors(fields["errors"], fitted)
     for name in STATISTICS:
         if fields["statistics"][name] is not None:
             setattr(analysis, name, read_number(fields["statistics"][name]))
     for name in COUNTS:
         setattr(analysis, name, read_count(fields["counts"][name]))
     errors_of.remember(analysis, errors)
+    analysis.overdispersed = optional(read_family, fields["new_counts"])
+    sizes = fitted.design.parts[MEAN].width, len(fitted.posterior.values)
+    eventless_bound.remember(analysis, optional(read_direction, fields["eventless_bound"], *sizes), LEVEL)
+    sparse_shares.remember(analysis, read_numbers(fields["sparse_shares"]).reshape(fitted.design.width))
     notes_of.remember(analysis, read_texts(fields["notes"]))
     residual_quantiles.remember(analysis, read_numbers(fields["residual_quantiles"]).reshape(5))
     wald = wald_table(analysis, errors, LEVEL)
@@ -118,27 +126,13 @@ def _require_same_coefficients(table: ResultTable, listed: list[Fields]) -> None
     require(same.all(), "the coefficients do not follow from the parameters")
 
 
-def _plain(value: Any) -> str | bool:
-    return value if isinstance(value, str) else bool(value)
-
-
-def _write_errors(errors: Errors) -> Fields:
-    return {
-        "scale": write_number(errors.scale),
-        "method": errors.method,
-        "robust": errors.is_robust,
-        "df": write_number(errors.df),
-        "covariance": write_array(errors.covariance),
-    }
-
-
-def _read_errors(fields: Fields, size: int) -> Errors:
-    return Errors(
-        read_array(fields["covariance"], size, size),
-        read_number(fields["df"]),
-        read_text(fields["method"]),
-        exactly(bool, fields["robust"]),
-        read_number(fields["scale"]),
+def _plain(value: Any) -> Any:
+    return (
+        list(value)
+        if isinstance(value, list | tuple)
+        else value.item()
+        if isinstance(value, np.generic)
+        else value
     )
 
 
@@ -153,12 +147,12 @@ def _write_intervals(analysis: Analysis) -> Fields:
 
 
 def _write_interval(table: ResultTable) -> Fields:
-    limits = {side: write_numbers(table.columns[side].tolist()) for side in ("lower", "upper")}
+    limits = {side: write_numbers(table.columns[side].tolist()) for side in VARYING}
     return {"label": table.label, "method": table.method, **limits}
 
 
 def _read_interval(fields: Fields, wald: ResultTable) -> ResultTable:
-    limits = {side: read_numbers(fields[side]).reshape(len(wald.names)) for side in ("lower", "upper")}
+    limits = {name: read_numbers(fields[name]).reshape(len(wald.names)) for name in VARYING if name in fields}
     return replace(
         wald,
         columns={**wald.columns, **limits},

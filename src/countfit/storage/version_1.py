@@ -76,7 +76,9 @@ class _Working:
 
 
 def migrate(old: Fields) -> Fields:
-    old = old | {"design": upgrade_formulas(old["design"])}
+    old = old | {"design": upgrade_formulas(old["design"]) | {"exposed_zeros": False, "indicators": []}}
+    for key in ("asked", "likelihood"):
+        old["estimate"][key]["zero_link"] = "logit"
     design, estimate = read_design(old["design"], len(old["results"]["coefficients"])), old["estimate"]
     parameters, count = read_array(estimate["parameters"], None), sum(map(len, design.absorbed))
     plateau, parts, start = optional(read_array, estimate["ridge"], None), {}, 0
@@ -111,10 +113,13 @@ def migrate(old: Fields) -> Fields:
             "replaced": free.replaced.tolist(),
             "replacements": write_array(free.recipes),
             "separations": own.separations,
+            "aliasing": None,  # then an aliased coefficient counted as zero
+            "lost": None,
         }
     information = read_array(estimate["information"], *[start + len(design.random)] * 2)
     fitted = {key: estimate[key] for key in ("asked", "family", "likelihood", "is_glm", "edge")} | {
         "has_plateau": plateau is not None,
+        "has_certain_zeros": True,
         "parts": parts,
         "covariance": write_array(Information(information).inverse),
         "latent": _latent(estimate, parameters[:start], parameters[start:], shift),
@@ -146,6 +151,7 @@ def _results(old: Fields, design: Design, fitted: Fields) -> Fields:
         scale = read_number(statistics["cautious_scale"]) * design.totals.mean_weight
     elif read_family(fitted["family"]).is_scaled and math.isfinite(df := read_number(errors["df"])):
         scale = read_number(statistics["pearson"]) / df
+    own = errors | {"coefficient_df": None, "concentration": None, "wobbles": []}
     if group_sd is not None:
         columns = [
             {"name": name, "values": [group_sd[name]]}
@@ -153,8 +159,12 @@ def _results(old: Fields, design: Design, fitted: Fields) -> Fields:
         ]
         group_sd = {"key": "term", "rows": ["group_sd"], "columns": columns, **group_sd}
     return results | {
-        "errors": errors | {"scale": scale},
+        "errors": errors
+        | {"scale": scale, "default": False, "clusters": [], "time": None, "estimates": [own]},
         "group_variation": group_sd,
+        "eventless_bound": None,
+        "new_counts": None,
+        "sparse_shares": ["nan"] * design.width,
         "statistics": statistics | {"maximum": estimate["maximum"]},
         "counts": {
             "absorbed_count": estimate["absorbed_parameters"],

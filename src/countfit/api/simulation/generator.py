@@ -23,7 +23,7 @@ from countfit.design.spec import DISPERSION, Spec, Support
 from countfit.design.syntax import Name
 from countfit.errors import CountfitError
 from countfit.families import Family, Likelihood
-from countfit.inference.options import read_model, refuse_unsupported, require_column_names
+from countfit.inference.options import exposes_zeros, read_model, refuse_unsupported, require_column_names
 from countfit.phrases import quote
 
 LARGEST_MEAN = 1e12
@@ -65,9 +65,15 @@ class Statement:
         }
         stated = stated_family(family, parameters, dispersion is not None)
         likelihood, formulas = read_model(
-            formula, design_names(design), stated, roles=[exposure], link=link, **parts
+            formula, design_names(design), stated, roles=[exposure], link=link, exposure=exposure, **parts
         )
-        spec = Spec(formulas, Support(), likelihood.family.link.name == "log", exposure)
+        spec = Spec(
+            formulas,
+            Support(),
+            likelihood.family.link.name == "log",
+            exposure,
+            exposed_zeros=exposes_zeros(likelihood),
+        )
         _refuse_undrawable(spec, group_sd)
         refuse_unsupported(spec, likelihood, False, None, True)
         own_link = likelihood.family.link.name  # left out if usual, so that another family can be fitted

@@ -1,122 +1,208 @@
-"""Clustered errors: the sandwich times G/(G - 1), and the one-step leave-one-cluster-out jackknife.
+"""Clustered errors: the sandwich, the one-step jackknife, and the bias-reduced estimator between them.
 
-Without cluster g, one Newton step moves the estimate by d = (H - H_g)^-1 s_g, and the jackknife is
-(G - 1)/G times the sum of d d'. Everything here is in coordinates where H is the identity. The eigenvalues
-of H_g are then the cluster's shares of the information, and a share of 1 means that it alone determines
-that direction.
+In coordinates where the information is the identity, let cluster g have the score s and the information B.
+The eigenvalues of B are its shares of the information, and the fit hides that share of its variance. Each
+estimator adds up d d' for d = (I - B)^-power s. A power of 0 is the sandwich, and 1 is one Newton step without
+the cluster. A half is unbiased if the model's variances are right (Bell and McCaffrey, 2002). A share of 1
+means that the cluster alone determines that direction, which then gets the model's variance.
 
-Forming H_g is dear, so it is done only for clusters that may have a large share, or for all if they are
-few. For the others, d = s_g + H_g s_g + H_g^2 s_g + ..., and each term takes one pass.
+Forming B is dear, so it is done for the heaviest clusters. For the others, d is a series in B with a pass for
+each term.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from countfit.data.arrays import Array
+from countfit.data.arrays import Array, largest
+from countfit.design.spec import crossing, subsets
+from countfit.design.syntax import Node, title
 from countfit.inference.analysis import Analysis
-from countfit.inference.errors.cluster_sums import (
-    informations_by_cluster,
-    pulls_by_cluster,
-    scores_by_cluster,
-)
-from countfit.inference.errors.covariance import Errors, robust_errors
-from countfit.linalg import unit_diagonal
-from countfit.phrases import plural, quote
+from countfit.inference.errors.cluster_scores import ClusterScores, cluster_scores
+from countfit.inference.errors.covariance import PLENTY, Covariance, Errors, lone_notes, robust_errors
+from countfit.linalg import square_root
+from countfit.phrases import listing, plural, quote
 
 MOST_CELLS = 2_000_000  # of the clusters' information matrices, in one pass
-FEW_CLUSTERS = 2_000
+MOST_FORMED = 2_000
 LARGE_SHARE, ALL_OF_IT = 0.5, 1 - 1e-7
 MOST_TERMS, SETTLED = 40, 1e-8
+POWERS = {"hc0": 0.0, "hc3": 1.0, None: 0.5}
+NAMES = {"hc0": "HC0", "hc3": "jackknife", None: "bias-reduced"}
+
+
+@dataclass(frozen=True)
+class ClusterUnits:
+    """A cluster adds c'Bc times c'B(I - B)^-1 c to a contrast's noise: one that has it all leaves it 1 df."""
+
+    to_own: Array  # from gradients to the coordinates in which the information is the identity
+    shares: Array  # of each formed cluster
+    axes: Array
+    others: float  # the noise that the light clusters add to any contrast
+
+    @property
+    def odds(self) -> Array:
+        return np.minimum(self.shares / np.maximum(1 - self.shares, 1e-9), 1.0)
+
+    def _along(self, gradients: Array) -> Array:
+        own = gradients @ self.to_own
+        return own / np.linalg.norm(own, axis=1, keepdims=True) @ self.axes
+
+    def noise(self, gradients: Array) -> Array:
+        size, noise = max(MOST_CELLS // max(self.shares.size, 1), 1), []
+        for start in range(0, len(gradients), size):
+            squares = np.square(self._along(gradients[start : start + size]))
+            noise.append(
+                np.sum((squares @ self.shares[:, :, None]) * (squares @ self.odds[:, :, None]), axis=(0, 2))
+            )
+        return np.concatenate(noise) + self.others
+
+    def joint_noise(self, gradients: Array) -> float:
+        along, count = self._along(gradients), len(gradients)
+        first, second = (along * own[:, None] @ along.transpose(0, 2, 1) for own in (self.shares, self.odds))
+        traces = np.einsum("gii->g", first) @ np.einsum("gii->g", second)
+        return float(traces + np.sum(first * second) + count * (count + 1) * self.others) / 2
+
+    @property
+    def concentration(self) -> Array:
+        rooted = np.concatenate(
+            [
+                np.empty((0, self.axes.shape[1])),
+                *(self.axes * np.sqrt(self.shares * self.odds)[:, None]).transpose(0, 2, 1),
+            ]
+        )
+        return self.to_own @ (rooted.T @ rooted + self.others * np.eye(rooted.shape[1])) @ self.to_own.T
 
 
 @dataclass(frozen=True)
 class ByCluster:
-    name: str
-    jackknife: bool
+    """Several clusterings add up, less their intersections (Cameron, Gelbach and Miller, 2011)."""
+
+    groupings: Sequence[Node]
+    kind: str | None = None  # "hc0", "hc3", or None for the default
 
     def errors(self, analysis: Analysis) -> Errors:
-        count, root = len(analysis.design.groupings[self.name]), _root(analysis.fitted.covariance)
-        moves, heavy = self._scores_and_heavy(analysis, root, count)
-        steps, unseen, lone = _direct_steps(analysis, self.name, root, moves, heavy)
-        if self.jackknife:
-            moves[heavy] = 0.0
-            moves = self._summed_steps(analysis, root, moves) if len(heavy) < count else moves
-            moves[heavy] = steps
-        middle = moves.T @ moves * ((count - 1) / count if self.jackknife else count / (count - 1))
-        if lone:
-            middle += unseen * analysis.fallback_scale
-        method = _method("jackknife" if self.jackknife else "HC0", self.name, count)
-        unit = f"{plural(lone, 'cluster')} of {quote(self.name)}"
-        errors = robust_errors(analysis, root @ middle @ root.T, count - 1.0, method, lone, unit)
-        return replace(errors, clusters=(self.name,))
-
-    def _scores_and_heavy(self, analysis: Analysis, root: Array, count: int) -> tuple[Array, Array]:
-        """Each cluster's score, and the clusters that need their H_g formed."""
-        are_few = self.jackknife and count * len(root) ** 2 <= MOST_CELLS and count < FEW_CLUSTERS
-        scores, leverages = analysis.rows.sum(
-            partial(scores_by_cluster, analysis.fitted, self.name, not are_few)
+        names, singles, notes = [title(node) for node in self.groupings], [], []
+        matrix, gradients = np.zeros_like(analysis.fitted.covariance), analysis.coefficients.gradients
+        for some in subsets(self.groupings):
+            own, lone = _one_way(analysis, title(crossing(some)), self.kind)
+            matrix = matrix - (-1) ** len(some) * own.matrix
+            if len(some) == 1:
+                singles.append(own)
+                notes += _lone_notes(analysis, title(some[0]), lone, self.kind)
+        if len(names) == 1:
+            candidates = singles
+        elif self.kind is None:  # the sum can come out below either clustering's own, which cannot be right
+            candidates = [
+                *(replace(own, matrix=_non_negative(analysis, matrix)) for own in singles),
+                *singles,
+            ]
+        else:
+            is_valid = not (np.sum(gradients @ matrix * gradients, axis=1) < 0).any()
+            candidates = [
+                Covariance(
+                    matrix if is_valid else _non_negative(analysis, matrix), min(own.df for own in singles)
+                )
+            ]
+        where = listing(
+            [f"{name} ({plural(len(analysis.design.groupings[name]), 'cluster')})" for name in names]
         )
-        if are_few:
-            return scores.full() @ root, np.arange(count)
-        # A cluster's leverage is the sum of its shares, so it bounds the largest.
-        return scores.full() @ root, np.flatnonzero(
-            leverages.full() > (LARGE_SHARE if self.jackknife else ALL_OF_IT)
-        )
+        errors = robust_errors(analysis, candidates, f"{NAMES[self.kind]} errors clustered on {where}", notes)
+        return replace(errors, clusters=tuple(names))
 
-    def _summed_steps(self, analysis: Analysis, root: Array, scores: Array) -> Array:
-        steps, term, whole, last = scores, scores, np.linalg.norm(scores) + 1e-300, 1.0
-        for _ in range(MOST_TERMS):
-            term = (
-                analysis.rows.sum(partial(pulls_by_cluster, analysis.fitted, self.name, term @ root.T)).full()
-                @ root
+
+def _lone_notes(analysis: Analysis, name: str, lone: int, kind: str | None) -> list[str]:
+    caution = (
+        " One cluster cannot show how much clusters vary, so tests that rest on it have about 1 degree of freedom."
+        if kind is None
+        else " Tests that rest on it can be far too confident; without se= they are cautious."
+    )
+    return [
+        note + caution for note in lone_notes(analysis, lone, f"{plural(lone, 'cluster')} of {quote(name)}")
+    ]
+
+
+def _non_negative(analysis: Analysis, matrix: Array) -> Array:
+    """Without the negative eigenvalues that a difference of covariances can have."""
+    root = square_root(analysis.fitted.covariance)
+    values, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, matrix).T))
+    return (root @ axes * values.clip(0)) @ (root @ axes).T
+
+
+def _one_way(analysis: Analysis, name: str, kind: str | None) -> tuple[Covariance, int]:
+    """The covariance, and how many clusters determine some combination of coefficients alone."""
+    solution, power, count = analysis.solution, POWERS[kind], len(analysis.design.groupings[name])
+    factor = {"hc0": count / (count - 1), "hc3": (count - 1) / count, None: 1.0}[kind]
+    if (
+        not power
+        and (
+            exact := solution.problem.latent.group_scores(
+                name, solution.problem.row_model, solution.problem.rows, solution.parameters
             )
-            steps, size = steps + term, float(np.linalg.norm(term) / whole)
-            if size * min(size / last, 1.0) < SETTLED:  # the size that the next term would have
-                break
-            last = size
-        return steps
+        )
+        is not None
+    ):
+        moves = exact @ analysis.fitted.covariance
+        return Covariance(moves.T @ moves * factor, count - 1.0), 0
+    source = cluster_scores(analysis, name, power)
+    root = square_root(source.covariance)
+    scores, leverages = source.totals()
+    if analysis.design.random:  # given the effects' modes, the scores add up to nearly nothing but not quite
+        scores = scores - source.pulls(np.tile(source.covariance @ scores.sum(axis=0), (count, 1)))
+    # A cluster's leverage is the sum of its shares, so it bounds the largest.
+    affordable = min(MOST_CELLS // max(len(root), 1) ** 2, MOST_FORMED) if power else 0
+    is_heavy = leverages > (LARGE_SHARE if power else ALL_OF_IT)
+    is_heavy[largest(leverages, affordable)] |= count <= affordable or bool(leverages.max() > 1 / PLENTY)
+    heavy, moves = np.flatnonzero(is_heavy), scores @ root
+    shares, axes = _shares(source, root, heavy)
+    alone = abs(shares - 1) < 1 - ALL_OF_IT
+    if power:
+        # Observed curvature can overstate a cluster's share.
+        rest = np.where(
+            alone, np.inf, np.maximum(1 - shares, 1 - ALL_OF_IT if analysis.fitted.is_glm else 0.05)
+        )
+        steps = np.einsum("gpq,gq->gp", axes, np.einsum("gp,gpq->gq", moves[heavy], axes) / rest**power)
+        moves[heavy] = 0.0
+        moves = (
+            _series(source, root, moves, power, SETTLED if kind else 1e-4) if len(heavy) < count else moves
+        )
+        moves[heavy] = steps
+    blind, outer = axes.transpose(0, 2, 1)[alone], source.lift @ root
+    unseen = blind.T @ blind * analysis.fallback_scale if len(blind) else 0.0
+    if np.ndim(source.unclustered):
+        unseen = unseen + root.T @ source.unclustered @ root * (
+            1.0 if analysis.design.random else analysis.fallback_scale
+        )
+    covariance = Covariance(source.rest + outer @ (moves.T @ moves * factor + unseen) @ outer.T, count - 1.0)
+    if kind is None:
+        units = ClusterUnits(
+            outer, shares.clip(0, 1), axes, float(np.square(leverages[~is_heavy] / max(len(root), 1)).sum())
+        )
+        covariance = replace(covariance, units=units, concentration=units.concentration)
+    return covariance, int(alone.any(axis=1).sum())
 
 
-@dataclass(frozen=True)
-class ByRandomGroup:
-    """The sandwich of a random intercept's groups, each of which is one term of the likelihood."""
-
-    def errors(self, analysis: Analysis) -> Errors:
-        problem, name = analysis.solution.problem, analysis.design.random[0].levels.name
-        scores = problem.latent.group_scores(problem.row_model, problem.rows, analysis.solution.parameters)
-        moves, count = scores @ analysis.fitted.covariance, len(scores)
-        covariance = moves.T @ moves * count / (count - 1)
-        errors = robust_errors(analysis, covariance, count - 1.0, _method("HC0", name, count), 0, "")
-        return replace(errors, clusters=(name,))
-
-
-def _method(kind: str, name: str, count: int) -> str:
-    return f"{kind} errors clustered on {name} ({plural(count, 'cluster')})"
-
-
-def _root(inverse: Array) -> Array:
-    scaled, scale = unit_diagonal(inverse)
-    values, vectors = np.linalg.eigh(scaled)
-    return scale[:, None] * vectors * np.sqrt(abs(values))
-
-
-def _direct_steps(
-    analysis: Analysis, name: str, root: Array, scores: Array, chosen: Array
-) -> tuple[Array, Array, int]:
-    """Each chosen cluster's d; the projection on directions that one alone determines; how many have any."""
+def _shares(source: ClusterScores, root: Array, chosen: Array) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors of each chosen cluster's B."""
     width = len(root)
-    steps, unseen, lone = np.empty((len(chosen), width)), np.zeros((width, width)), 0
-    # Observed curvature can overstate a cluster's share.
-    least_rest = 1 - ALL_OF_IT if analysis.fitted.is_glm else 0.05
-    size = max(MOST_CELLS // max(width, 1) ** 2, 1)
+    shares, axes, size = (
+        np.empty((len(chosen), width)),
+        np.empty((len(chosen), width, width)),
+        max(MOST_CELLS // max(width, 1) ** 2, 1),
+    )
     for batch in (slice(start, start + size) for start in range(0, len(chosen), size)):
-        own = analysis.rows.sum(partial(informations_by_cluster, analysis.fitted, name, chosen[batch]))
-        shares, axes = np.linalg.eigh(root.T @ own @ root)
-        alone = abs(shares - 1) < 1 - ALL_OF_IT
-        rest = np.where(alone, np.inf, np.maximum(1 - shares, least_rest))
-        along = np.einsum("gp,gpq->gq", scores[chosen[batch]], axes) / rest
-        steps[batch], blind = np.einsum("gpq,gq->gp", axes, along), axes.transpose(0, 2, 1)[alone]
-        unseen, lone = unseen + blind.T @ blind, lone + int(alone.any(axis=1).sum())
-    return steps, unseen, lone
+        shares[batch], axes[batch] = np.linalg.eigh(root.T @ source.informations(chosen[batch]) @ root)
+    return shares, axes
+
+
+def _series(source: ClusterScores, root: Array, scores: Array, power: float, tolerance: float) -> Array:
+    """(I - B)^-power s, by the binomial series."""
+    steps, term, whole, last = scores, scores, np.linalg.norm(scores) + 1e-300, 1.0
+    for k in range(MOST_TERMS):
+        term = source.pulls(term @ root.T) @ root * (k + power) / (k + 1)
+        steps, size = steps + term, float(np.linalg.norm(term) / whole)
+        if size * min(size / last, 1.0) < tolerance:  # the size that the next term would have
+            break
+        last = size
+    return steps

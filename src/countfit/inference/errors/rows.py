@@ -1,23 +1,30 @@
 """Errors that are robust by row.
 
-With H the information and s a row's score, the sandwich is H^-1 (sum of s s') H^-1. HC3 first turns each
-score into one Newton step without its row, which for a single predictor divides it by 1 - leverage.
+With H the information and s a row's score, the sandwich is H^-1 (sum of s s') H^-1. A row of leverage h
+hides the share h of its variance, because the fit moves towards it. HC0 ignores that. HC3 turns each score
+into one Newton step without its row, which for a single predictor divides it by 1 - h. The default adds the
+hidden share back at the model's variance. That is unbiased, it leans on the model just where the rows are too
+few to speak for themselves, and a row of leverage 1 is no special case.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from countfit.data.arrays import Array
+from countfit.data.table import Rows
+from countfit.data.threads import add_all
 from countfit.design.block import Block
 from countfit.design.layout import symmetric_sum
 from countfit.families.base import Derivatives
 from countfit.inference.analysis import Analysis
-from countfit.inference.errors.covariance import Errors, robust_errors
+from countfit.inference.errors.covariance import Covariance, Errors, lone_notes, robust_errors
 from countfit.model.fitted import FittedModel, Scores
 from countfit.phrases import plural
 
+MOST_CELLS = 500_000  # contrasts times rows, at one time
 FULL_LEVERAGE = 1 - 1e-6
 LEAST_SHARE = 0.05  # of a row's weight, that the other rows are taken to have in its predictors
 
@@ -27,13 +34,85 @@ class ByRow:
     kind: str  # "hc0" or "hc3"
 
     def errors(self, analysis: Analysis) -> Errors:
-        inverse, jackknife = analysis.fitted.covariance, self.kind == "hc3"
-        meat, spare, lone = analysis.rows.sum(partial(_meat, analysis.fitted, jackknife))
-        if lone:
-            meat = meat + analysis.cautious_scale * spare
+        fitted, jackknife = analysis.fitted, self.kind == "hc3"
+        meat, spare, lone = analysis.rows.sum(partial(_meat, fitted, jackknife))
+        meat = (
+            meat
+            + fitted.penalty * analysis.fallback_scale
+            + (analysis.cautious_scale * spare if lone else 0.0)
+        )
         uses_t = (jackknife or analysis.family.is_scaled) and analysis.df_resid > 0
-        df, method = analysis.df_resid if uses_t else np.inf, f"robust ({self.kind.upper()}) errors"
-        return robust_errors(analysis, inverse @ meat @ inverse, df, method, lone, plural(lone, "row"))
+        covariance = Covariance(
+            fitted.covariance @ meat @ fitted.covariance, analysis.df_resid if uses_t else np.inf
+        )
+        notes = lone_notes(analysis, lone, plural(lone, "row"))
+        return robust_errors(analysis, [covariance], f"robust ({self.kind.upper()}) errors", notes)
+
+
+@dataclass(frozen=True)
+class BiasReducedByRow:
+    def errors(self, analysis: Analysis) -> Errors:
+        fitted, inverse = analysis.fitted, analysis.fitted.covariance
+        meat, concentration = analysis.rows.sum(partial(_restored_meat, fitted, analysis.cautious_scale))
+        covariance = Covariance(
+            inverse @ (meat + fitted.penalty * analysis.fallback_scale) @ inverse,
+            analysis.df_resid if analysis.df_resid > 0 else np.inf,
+            RowUnits(fitted, analysis.rows),
+            inverse @ concentration @ inverse,
+        )
+        return robust_errors(analysis, [covariance], "bias-reduced robust errors")
+
+
+def _restored_meat(fitted: FittedModel, scale: float, block: Block) -> tuple[Array, Array]:
+    """The scores' cross products plus what fitting hid of them; and the information weighted by h (1 - h)."""
+    scores = fitted.scores(block)
+    table = fitted.covariances(block, scores.jacobian, fitted.covariance, 1.0)
+    spread, weights, places = Derivatives(None, (), table).between, block.row_weights, range(len(table))
+    leverage = np.clip(symmetric_sum(table, scores.between) * weights, 0, 1)
+
+    def meat(j: int, k: int) -> Array:
+        hidden = sum(
+            scores.between(j, a) * spread(a, b) * scores.between(b, k) for a in places for b in places
+        )
+        return block.weigh(weights * (scores.gradient[j] * scores.gradient[k] + scale * weights * hidden))
+
+    share = block.weigh(leverage * (1 - leverage))
+    return scores.jacobian.cross(meat), scores.jacobian.cross(lambda j, k: share * scores.between(j, k))
+
+
+@dataclass(frozen=True)
+class RowUnits:
+    """A row that carries the share w of a contrast's variance adds w^2 (1 - h) to its noise."""
+
+    fitted: FittedModel
+    rows: Rows
+
+    def noise(self, gradients: Array) -> Array:
+        total, squares = self.rows.sum(partial(_shares, self.fitted, gradients, False))
+        return squares / total**2
+
+    def joint_noise(self, gradients: Array) -> float:
+        total, squares = self.rows.sum(partial(_shares, self.fitted, gradients, True))
+        return float(squares[0] * (len(gradients) / total[0]) ** 2)
+
+
+def _shares(fitted: FittedModel, gradients: Array, together: bool, block: Block) -> Array:
+    """The sums over the rows of w and of w^2 (1 - h), for each contrast or for all together."""
+    scores = fitted.scores(block)
+    rest, size = 1 - np.clip(fitted.leverage(scores), 0, 1), max(MOST_CELLS // len(block), 1)
+
+    def shares(some: Array) -> Array:
+        moves = scores.jacobian.dot(fitted.covariance @ some.T)
+        products = [[move * other for other in moves[: j + 1]] for j, move in enumerate(moves)]
+        return abs(symmetric_sum(products, scores.between)) * block.row_weights**2
+
+    found: Iterable[Array] = (
+        shares(gradients[start : start + size]) for start in range(0, len(gradients), size)
+    )
+    if together:
+        found = [add_all(own.sum(axis=0, keepdims=True) for own in found)]
+    repeats = block.spread(block.repeats)
+    return np.hstack([[own @ repeats, np.square(own) @ (rest * repeats)] for own in found])
 
 
 def _meat(fitted: FittedModel, jackknife: bool, block: Block) -> tuple[Array, Array | None, int]:

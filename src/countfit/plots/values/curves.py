@@ -14,10 +14,7 @@ from countfit.design.formula import columns_in
 from countfit.design.spec import MEAN
 from countfit.errors import CountfitError
 from countfit.families.links import IDENTITY
-from countfit.inference.averages import averages
-from countfit.inference.errors.covariance import Errors
 from countfit.inference.margins import Margins
-from countfit.inference.predict import NOTHING, link_limits
 from countfit.plots.values.rows import PlotRows, grid, held_note
 from countfit.plots.values.sample import Axis, equal_bins
 
@@ -40,21 +37,15 @@ class EffectCurves:
 
 
 def _curves(
-    plotted: PlotRows, errors: Errors, level: float, scenarios: Sequence[Mapping[str, Any]], on_link: bool
+    plotted: PlotRows, level: float, scenarios: Sequence[Mapping[str, Any]], scale: str
 ) -> dict[str, Array]:
     analysis = plotted.analysis
     is_large = analysis.design.totals.rows > AVERAGED_ROWS or not analysis.rows.in_memory
-    vectors = averages(
-        analysis, scenarios, Blocks([plotted.block(AVERAGED_ROWS)]) if is_large else None, on_link
+    margins = Margins(analysis, level, Blocks([plotted.block(AVERAGED_ROWS)]) if is_large else None)
+    found = margins.delta.means(
+        margins.population(scale).under(scenarios), IDENTITY if scale == "link" else analysis.family.link
     )
-    found = Margins(analysis, errors, level).columns_for(vectors)
-    link = IDENTITY if on_link else analysis.family.link
-    value, margin = found["estimate"], found["upper"] - found["estimate"]
-    with np.errstate(all="ignore"):
-        limits = link_limits(link, value, margin, not on_link and analysis.family.needs_positive_predictor)
-    is_separated = (abs(value) < NOTHING) & (link.power is None)
-    lower, upper = np.where(is_separated, np.nan, limits)
-    return {"estimate": value, "lower": lower, "upper": upper}
+    return {name: found.columns[name] for name in ("estimate", "lower", "upper")}
 
 
 def partner(plotted: PlotRows, x: str, held: Mapping[str, Any]) -> str | None:
@@ -72,7 +63,6 @@ def partner(plotted: PlotRows, x: str, held: Mapping[str, Any]) -> str | None:
 
 def effect(
     plotted: PlotRows,
-    errors: Errors,
     x: str,
     by: str | None,
     scale: str | None,
@@ -88,21 +78,21 @@ def effect(
         raise CountfitError(
             "A coefficient is infinite, and so is the link scale there. Use scale='response'."
         )
-    exposures = [] if scale == "response" else spec.exposures
-    held = {**dict.fromkeys(exposures, 1.0), **at}
+    is_rate = scale != "response" and spec.has_rate
+    held = {**dict.fromkeys(spec.exposures if scale == "link" else [], 1.0), **at}
     groups, names, choices, group_note = _groups(plotted, by)
     pieces, settings = [], []
     for number, choice in enumerate(choices):
         places, values = grid(axis, groups == number, GRID)
         pieces.append(pd.DataFrame({"group": number, "x": places}))
         settings += [{**held, **choice, x: value} for value in values]
-    found = _curves(plotted, errors, level, settings, scale == "link")
-    exposure = np.prod([plotted.columns[name] for name in exposures], axis=0, dtype=float)
+    found = _curves(plotted, level, settings, scale or "rate")
+    exposure = plotted.exposure if is_rate else 1.0
     data = pd.DataFrame({"group": groups, "x": axis.places, "y": plotted.y, "exposure": exposure})
     data = data.assign(weight=plotted.weights)[shown].dropna()
     as_means = len(data) > MOST_POINTS or scale == "link" or analysis.asked.support.binary
     data = _means(data, axis.levels is not None) if as_means else data.assign(y=data["y"] / data["exposure"])
-    quantity = spec.response_name + (f" per unit of {' times '.join(exposures)}" if exposures else "")
+    quantity = spec.response_name + (f" per unit of {spec.exposure_name}" if is_rate else "")
     if scale == "link" and link is not IDENTITY:
         with np.errstate(all="ignore"):
             data["y"], quantity = link.forward(data["y"].to_numpy()), f"{link.name}({quantity})"

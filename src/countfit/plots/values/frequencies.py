@@ -9,6 +9,7 @@ import numpy as np
 from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.errors import CountfitError
+from countfit.families import Likelihood
 from countfit.inference.analysis import Analysis
 from countfit.inference.by_row import require_counts
 from countfit.model.fitted import FittedModel
@@ -30,7 +31,7 @@ class Frequencies:
 
 def choose_bars(analysis: Analysis, max_count: int | None) -> Array:
     """A bar for each count if they are few enough, else for ranges of counts, with zero on its own."""
-    require_counts(analysis.family, 0)
+    require_counts(analysis.new_counts.family, 0)
     lowest = analysis.asked.support.lowest
     if not (max_count is None or (isinstance(max_count, int | np.integer) and max_count > lowest)):
         raise CountfitError(f"max_count must be a whole number above {lowest:.0f}, not {max_count!r}.")
@@ -54,21 +55,25 @@ def _round_up(width: float) -> int:
 
 
 def frequencies(analysis: Analysis, starts: Array) -> Frequencies:
-    require_counts(analysis.family, 0)
+    require_counts(analysis.new_counts.family, 0)
     share = min(EXACT_ROWS / analysis.design.totals.rows, 1.0)
-    observed, expected = analysis.rows.sum(partial(_totals, analysis.fitted, starts, share))
+    observed, expected = analysis.rows.sum(
+        partial(_totals, analysis.fitted, analysis.new_counts, starts, share)
+    )
     name, is_open = analysis.design.spec.response_name, not analysis.asked.support.binary
     return Frequencies(name, starts, observed, np.maximum(expected, 0.0), is_open)
 
 
-def _totals(fitted: FittedModel, starts: Array, share: float, block: Block) -> tuple[Array, Array]:
+def _totals(
+    fitted: FittedModel, distribution: Likelihood, starts: Array, share: float, block: Block
+) -> tuple[Array, Array]:
     bars = np.searchsorted(starts[1:], block.y.values, side="right")
     observed = np.bincount(bars, block.frequency, len(starts)).astype(float)
     eta, repeats = fitted.predictors(block), block.spread(block.repeats)
     if share < 1 and len(block) > 2 * TOP_ROWS:
-        rows, repeats = _representatives(fitted.distribution.mean(eta), repeats, ceil(share * len(block)))
+        rows, repeats = _representatives(distribution.mean(eta), repeats, ceil(share * len(block)))
         eta = [value[rows] if np.ndim(value) else value for value in eta]
-    beyond = fitted.distribution.above(starts[1:, None] - 1, eta) @ repeats
+    beyond = distribution.above(starts[1:, None] - 1, eta) @ repeats
     return observed, -np.diff([repeats.sum(), *beyond, 0.0])
 
 

@@ -14,7 +14,7 @@ from countfit.design.sample import observation_rows, renumbered
 from countfit.diagnostics.residuals import KINDS, Residuals
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
-from countfit.inference.predict import NOTHING
+from countfit.model.fitted import NOTHING
 from countfit.phrases import quote
 from countfit.plots.values.sample import (
     SAMPLE,

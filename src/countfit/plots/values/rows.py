@@ -29,6 +29,7 @@ class PlotRows:
     analysis: Analysis
     y: Array
     weights: Array
+    exposure: Array
     columns: Columns
 
     @staticmethod
@@ -38,8 +39,8 @@ class PlotRows:
             raise CountfitError("The model has no predictor to plot against.")
         names = list(dict.fromkeys([*spec.prediction_columns, *spec.group_columns]))
         read = partial(_read, names, date_columns(analysis.design))
-        y, weights, *columns = sample(analysis, read, SCENE_SAMPLE).values()
-        return PlotRows(analysis, y, weights, dict(zip(names, columns, strict=True)))
+        y, weights, exposure, *columns = sample(analysis, read, SCENE_SAMPLE).values()
+        return PlotRows(analysis, y, weights, exposure, dict(zip(names, columns, strict=True)))
 
     def axis(self, name: str, most: int = MOST_LEVELS) -> Axis:
         require_predictor(name, self.analysis.design.spec.predictor_columns)
@@ -100,7 +101,12 @@ def held_note(at: Mapping[str, Any]) -> str:
 
 def _read(names: Sequence[str], dates: Sequence[str], block: Block) -> Columns:
     # Keyed by place, since a user's column may be called anything.
-    values = [block.y.values, block.weigh(1.0), *(column_values(block, name, dates) for name in names)]
+    values = [
+        block.y.values,
+        block.weigh(1.0),
+        block.spread(block.exposure),
+        *(column_values(block, name, dates) for name in names),
+    ]
     return {str(place): each for place, each in enumerate(values)}
 
 

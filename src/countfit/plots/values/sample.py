@@ -94,7 +94,7 @@ class Axis:
         if known is not None:
             levels, counts = known.values, known.counts
         elif values.dtype.kind in "fiu" and len(np.unique(values)) > 2:
-            dates, stepped = date_columns(analysis.design), stepped_columns(estimate.model)
+            dates, stepped = date_columns(analysis.design), stepped_columns(analysis.design)
             return Axis(name, values.astype(float), is_date=name in dates, is_stepped=name in stepped)
         else:
             levels, counts = np.unique(values[~pd.isna(values)], return_counts=True)

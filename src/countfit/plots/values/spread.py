@@ -36,7 +36,7 @@ def spread(plotted: PlotRows, x: str, at: Mapping[str, Any], level: float) -> Ba
     Their other predictors and exposures keep their values, so the band is as wide as the data should be.
     """
     analysis, axis, shown = plotted.analysis, plotted.axis(x), plotted.matching(at)
-    tail, distribution = (1 - require_level(level)) / 2, analysis.distribution
+    tail, distribution = (1 - require_level(level)) / 2, analysis.new_counts
     places, values = grid(axis, np.ones(len(shown), dtype=bool), GRID)
     frame, own = plotted.block(POOL).frame, axis.places[plotted.spaced(POOL)]
     mixtures = []

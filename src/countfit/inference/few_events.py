@@ -1,0 +1,145 @@
+"""Limits and tests for estimates that rest on few events, or on none.
+
+Where a level has no events, the likelihood ratio against any finite rate is the chance of seeing none at
+that rate. So the exact limit lies where the log-likelihood has fallen by -log(alpha / 2), and the exact
+p-value is twice the ratio. The usual chi-squared rule asks for about half that fall.
+
+A ratio of a events to b has the exact limits of Clopper and Pearson. An estimate from a larger model is
+given the a and b that would leave it its variance, 1/a + 1/b.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import betainc, betaincinv, expit, logit
+
+from countfit.data.arrays import Array
+from countfit.design.block import Block, Direction
+from countfit.design.spec import MEAN
+from countfit.inference.analysis import Analysis, remembered
+from countfit.inference.errors.estimators import errors_of, standard_errors
+from countfit.inference.tails import chi_squared, critical
+from countfit.model.fitted import FittedModel
+
+FEW_EVENTS = 3
+FEW_EVENTS_VARIANCE = 0.3  # of a log ratio that rests on so few
+MOST_ROUNDS = 200
+
+
+@dataclass(frozen=True)
+class NoEventsRule:
+    is_exact: bool
+    scale: float  # what the log-likelihood is divided by
+    df: float
+
+    @staticmethod
+    def of(analysis: Analysis) -> "NoEventsRule":
+        errors, scale = errors_of(analysis), errors_of(analysis).scale
+        if (
+            errors.clusters
+        ):  # rows that share a cluster count for less, by as much as they do for any parameter
+            scale = max(
+                scale, np.max(errors.covariance.diagonal() / analysis.fitted.covariance.diagonal(), initial=0)
+            )
+        return NoEventsRule(errors.is_default, scale, errors.df if errors.clusters else np.inf)
+
+    def fall(self, level: float) -> float:
+        """Of the log-likelihood, at the limit."""
+        widening = (critical(level, self.df) / critical(level)) ** 2
+        return (
+            self.scale * widening * (-np.log((1 - level) / 2) if self.is_exact else critical(level) ** 2 / 2)
+        )
+
+    def p(self, fall: float, df: int = 1) -> float:
+        statistic = 2 * fall / self.scale * (critical(0.95) / critical(0.95, self.df)) ** 2
+        return min(2 * chi_squared(statistic, df + 1), 1.0) if self.is_exact else chi_squared(statistic, df)
+
+
+@remembered
+@np.errstate(all="ignore")
+def eventless_bound(analysis: Analysis, level: float) -> Direction | None:
+    """The change in the mean's coefficients that takes each set of rows with no events to its upper limit."""
+    if not (analysis.has_data and analysis.fitted.parts[MEAN].separations) or analysis.asked.is_truncated:
+        return None
+    lost = analysis.solution.problem.columns(MEAN).lost
+    if lost is None or analysis.family.link.power is not None:
+        return None
+    fitted, fall = analysis.fitted, NoEventsRule.of(analysis).fall(level)
+
+    def eventless(block: Block) -> Block:
+        return block.take(np.flatnonzero(fitted.pinned(block).pins[MEAN] < 0))
+
+    return analysis.rows.gather(eventless, partial(_raise_to_limit, fitted, lost, fall))
+
+
+def _raise_to_limit(
+    fitted: FittedModel, lost: Direction, fall: float, blocks: list[Block]
+) -> Direction | None:
+    """Each row gets its share of the fall, by its leverage in the lost directions."""
+    block, amounts = Block.join(blocks), np.zeros(lost.coefficients.shape[1])
+    moves = np.reshape(block.combine(MEAN, lost.coefficients, lost.effects), (len(amounts), len(block))).T
+    eta = fitted.shifted(lost.times(amounts)).own_predictors(block)
+    amounts = np.linalg.lstsq(moves, -np.log(len(block) or 1) - eta[0])[0]
+    for _ in range(MOST_ROUNDS if len(block) else 0):
+        shifted = [eta[0] + moves @ amounts, *eta[1:]]
+        falls = np.maximum(-block.weigh(fitted.likelihood.derivatives(block.y, shifted, 0).value), 1e-300)
+        solve = np.linalg.pinv((moves.T * falls) @ moves, hermitian=True) @ moves.T
+        step = solve @ (falls * np.log(np.maximum(fall * np.einsum("ij,ji->i", moves, solve), 1e-300)))
+        amounts += step
+        if not abs(moves @ step).max() > 1e-7:
+            return lost.times(amounts) if np.isfinite(amounts).all() else None
+    return None
+
+
+def bounding_model(analysis: Analysis, level: float) -> FittedModel | None:
+    """The model whose predictions are the upper limits for rows that are predicted to have no events."""
+    bound = eventless_bound(analysis, level)
+    return None if bound is None else analysis.fitted.shifted(bound)
+
+
+@remembered
+def sparse_shares(analysis: Analysis) -> Array:
+    """For each coefficient that compares few events with others: its own rows' share of its variance."""
+    shares, design = np.full(analysis.design.width, np.nan), analysis.design
+    if not (
+        errors_of(analysis).is_default
+        and analysis.has_data
+        and analysis.family.link.ratio
+        and design.totals.whole
+    ):
+        return shares
+    linear, uncertain = design.parts[MEAN], standard_errors(analysis) ** 2 > FEW_EVENTS_VARIANCE
+    terms = [term for term in linear.terms if linear.compares_groups(term) and uncertain[term.columns].any()]
+    if terms:
+        events, total = analysis.rows.sum(
+            lambda b: (b.matrix(MEAN).totals(b.weigh(b.y.values)), b.total(b.y.values))
+        )
+        events = events + linear.centres * total
+        for term in terms:
+            own, rest = events[term.columns], total - events[term.columns].sum()
+            is_few = (
+                uncertain[term.columns]
+                & (np.minimum(own, rest) < FEW_EVENTS + 0.5)
+                & (np.minimum(own, rest) > 1e-6)
+            )
+            shares[term.columns] = np.where(is_few, rest / (own + rest), np.nan)
+    return shares
+
+
+@np.errstate(all="ignore")
+def widened(columns: Mapping[str, Array], shares: Array, level: float) -> dict[str, Array]:
+    """The columns of log ratios, with exact limits and p-values where those are the more cautious."""
+    estimate, tail = columns["estimate"], (1 - level) / 2
+    a, b = 1 / (np.array([shares, 1 - shares]).clip(1e-9) * columns["se"] ** 2)
+    expected = np.log(a / b) - estimate  # the log of a over b if there is no effect
+    lower, upper = logit(betaincinv(a, b + 1, tail)), -logit(betaincinv(b, a + 1, tail))
+    p = np.minimum(
+        2 * np.minimum(betainc(a, b + 1, expit(expected)), betainc(b, a + 1, expit(-expected))), 1.0
+    )
+    wider = {
+        "lower": np.fmin(columns["lower"], lower - expected),
+        "upper": np.fmax(columns["upper"], upper - expected),
+    }
+    return {**columns, **wider, "p": np.fmax(columns["p"], p)}

@@ -1,0 +1,56 @@
+"""An offset is added to the log of the mean. Is this one perhaps an exposure that lacks its log?"""
+
+import re
+from functools import partial
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.design.block import Block
+from countfit.design.evaluate import numbers
+from countfit.design.operands import States
+from countfit.design.syntax import Node, is_call, walk
+from countfit.inference.analysis import Analysis
+from countfit.model.fitted import FittedModel
+
+LARGEST_LOG = 30.0
+CLEAR_GAIN = 5.0  # in log-likelihood
+
+
+def offset_range(node: Node, states: States, block: Block) -> list[float]:
+    values = numbers(node, block.frame, states)
+    return [float(values.min()), float(values.max())]
+
+
+def offset_notes(analysis: Analysis) -> list[str]:
+    spec, notes = analysis.design.spec, []
+    for node in spec.offsets if spec.log_link else ():
+        ends = analysis.rows.sum(partial(offset_range, node, analysis.design.states))
+        if min(ends) <= 0 or any(is_call(part, "log", "log1p") for part in walk(node)):
+            continue
+        events, moved, before, after = analysis.rows.sum(partial(_with_log, analysis.fitted, node))
+        gain = (
+            moved - events * np.log(after / before)
+        ) / analysis.fallback_scale  # with the total kept as it is
+        if max(ends) > LARGEST_LOG or gain > CLEAR_GAIN or _is_called_exposure(node, gain):
+            notes.append(
+                f"offset({node.label}) seems to lack its log: an offset is added to the log of the mean, and this "
+                f"one runs from {min(ends):.3g} to {max(ends):.3g}. Write offset(log({node.label})), or use exposure=."
+            )
+    return notes
+
+
+def _is_called_exposure(node: Node, gain: float) -> bool:
+    """A weaker sign will do if nothing in the name speaks of a log."""
+    return gain > 0 and not re.search(r"log|ln|^l", node.label, re.IGNORECASE)
+
+
+def _with_log(fitted: FittedModel, node: Node, block: Block) -> Array:
+    offset, mean = (
+        numbers(node, block.frame, fitted.design.states),
+        fitted.distribution.mean(fitted.predictors(block)),
+    )
+    change = np.log(offset) - offset
+    return np.array(
+        [block.total(each) for each in (block.y.values, block.y.values * change, mean, mean * np.exp(change))]
+    )

@@ -12,7 +12,9 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from countfit.data.files import atomic_path, delimited, read, read_with_cells, typed
+from countfit.data.files import atomic_path, delimited, read, typed
+from countfit.data.files.frame import read_file
+from countfit.data.files.options import Options
 from countfit.errors import CountfitError
 
 CLEAN = """site,kind,x,ok,y
@@ -37,6 +39,11 @@ HEADER, *LINES = CLEAN.splitlines()
 
 def table(header, lines):
     return "\n".join([header, *lines]) + "\n"
+
+
+def read_with_cells(path, **options):
+    contents = read_file(path, Options.checked(**options), load_all=True)
+    return contents.frame(), contents.cells()
 
 
 def notes(frame):

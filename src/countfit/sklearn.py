@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import kl_div
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import (
@@ -15,6 +14,8 @@ from sklearn.utils.validation import (
 )
 
 from countfit.data.arrays import Array
+from countfit.data.columns import Factor, as_column
+from countfit.data.meaning import values_of
 from countfit.design.formula import columns_in
 from countfit.design.syntax import Name, parse
 from countfit.errors import CountfitError
@@ -113,11 +114,14 @@ class CountRegressor(RegressorMixin, BaseEstimator):
 
     def _columns(self, X: Any, reset: bool) -> dict[str, Any]:
         """A data frame's columns keep their types, so text is a factor. Anything else must be numbers."""
-        if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
+        labels = getattr(
+            X, "column_names" if hasattr(X, "num_columns") else "columns", None
+        )  # Arrow's differ.
+        if labels is not None and all(isinstance(name, str) for name in labels):
             if reset or self.formula is None:  # a formula finds its columns wherever they are
                 validate_data(self, X, reset=reset, skip_check_array=True)
             if reset or hasattr(self, "feature_names_in_"):
-                return {name: X[name] for name in X.columns}
+                return {name: X[name] for name in labels}
         values = validate_data(self, X, reset=reset, dtype=float, ensure_min_samples=2 if reset else 1)
         names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(values.shape[1])])
         return dict(zip(names, values.T, strict=True))
@@ -144,7 +148,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
 
 
 def _is_numeric(column: Any) -> bool:
-    return np.asarray(column[:1]).dtype.kind in "fiu" and not isinstance(column.dtype, pd.CategoricalDtype)
+    return not isinstance(values_of(as_column(column, "")), Factor)
 
 
 def _unused(name: str, taken: dict[str, Any]) -> str:

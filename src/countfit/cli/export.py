@@ -18,6 +18,7 @@ import pyarrow.csv
 from countfit.cli.records import as_json
 from countfit.cli.terminal import progress, remark
 from countfit.data.files import atomic_path
+from countfit.data.files.folder import join_tables
 from countfit.errors import CountfitError
 from countfit.phrases import plural, quote
 
@@ -98,9 +99,5 @@ def _write_json(tables: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
 def _write_parquet(tables: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
     import pyarrow.parquet as pq
 
-    pieces = [pa.Table.from_pandas(table, preserve_index=False) for table in tables]
-    try:
-        whole = pa.concat_tables(pieces, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise CountfitError(f"The files' columns differ in type, so write CSV instead. {error}") from None
+    whole = join_tables([pa.Table.from_pandas(table, preserve_index=False) for table in tables])
     pq.write_table(whole.replace_schema_metadata(), file)

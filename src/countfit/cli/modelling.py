@@ -115,11 +115,7 @@ def report(args: Namespace) -> None:
 def _data_call(source: Source, args: Namespace) -> str:
     """Python that reads the same data, for the report's script."""
     settings = "".join(f", {name}={value!r}" for name, value in read_options(args).items())
-    if source.is_single:
-        return f"cf.read({source.name!r}{settings})"
-    if source.is_parquet:
-        return f"dd.read_parquet({source.name!r})  # needs: import dask.dataframe as dd"
-    return f"pd.concat(cf.read(path{settings}) for path in {source.paths!r})  # needs: import pandas as pd"
+    return f"cf.read({source.name!r}{settings})"
 
 
 COMMANDS: dict[str, Callable[[Namespace], None]] = {

@@ -126,6 +126,8 @@ def _add_reading(command: ArgumentParser) -> None:
     _add_texts(group, READ_OPTIONS)
     purpose = "a cell that means a missing value; may be repeated (default: NA)"
     group.add_argument("--missing", action="append", metavar="TEXT", help=purpose)
+    purpose = "a column of codes, to be read as written; may be repeated"
+    group.add_argument("--text", action="append", metavar="COLUMN", help=purpose)
 
 
 def _add_json(command: ArgumentParser) -> None:

@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,9 +13,13 @@ from countfit.cli.export import export
 from countfit.cli.inputs import Source, given, read_options
 from countfit.cli.parser import PARAMETERS, SIMULATE_OPTIONS
 from countfit.cli.terminal import remark
-from countfit.data.files import read_with_cells
-from countfit.design.usage import text_columns
-from countfit.errors import CountfitError, NoRowsError
+from countfit.data.files.folder import find_pieces
+from countfit.data.files.frame import Contents, read_file
+from countfit.data.files.options import Options
+from countfit.design.formula import columns_in
+from countfit.design.syntax import title
+from countfit.design.usage import factor_columns
+from countfit.errors import CountfitError
 from countfit.phrases import plural, quote
 from countfit.result import Fit
 
@@ -50,22 +55,27 @@ def _extend(args: Namespace, model: str, m: Fit, results: Callable[[pd.DataFrame
     """Write the input's rows with the results beside them, a file at a time."""
     source, notes, gaps = Source.of(args.file), list[str](), list[int]()
 
+    def files() -> Iterator[tuple[str, Contents]]:
+        options = _options_for(m, args)
+        if source.is_single:
+            yield "", read_file(source.name, options, load_all=True)
+            return
+        found, remarks = find_pieces(source, options)
+        notes.extend(remarks)
+        for piece in found:
+            yield f"In '{os.path.relpath(piece.path)}': ", piece.contents(load_all=True)
+
     def pieces(as_written: bool) -> Iterator[pd.DataFrame]:
-        for path in source.paths:
-            where = "" if source.is_single else f"In '{path}': "
+        for where, contents in files():
             try:
-                new, cells = _read_new(path, m, args)
-                added = results(new)
+                added = results(contents.frame())
             except CountfitError as error:
-                if isinstance(error, NoRowsError) and not source.is_single:
-                    notes.append(f"{where}It has no rows.")
-                    continue
                 raise CountfitError(f"{where}{error}") from None
-            notes.extend(where + note for note in new.attrs.get("notes", []))
+            notes.extend(contents.notes)
             if "groups" in added.attrs:
                 notes.append(f"Predictions are {added.attrs['groups']}.")
             gaps.append(int(added.iloc[:, 0].isna().sum()))
-            kept = cells if as_written else new
+            kept = contents.cells() if as_written else contents.as_stored()
             while set(added.columns) & set(kept.columns):
                 added = added.add_prefix("predicted_")
             yield pd.concat([kept, added], axis=1)
@@ -78,21 +88,24 @@ def _extend(args: Namespace, model: str, m: Fit, results: Callable[[pd.DataFrame
     remark(*dict.fromkeys(notes))
 
 
-def _read_new(path: str, m: Fit, args: Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _options_for(m: Fit, args: Namespace) -> Options:
+    """Read codes as they were in fitting: of 1.1, 1.10 and 2A, a file may have only the first two."""
     model = m.workings.estimate.model
-    new, cells = read_with_cells(path, expect=model.spec.prediction_columns, **read_options(args))
-    written = [name.strip() for name in cells.columns]
-    # An identifier such as 007 must come out as it went in.
-    padded = (
-        name
-        for k, name in enumerate(written)
-        if name not in model.spec.prediction_columns and cells.iloc[:, k].str.match(r"0\d").any()
-    )
-    for name in (*text_columns(model), *padded):
-        # Of the levels 01, 02 and A, a file may hold only those that look like numbers.
-        if name in new and new[name].dtype.kind in "fiub" and written.count(name) == 1:
-            new[name] = cells.iloc[:, written.index(name)].str.strip().where(new[name].notna())
-    return new, cells
+    labels = {
+        name: levels.names for name, levels in factor_columns(model).items() if levels.values.dtype == object
+    }
+    for node in model.spec.formula.groupings:
+        names, levels = columns_in([node]), model.groupings[title(node)]
+        if levels.values.dtype == object:
+            parts = (level.split("^", len(names) - 1) for level in levels.names)
+            labels |= dict(zip(names, map(list, zip(*parts, strict=True)), strict=False))
+    options = Options.checked(expect=model.spec.prediction_columns, **read_options(args))
+    return replace(options, words=frozenset(name for name in labels if not _are_numbers(set(labels[name]))))
+
+
+def _are_numbers(labels: set[str]) -> bool:
+    """These are matched by value, so that 1 is still 01 after a spreadsheet has dropped the zero."""
+    return all(map(str.isdecimal, labels)) and len({label.lstrip("0") for label in labels}) == len(labels)
 
 
 def _simulate_formula(args: Namespace) -> None:

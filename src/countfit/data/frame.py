@@ -10,6 +10,8 @@ import pandas as pd
 from countfit.data.arrays import Array, PerRow
 from countfit.data.columns import Column, Factor, as_column, as_factor
 from countfit.data.lazy import cached_property
+from countfit.data.meaning import labels_of, values_of, with_reading
+from countfit.data.readings import Reading, readings_of
 from countfit.errors import CountfitError, RowError
 from countfit.phrases import quote
 
@@ -26,6 +28,7 @@ class Store:
     names: dict[str, Any]  # a column's name in formulas, and its key in `data`
     length: int
     start: int = 0  # how many rows stand in earlier partitions
+    stored: dict[str, Column] = field(default_factory=dict)  # before text is taken for numbers or dates
     columns: dict[str, Column] = field(default_factory=dict)
     factors: dict[str, Factor] = field(default_factory=dict)
     glimpses: dict[str, bytes] = field(default_factory=dict)  # of each numeric column, as first seen
@@ -74,9 +77,19 @@ class Store:
             return self.data.index
         return pd.RangeIndex(self.start, self.start + self.length)
 
+    @cached_property
+    def _readings(self) -> dict[str, Reading]:
+        return readings_of(self.data)
+
+    def _stored(self, name: str) -> Column:
+        if name not in self.stored:
+            column = as_column(self.data[self.names[name]], name)
+            self.stored[name] = with_reading(column, self._readings.get(name, Reading()))
+        return self.stored[name]
+
     def column(self, name: str) -> Column:
         if name not in self.columns:
-            column = as_column(self.data[self.names[name]], name)
+            column = values_of(self._stored(name))
             self.glimpses[name], self.columns[name] = _glimpse(column), column
         return self.columns[name]
 
@@ -90,7 +103,7 @@ class Store:
 
     def factor(self, name: str) -> Factor:
         if name not in self.factors:
-            self.factors[name] = as_factor(self.column(name))
+            self.factors[name] = labels_of(self._stored(name), self._readings.get(name, Reading()), name)
         return self.factors[name]
 
 

@@ -1,7 +1,7 @@
 """Is a text column really a factor? Numbers, dates and slips of typing must not become levels unseen."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from countfit.errors import CountfitError
 from countfit.phrases import listing, name_rows, quote, tidy
@@ -24,12 +24,22 @@ _DATE = re.compile(
     rf"|\d\d?[- ]?{_MONTH}[-, ]*(\d\d){{1,2}}|{_MONTH} \d\d?,? \d{{4}})([T ]+\d\d?:\d\d.*)?\s*",
     re.I,
 )
+_DURATION = re.compile(r"\s*-?\d+( days?\b|:\d\d)")
 _GENOTYPE = re.compile(r"(([a-z])/?\2 ?)+")
 _PLACEHOLDERS = frozenset({"", "-", "--", ".", "?", "na", "n/a", "nan", "null", "missing", "unknown"})
 _MOST_DOSES = 12  # '5 mg' and '10 mg' are labels; dozens of such values are measurements
 
 
-def first_non_number(levels: Sequence[str]) -> int | None:
+def is_plain_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
+
+
+def kind_of_cell(cell: str) -> str:
+    """The word for a cell that is not a number."""
+    return "date" if _DATE.fullmatch(cell) else "duration" if _DURATION.match(cell) else "text"
+
+
+def first_non_number(levels: Iterable[str]) -> int | None:
     """The index of the first level that is not a plain number, or None if all are."""
     return next((i for i, level in enumerate(levels) if not _NUMBER.fullmatch(level)), None)
 
@@ -71,7 +81,9 @@ def _numbers(levels: Sequence[str]) -> tuple[int, str, str] | None:
         words = [i for i in others if levels[i].strip().casefold() not in _PLACEHOLDERS]
         if len(words) > len(numeric) or _are_bands([levels[i] for i in numeric], [levels[i] for i in words]):
             return None
-        return others[0], "holds numbers, but also text", "Correct that cell or empty it"
+        kind = kind_of_cell(levels[others[0]])
+        also = kind if kind == "text" else f"a {kind}"
+        return others[0], f"holds numbers, but also {also}", "Correct that cell or empty it"
     odd = first_non_number(levels)
     if odd is None:
         grouped = [i for i, level in enumerate(levels) if _GROUPED.fullmatch(level)]

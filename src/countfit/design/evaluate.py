@@ -12,8 +12,9 @@ import pandas as pd
 from countfit.data.arrays import Array
 from countfit.data.columns import Column, Factor, as_factor, level_name
 from countfit.data.frame import Frame
+from countfit.data.matching import find_levels
 from countfit.data.table import Table
-from countfit.data.text import first_non_number
+from countfit.data.text import first_non_number, kind_of_cell
 from countfit.design.spread import Spread
 from countfit.design.syntax import Call, Chain, Constant, Name, Node, title, walk
 from countfit.design.transforms import TRANSFORMS, State
@@ -49,9 +50,9 @@ def _factor(x: Factor, ref: Any = None, levels: Any = None) -> Factor:
     if isinstance(ref, list):
         ref, levels = None, ref
     if levels is not None:
-        places = {level_name(level): k for k, level in enumerate(levels)}
-        codes = np.array([*(places.get(level_name(level), -1) for level in x.levels), -1])[x.codes]
-        x = Factor(codes, np.array(list(places), dtype=object), own_order=True)
+        levels = list(dict.fromkeys(levels))
+        codes = np.append(find_levels(x.levels, np.array(levels)).clip(-1), -1)[x.codes]
+        x = Factor(codes, np.array([*map(level_name, levels)], dtype=object), own_order=True)
     return x if ref is None else replace(x, reference=ref)
 
 
@@ -214,9 +215,9 @@ def _operate(operator: str, left: Any, right: Any, node: Chain, operand: Node, f
     if operator == ":":
         return _apply(node, _sequence, left, right)
     if operator == "%in%" or (operator in ("==", "!=") and isinstance(right, str)):
-        wanted = {level_name(value) for value in (right if isinstance(right, list) else [right])}
+        wanted = np.unique(right)
         factor = _apply(node, as_factor, left if isinstance(left, Factor) else np.atleast_1d(left))
-        found = np.array([level_name(level) in wanted for level in factor.levels], dtype=bool)[factor.codes]
+        found = (find_levels(factor.levels, wanted) != -1)[factor.codes]
         return ~found if operator == "!=" else found
     if operator not in OPERATORS:
         raise CountfitError(f"'{operator}' cannot be used in {quote(node.label)}.")
@@ -239,6 +240,8 @@ def _numeric(value: Any, node: Node, frame: Frame) -> Array:
         return np.asarray(value, dtype=float)
     if value.levels.dtype.kind in "fiub":
         return value.levels.astype(float)[value.codes]
+    if value.numbers is not None:
+        return np.array([value.numbers[level] for level in value.levels], dtype=float)[value.codes]
     used = np.flatnonzero(np.bincount(value.codes, minlength=len(value.levels)))
     if not len(used):
         return np.empty(0)
@@ -250,8 +253,12 @@ def _numeric(value: Any, node: Node, frame: Frame) -> Array:
             return table[value.codes]
         first = int(np.argmin(np.isfinite(table[used])))
     stray = value.codes == used[first]
+    cell = value.levels[used[first]]
+    kind = kind_of_cell(cell)
     raise frame.error(
         stray,
-        f"Column {quote(title(node))} must hold numbers, but has the text {quote(value.levels[used[first]])}",
-        "Correct the cell or leave it empty, and store the column as numbers.",
+        f"Column {quote(title(node))} must hold numbers, but has the {kind} {quote(cell)}",
+        "Correct the cell or leave it empty, and store the column as numbers."
+        if kind == "text"
+        else "Convert the column to numbers in the unit that you mean, such as days or years.",
     )

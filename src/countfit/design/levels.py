@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from countfit.data.arrays import Array
-from countfit.data.columns import Column, Factor, as_factor, level_name
+from countfit.data.columns import EXACT_FLOATS, Column, Factor, as_factor, level_name
 from countfit.data.frame import Frame
 from countfit.data.lazy import cached_property
+from countfit.data.matching import UNCLEAR, find_levels
+from countfit.data.meaning import merge_dates, same_number
 from countfit.errors import CountfitError
 from countfit.phrases import quote, suggest
 
@@ -39,31 +43,21 @@ class Levels:
         factor, counts = tallies[0].factor, tallies[0].counts
         values, own_order = factor.levels, factor.own_order
         if len(tallies) > 1:
-            tallies = sorted(tallies, key=lambda tally: -len(tally.counts))  # the fullest shows the order
-            lists = [tally.factor.levels for tally in tallies]
-            kinds = {levels.dtype.kind for levels in lists}
-            if len(kinds) > 1 and "b" in kinds:
-                raise CountfitError(
-                    f"{quote(name)} is true or false in some partitions and not in others. Give it one type."
-                )
-            if not kinds <= set("fiub"):
-                lists = [np.array([*map(level_name, levels)], dtype=object) for levels in lists]
-            codes, values = pd.factorize(np.concatenate(lists))
-            counts = np.bincount(codes, np.concatenate([tally.counts for tally in tallies]))
-            own_order = all(tally.factor.own_order for tally in tallies) and not all(
-                (levels[:-1] < levels[1:]).all() for levels in lists
-            )
+            values, counts, own_order = _pool(name, tallies)
         order = np.flatnonzero(counts)
         if not own_order:
-            order = order[np.argsort(values[order], kind="stable")]
+            is_number = all(
+                tally.factor.is_number or tally.factor.levels.dtype.kind in "fiu" for tally in tallies
+            )
+            order = order[_sort_order(name, values[order], is_number)]
         if factor.reference is not None:
-            names = [level_name(value) for value in values[order]]
-            if level_name(factor.reference) not in names:
+            (place,) = find_levels(np.array([factor.reference]), values[order])
+            if place < 0:
+                names = map(level_name, values[order])
                 raise CountfitError(
                     f"{name} asks for the reference level {quote(level_name(factor.reference))}, which no "
                     f"fitted row has. {suggest(factor.reference, names, 'levels')}"
                 )
-            place = names.index(level_name(factor.reference))
             order = np.r_[order[place], np.delete(order, place)]
         levels = Levels(name, values[order], counts[order].astype(float))
         if len(tallies) == 1:
@@ -84,20 +78,24 @@ class Levels:
         """Blocks of one column share their array of levels, so matching it once is enough."""
         return []
 
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self.names)}
-
     def places(self, column: Column) -> Array:
         """Each row's level as a position among these levels, or -1 for one not seen in fitting."""
         factor = column if isinstance(column, Factor) else as_factor(column)
         for values, places in tuple(self._last_match):
             if values is factor.levels:
                 return places.take(factor.codes)
-        known = self._places
-        places = np.array([known.get(level_name(v), -1) for v in factor.levels.tolist()], dtype=np.intp)
-        self._last_match[:] = [(factor.levels, places)]
-        return places.take(factor.codes)
+        places = find_levels(factor.levels, self.values)
+        found = places.take(factor.codes)
+        if UNCLEAR not in places:
+            self._last_match[:] = [(factor.levels, places)]
+        elif (unclear := (found == UNCLEAR) & (factor.codes >= 0)).any():
+            value = level_name(factor.levels[factor.codes[np.argmax(unclear)]])
+            raise CountfitError(
+                f"{quote(self.name)} has the value {quote(value)}, which could stand for more than one "
+                "level of the model. Give codes as text, just as they were fitted (for a file, with "
+                "the `text` option), and dates with the year first, as in 2021-05-03."
+            )
+        return found
 
     def codes(self, column: Column, frame: Frame) -> Array:
         places = self.places(column)
@@ -111,3 +109,44 @@ class Levels:
                 f"{suggest(level, self.names[:1000], 'levels')} Correct or leave out those rows.",
             )
         return places
+
+
+def _pool(name: str, tallies: Sequence[Tally]) -> tuple[Array, Array, bool]:
+    """The levels of all partitions, their counts, and whether they have an order of their own."""
+    tallies = sorted(tallies, key=lambda tally: -len(tally.counts))  # The fullest shows the order.
+    lists = [tally.factor.levels for tally in tallies]
+    kinds = {levels.dtype.kind for levels in lists}
+    if len(kinds) > 1 and "b" in kinds:
+        raise CountfitError(
+            f"{quote(name)} is true or false in some partitions and not in others. Give it one type."
+        )
+    # NumPy joins numbers of different kinds as floats, which would round long identifiers.
+    if not kinds <= set("fiub") or (len(kinds) > 1 and any(map(_are_long, lists))):
+        lists = [np.array([*map(level_name, levels)], dtype=object) for levels in lists]
+    pooled = Factor(*pd.factorize(np.concatenate(lists)))
+    are_ordered = all(tally.factor.own_order for tally in tallies)
+    if pooled.levels.dtype == object and not are_ordered:
+        pooled = merge_dates(pooled, name)
+    counts = np.bincount(pooled.codes, np.concatenate([tally.counts for tally in tallies]))
+    return pooled.levels, counts, are_ordered and not all((each[:-1] < each[1:]).all() for each in lists)
+
+
+def _are_long(numbers: Array) -> bool:
+    return float(abs(numbers).max(initial=0)) >= EXACT_FLOATS
+
+
+def _sort_order(name: str, values: Array, is_number: bool) -> Array:
+    """Numbers go by size however they are written. Those that may be split or merged are refused."""
+    if values.dtype.kind == "f" and _are_long(values):
+        raise CountfitError(
+            f"{quote(name)} has floats as large as {abs(values).max():.3g}, whose last digits are lost, so "
+            "different identifiers may have become equal. Read the column as text or as integers."
+        )
+    if not (is_number and values.dtype == object):
+        return np.argsort(values, kind="stable")
+    numbers = np.array([*map(Decimal, values)], dtype=object)
+    order = np.argsort(numbers, kind="stable")
+    for first, second in pairwise(order.tolist()):
+        if numbers[first] == numbers[second]:
+            raise same_number(name.removeprefix("factor(").removesuffix(")"), values[first], values[second])
+    return order

@@ -3,18 +3,19 @@
 A column is converted whole or not at all. One that has a stray cell stays text, for the fit to refuse.
 """
 
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from countfit.data.files import missing, spelling
 from countfit.data.files.options import Options
-from countfit.data.files.raw import EITHER_WAY, RawTable
+from countfit.data.files.raw import EITHER_WAY, RawTable, as_text, is_text
+from countfit.data.readings import Reading
 from countfit.phrases import listing, name_rows, plural, quote
 
 # Among numbers these can only be gaps. Among words they may be levels.
-_NUMERIC_GAPS = ["NA", "N/A", "n/a", "na", "#N/A", "NULL", "null", "<NA>", "\\N", "."]
+_NUMERIC_GAPS = ["NA", "N/A", "n/a", "na", "NULL", "null", "<NA>", "\\N", "."]
 _BOOLEAN = "TRUE|True|true|FALSE|False|false"
 _NO_LETTERS = "[^a-df-zA-DF-Z]*"  # but for an exponent's
 _MARKS = {",": ",", ".": r"\.", " ": "[ \u00a0\u202f\u2009]", "'": "['’]"}
@@ -27,6 +28,8 @@ class Converted:
     values: pa.ChunkedArray
     notes: tuple[str, ...] = ()
     doubt: str | None = None  # why numbers were left as text
+    reading: Reading = field(default_factory=Reading)
+    spelt: pa.ChunkedArray | None = None  # for floats and integers from text, their cells without marks
 
 
 @dataclass(frozen=True)
@@ -38,48 +41,65 @@ class Style:
     exact: bool  # a point is certainly a decimal point
 
 
-def convert(name: str, cells: pa.ChunkedArray, style: Style, typed: bool) -> Converted:
+def convert(name: str, cells: pa.ChunkedArray, style: Style) -> Converted:
     options = style.options
-    converted = Converted(cells) if typed else _from_text(name, cells, style)
-    values = converted.values
-    if pa.types.is_decimal(values.type):
-        values = values.cast(pa.float64())
-    elif typed and options.missing != ("NA",) and is_text(values):
-        values = _blank(values, list(options.missing))
-    codes = [float(code) for code in options.missing if re.fullmatch(r"-?\d+(\.\d+)?", code)]
-    if codes and is_numeric(values):
-        values = pc.if_else(pc.is_in(values.cast(pa.float64(), safe=False), pa.array(codes)), None, values)
-    return Converted(values, converted.notes, converted.doubt)
+    if style.raw.typed:
+        converted = _from_typed(name, cells, options)
+    elif name in options.text or name in options.words:
+        converted = _words(name, pc.utf8_trim_whitespace(cells), options.markers)
+    else:
+        converted = _from_text(name, cells, style)
+    return replace(converted, reading=Reading(is_label=True)) if name in options.text else converted
 
 
-def is_numeric(values: pa.ChunkedArray) -> bool:
-    return pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
-
-
-def is_text(values: pa.ChunkedArray) -> bool:
-    return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+def _from_typed(name: str, cells: pa.ChunkedArray, options: Options) -> Converted:
+    values = missing.blank_values(cells, options.missing or ())
+    if name in options.text:
+        values = as_text(values)
+    if is_text(values):
+        return Converted(*missing.blank_failed_formulas(name, values))
+    if not pa.types.is_decimal(values.type):
+        return Converted(values)
+    if values.type.scale:
+        return Converted(values.cast(pa.float64()))
+    # Databases store long identifiers as decimals with no fraction.
+    digits = as_text(values)
+    return _numbers(name, digits, _plain_numbers(digits), options)
 
 
 def _from_text(name: str, cells: pa.ChunkedArray, style: Style) -> Converted:
+    markers = style.options.markers
     numbers = _plain_numbers(cells)
     if numbers is not None and not _point_in_doubt(cells, numbers, style):
-        return Converted(numbers)
+        return _numbers(name, cells, numbers, style.options)
     trimmed = pc.utf8_trim_whitespace(cells)
-    markers = ["", *style.options.missing]
+    gaps = markers + _NUMERIC_GAPS + missing.FAILED_LOOKUPS
     # Only the top of a column of words need be looked at.
-    top = _blank(trimmed[:_PROBE], markers + _NUMERIC_GAPS)
+    top = missing.blank(trimmed[:_PROBE], gaps)
     if _all_match(top, f"{_NO_LETTERS}|{_BOOLEAN}|(?i:[+-]?(nan|inf|infinity))"):
-        filled = _blank(trimmed, markers + _NUMERIC_GAPS)
+        filled = missing.blank(trimmed, gaps)
         if (found := _values(name, filled, style)) is not None:
             return replace(found, notes=found.notes + _gap_notes(name, trimmed, filled, markers))
-    words = _blank(trimmed, markers)
-    ambiguous = words.null_count or "NA" not in markers
-    return Converted(words, _na_notes(name, trimmed, "NA" in markers) if ambiguous else ())
+    return _words(name, trimmed, markers)
 
 
-def _blank(cells: pa.ChunkedArray, markers: list[str]) -> pa.ChunkedArray:
-    gaps = pc.is_in(cells, pa.array(markers, cells.type))
-    return pc.if_else(gaps, None, cells) if pc.any(gaps).as_py() else cells
+def _words(name: str, cells: pa.ChunkedArray, markers: list[str]) -> Converted:
+    words = missing.blank(cells, markers)
+    notes = _na_notes(name, cells, "NA" in markers) if words.null_count or "NA" not in markers else ()
+    words, more = missing.blank_failed_formulas(name, words)
+    return Converted(words, notes + more)
+
+
+def _numbers(name: str, cells: pa.ChunkedArray, numbers: pa.ChunkedArray, options: Options) -> Converted:
+    """The numbers, or else their cells if conversion would lose leading zeros or last digits."""
+    if spelling.are_too_long(cells, numbers):
+        return Converted(missing.blank(cells, options.markers), reading=Reading(is_number=True))
+    numbers = missing.blank_values(numbers, options.missing or ())
+    if numbers.null_count > cells.null_count:
+        cells = pc.if_else(numbers.is_null(), None, cells)
+    if name in options.padded or spelling.has_leading_zeros(cells):
+        return Converted(pc.if_else(pc.is_finite(numbers), cells, None), reading=Reading(is_number=True))
+    return Converted(numbers, reading=Reading(twins=spelling.find_twins(cells, numbers)), spelt=cells)
 
 
 def _all_match(cells: pa.ChunkedArray, pattern: str) -> bool:
@@ -97,14 +117,9 @@ def _plain_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     for kind in (pa.int64(), pa.float64()):
         try:
             cells[:_PROBE].cast(kind)
-            numbers = cells.cast(kind)
+            return cells.cast(kind)
         except pa.ArrowInvalid:
             continue
-        # Long identifiers would run together as floats, which is how pandas holds integers with gaps.
-        as_floats = kind == pa.float64() or numbers.null_count
-        if as_floats and _all_match(cells, r"\d+") and pc.max(numbers).as_py() > 2**53:
-            return None
-        return numbers
     return None
 
 
@@ -126,7 +141,7 @@ def _values(name: str, cells: pa.ChunkedArray, style: Style) -> Converted | None
     """Numbers or booleans from trimmed cells whose gaps are null, or None if they are neither."""
     numbers = _plain_numbers(cells)
     if numbers is not None and not _point_in_doubt(cells, numbers, style):
-        return Converted(numbers)
+        return _numbers(name, cells, numbers, style.options)
     if _all_match(cells, _BOOLEAN):
         return Converted(pc.starts_with(cells, "t", ignore_case=True))
     cells = pc.replace_substring(cells, "−", "-")
@@ -137,10 +152,11 @@ def _values(name: str, cells: pa.ChunkedArray, style: Style) -> Converted | None
     for decimal, thousands in _marks_to_try(style):
         if _all_match(cells, _pattern(decimal, thousands)):
             bare = pc.replace_substring_regex(cells, _MARKS[thousands], "") if thousands else cells
-            numbers = _plain_numbers(pc.replace_substring(bare, decimal, "."))
-            if numbers is None:
+            plain = pc.replace_substring(bare, decimal, ".")
+            if (numbers := _plain_numbers(plain)) is None:
                 return None
-            return Converted(numbers, _mark_notes(name, decimal, thousands, style.options))
+            notes = _mark_notes(name, decimal, thousands, style.options)
+            return replace(_numbers(name, plain, numbers, style.options), notes=notes)
     return None
 
 

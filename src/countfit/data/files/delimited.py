@@ -9,7 +9,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ import pyarrow.csv
 
 from countfit.data.files.header import TOP_ROWS, Rows, count_matches, find_header
 from countfit.data.files.options import Options
-from countfit.data.files.raw import LARGE_BYTES, Columns, RawTable
+from countfit.data.files.raw import LARGE_BYTES, MOST_LABEL_COLUMNS, Columns, RawTable
+from countfit.data.files.rows import is_number, is_prose
 from countfit.errors import CountfitError
 from countfit.phrases import quote
 
@@ -35,6 +36,8 @@ def open_delimited(data: pa.Buffer, label: str, options: Options, spaced: bool) 
     rows, ends = _split(["\n", *lines[1:]] if hint else lines, separator)
     at, notes = find_header(rows, options.needed, label)
     names, top, skipped = rows[at], rows[at + 1 :], ends[at]
+    for start, end in pairwise([0, *ends[: at + 1]]):
+        _check_quotes(lines, start, end, separator, len(names), label)
     if _has_unnamed_row_names(names, top, lines[skipped:]):
         names = ["", *names]
     body = data[len("".join(lines[:skipped]).encode()) :]
@@ -48,8 +51,16 @@ def open_delimited(data: pa.Buffer, label: str, options: Options, spaced: bool) 
         return _gather(_records(text, skipped, separator, len(names), label), len(names))
 
     ending = body[max(0, body.size - 2000) :].to_pybytes().decode(errors="ignore")
+    worded = {i for row in top for i, cell in enumerate(row[: len(names)]) if not is_number(cell)}
     return RawTable(
-        names, load, notes, large=data.size > LARGE_BYTES, separator=separator, top=top, ending=ending
+        names,
+        load,
+        notes,
+        large=data.size > LARGE_BYTES,
+        separator=separator,
+        top=top,
+        label_columns=sorted({0} | worded)[:MOST_LABEL_COLUMNS],
+        ending=ending,
     )
 
 
@@ -107,7 +118,9 @@ def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]
 def _find_separator(lines: list[str], needed: Sequence[str], spaced: bool) -> str:
     def merit(separator: str) -> tuple[int, int, int]:
         rows = [row for row in _split(lines, separator)[0] if row]
-        width, agreeing = (Counter(map(len, rows)).most_common(1) or [(1, 0)])[0]
+        # Footnotes may outnumber the rows of a short table.
+        widths = Counter(len(row) for k, row in enumerate(rows) if k < 2 or not is_prose(row, True))
+        width, agreeing = (widths.most_common(1) or [(1, 0)])[0]
         if width == 1 or (separator == " " and agreeing < len(rows) - 1):
             return 0, 0, 0
         # Decimal commas can split every data row alike, but they do not split the header.
@@ -162,9 +175,11 @@ def _records(lines: list[str], skipped: int, separator: str, width: int, label: 
         for row in reader:
             end = skipped + reader.line_num
             if end > start + 1:
-                list(_reader(lines[start:end], separator, strict=True))  # a cell of several lines must close
+                _check_quotes(lines, start, end, separator, width, label)
             if len(row) == width:
                 yield row
+            elif len(row) > width > 1 and any(row[width:]) and is_prose(row, True):
+                yield [lines[start].strip()] + [None] * (width - 1)
             elif any(cell.strip() for cell in row[width:]):
                 raise CountfitError(
                     f"Line {start + 1} of {label} has {len(row)} cells, but the header has {width}: "
@@ -175,9 +190,34 @@ def _records(lines: list[str], skipped: int, separator: str, width: int, label: 
                 yield row[:width] + [None] * (width - len(row))
             start = end
     except csv.Error:
-        raise CountfitError(
-            f"A quote on line {start + 1} of {label} is not closed: {quote(lines[start].strip())}."
-        ) from None
+        raise _open_quote(lines, start, label) from None
+
+
+def _check_quotes(lines: list[str], start: int, end: int, separator: str, width: int, label: str) -> None:
+    """Refuse a cell of several lines unless it is closed, and its lines are not rows in their own right."""
+    if end == start + 1:
+        return
+    try:
+        list(_reader(lines[start:end], separator, strict=True))
+    except csv.Error:
+        raise _open_quote(lines, start, label) from None
+    mark = re.escape(separator)
+    whole_cell = rf'(?:^|(?<={mark})) *"[^"]+" *(?={mark}|$)'
+    first, *others = (
+        re.split(f"{mark} *", re.sub(whole_cell, "text", line.strip("\r\n"))) for line in lines[start:end]
+    )
+    for other in others:
+        if len(first) == len(other) == width:
+            numbers = [{i for i, cell in enumerate(row) if is_number(cell)} for row in (first, other)]
+            if numbers[0] & numbers[1] or not any(numbers):
+                raise _open_quote(lines, start, label)
+
+
+def _open_quote(lines: list[str], at: int, label: str) -> CountfitError:
+    return CountfitError(
+        f"A quote on line {at + 1} of {label} is not closed on that line, and would swallow the rows below: "
+        f"{quote(lines[at].strip())}. Remove it, or put the cell in quotes and double the quotes within it."
+    )
 
 
 def _gather(records: Iterator[list], width: int) -> Columns:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median_high
 
+from countfit.data.files.rows import is_prose
 from countfit.errors import CountfitError
 from countfit.phrases import listing, plural, quote, suggest, tidy
 
@@ -49,7 +50,8 @@ def _no_header(label: str, cells: list[str]) -> CountfitError:
 
 def _by_shape(rows: Rows, filled: list[list[str]]) -> int:
     """The first row about as wide as the table, unless a row of words soon after has a better claim."""
-    usual = median_high(len(cells) for cells in filled if cells)
+    # Footnotes may outnumber the rows of a short table.
+    usual = median_high([len(cells) for cells in filled if cells and not is_prose(cells, True)] or [1])
     wide = [i for i, cells in enumerate(filled) if 2 * len(cells) > usual or len(cells) > 2]
     words = {i: not any(map(_VALUE.fullmatch, filled[i])) for i in wide[:31]}
     at, widest = wide[0], 0

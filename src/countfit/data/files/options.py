@@ -19,7 +19,18 @@ class Options:
     separator: str | None
     decimal: str | None
     thousands: str | None
-    missing: tuple[str, ...]
+    missing: tuple[str, ...] | None  # None for the default, which does not apply to typed formats
+    text: tuple[str, ...]
+    # The rest are not the user's. They carry what other files, a model or an earlier pass have shown.
+    words: frozenset[str] = frozenset()  # columns that are words, even if these cells look like numbers
+    padded: frozenset[str] = frozenset()  # columns of numbers that are kept as written, like 01
+    row_groups: tuple[int, ...] | None = None  # the part of a Parquet file to read
+    is_plain: bool = False  # Every row is known to be data.
+
+    @property
+    def markers(self) -> list[str]:
+        """The cells of text that mean a missing value."""
+        return ["", *(("NA",) if self.missing is None else self.missing)]
 
     @classmethod
     def checked(
@@ -32,6 +43,7 @@ class Options:
         decimal: str | None = None,
         thousands: str | None = None,
         missing: Iterable[str] | None = None,
+        text: Iterable[str] | None = None,
     ) -> "Options":
         if separator is not None:
             separator = _SEPARATOR_NAMES.get(separator, separator)
@@ -44,8 +56,8 @@ class Options:
         decimal = decimal or {",": ".", ".": ","}.get(thousands or "")
         only = _strings(columns)
         needed = tuple(dict.fromkeys(only + _strings(expect)))
-        markers = ("NA",) if missing is None else tuple(marker.strip() for marker in _strings(missing))
-        return cls(needed, not only, sheet, encoding, separator, decimal, thousands, markers)
+        markers = None if missing is None else tuple(marker.strip() for marker in _strings(missing))
+        return cls(needed, not only, sheet, encoding, separator, decimal, thousands, markers, _strings(text))
 
 
 def _strings(values: Iterable[str] | None) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Rows that are not data: empty ones, and footnotes below the table."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,28 @@ import pyarrow.compute as pc
 from countfit.data.files.raw import Columns
 from countfit.phrases import name_rows, plural, quote
 
-_FOOTNOTE = re.compile(r"\s*((sources?|notes?)\s*:|[*†©]|# |```|\(\d+ rows)", re.I)
+_CAPTION = re.compile(r"\s*(data )?(sources?|(foot)?notes?)\s*:", re.I)
+_MARKED = re.compile(r"\s*([*†‡©]|# |```|---|\(\d+ rows)")
+_NUMBER = re.compile(r"\s*[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?\s*")
+_SENTENCE = 6  # words
+
+
+def is_number(cell: str | None) -> bool:
+    return bool(cell and _NUMBER.fullmatch(cell))
+
+
+def is_prose(cells: Sequence[str | None], is_ragged: bool) -> bool:
+    """Whether a line is a footnote, although its commas may have split it into cells.
+
+    `is_ragged` says that it does not fill the table's columns, without which a long row of words is data.
+    """
+    first, filled = cells[0] or "", [cell for cell in cells if cell]
+    if _CAPTION.match(first):
+        return True
+    if any(map(is_number, filled)):
+        return False
+    words = sum(len(cell.split()) for cell in filled)
+    return bool(_MARKED.match(first)) or (is_ragged and len(first.split()) > 1 and words >= _SENTENCE)
 
 
 def is_blank(cells: pa.ChunkedArray) -> np.ndarray:
@@ -52,15 +73,22 @@ def _end_of_table(columns: Columns, empty: np.ndarray) -> int:
     """A footnote has only a first cell. So has a row of missing values, so there must be a further sign."""
     filled = np.flatnonzero(~empty)
     end = len(filled)
-    for k in range(len(filled) - 1, max(0, len(filled) - 30), -1):
+    for k in range(len(filled) - 1, 0, -1):
         row = int(filled[k])
-        first, *rest = (columns[i][row].as_py() for i in range(len(columns)))
-        if any(cell and cell.strip() for cell in rest):
-            break
-        set_apart = bool(rest) and (rest[0] is None or empty[row - 1]) and " " in first.strip()
-        if set_apart or _FOOTNOTE.match(first):
+        first, *rest = cells = [columns[i][row].as_py() for i in range(len(columns))]
+        is_alone = bool(rest) and not any(cell and cell.strip() for cell in rest)
+        set_apart = is_alone and (rest[0] is None or empty[row - 1]) and " " in first.strip()
+        if set_apart or is_prose(cells, is_alone or cells[-1] is None):
             end = k
+        elif not is_alone:
+            break
     return int(filled[end - 1]) + 1 if end else 0
+
+
+def may_end_in_footnote(columns: Columns) -> bool:
+    """Given the first column and any others."""
+    first, *rest = (columns[i][-1].as_py() for i in sorted(columns))
+    return is_prose([first], True) or not (any(cell.strip() for cell in rest) or is_number(first))
 
 
 def short_row_notes(last_column: pa.ChunkedArray) -> list[str]:

@@ -31,10 +31,6 @@ def describe(source: str | os.PathLike[str]) -> str:
 
 
 def open_raw(source: str | os.PathLike[str], options: Options) -> RawTable:
-    if not isinstance(source, str | os.PathLike):
-        raise CountfitError(
-            f'Give the path of a file, or "-" for standard input, not {type(source).__name__}.'
-        )
     path = os.path.expanduser(source)
     label = describe(source)
     suffix = Path(path.lower().removesuffix(".gz")).suffix
@@ -54,7 +50,7 @@ def open_raw(source: str | os.PathLike[str], options: Options) -> RawTable:
     if kind is not None:
         from countfit.data.files.typed import open_parquet, open_stata
 
-        return open_parquet(data, label) if kind == "Parquet" else open_stata(data, label)
+        return (open_parquet if kind == "Parquet" else open_stata)(data, label, options)
     from countfit.data.files.delimited import open_delimited
 
     return open_delimited(data, label, options, spaced=suffix != ".csv")
@@ -64,8 +60,6 @@ def _contents(path: str, label: str) -> pa.Buffer:
     try:
         if path == "-":
             data = pa.py_buffer(sys.stdin.buffer.read())
-        elif os.path.isdir(path):
-            raise CountfitError(f"{label} is a folder. Name a file in it.")
         else:
             with open(path, "rb") as file:
                 # Mapped, so that unused columns take no memory. A pipe has no size and cannot be.

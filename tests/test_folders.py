@@ -114,6 +114,14 @@ def test_parquet_files_of_many_row_groups_and_differing_types(estimates, monkeyp
     assert estimates("parts", "y ~ g", "--missing=-9") == pytest.approx(expected)
 
 
+def test_an_evenly_spaced_index_is_a_column(monkeypatch):
+    monkeypatch.setattr(folder, "PIECE_BYTES", 1)
+    years = pd.RangeIndex(1990, 2030, 5, name="year")
+    pd.DataFrame({"y": Y}, years).to_parquet("parts/a.parquet", row_group_size=3)
+    for source in ("parts", "parts/a.parquet"):
+        assert cf.read(source, columns=["year"]).year.tolist() == list(years)
+
+
 def test_predict_keeps_a_parquet_files_values_and_types(run):
     cf.fit("y ~ x", {"y": Y, "x": range(8)}).save("m.json")
     table = pa.table(

@@ -125,14 +125,11 @@ def test_new_values_are_not_given_a_neighbours_level(read):
 
 @pytest.mark.parametrize("formula", ["y ~ factor(g)", "y ~ 1 | g", "y ~ (1 | g)", "y ~ 1 | g^night"])
 def test_a_saved_models_numbers_match_padded_codes(read, formula, tmp_path):
-    night = pd.Timestamp("2020-02-01")
-    m = poisson(formula, read(["1", "2", "30"]).assign(night=night))
+    # Format 1 may hold a date with its time of day, as this text has.
+    m = poisson(formula, read(["1", "2", "30"]).assign(night="2020-02-01 00:00:00"))
     m.save(tmp_path / "m.json")
-    # Earlier versions named a date with its time of day.
-    saved = (tmp_path / "m.json").read_text().replace("^2020-02-01", "^2020-02-01 00:00:00")
-    (tmp_path / "m.json").write_text(saved)
-    found = cf.load(tmp_path / "m.json").predict(read(["01", "02", "30"]).assign(night=night))
-    assert list(found) == pytest.approx(list(m.predict()))
+    new = read(["01", "02", "30"]).assign(night=pd.Timestamp("2020-02-01"))
+    assert list(cf.load(tmp_path / "m.json").predict(new)) == pytest.approx(list(m.predict()))
 
 
 IDS = [*thrice([LONG, LONG + 1, LONG + 2]), None]
@@ -215,6 +212,11 @@ def test_a_date_is_one_level_within_a_column(read, cells):
     assert list(poisson("y ~ 1 | g", data).predict()) == pytest.approx(thrice(MEANS))
     assert len(poisson("y ~ factor(g)", dd.from_pandas(data, npartitions=4)).coef) == 3
     assert len(poisson("y ~ factor(g)", read(cells, text="g")).coef) == len(set(cells))
+
+
+@pytest.mark.parametrize("spelling", ["day first", "words", "points"])
+def test_dates_are_levels_in_the_order_of_time(read, spelling):
+    assert list(np.exp(poisson("y ~ factor(g)", read(SPELLINGS[spelling])).coef)) == pytest.approx(MEANS)
 
 
 def test_the_order_of_day_and_month_is_never_guessed(read):

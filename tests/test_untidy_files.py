@@ -137,6 +137,11 @@ def test_footnotes_of_any_number_and_shape(read, rows, note):
         assert "Skipped 250 rows below" in notes(frame)
 
 
+def test_a_stray_cell_is_named_although_its_row_is_dropped(read):
+    with pytest.raises(cf.CountfitError, match="also text: 'kg' in row 1 "):
+        cf.fit("y ~ x", read("x,y\nkg,\n1.5,2\n2.5,4\n3,3\n"))
+
+
 def test_a_last_row_of_many_words_is_data(read):
     assert len(read("name,remark\nAnn,none\nBo van der Berg,moved away in the spring\n")) == 2
 

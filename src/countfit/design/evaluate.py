@@ -1,5 +1,6 @@
 """Evaluate an expression over a frame, from a fixed table of operators and functions."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
@@ -38,7 +39,7 @@ NUMERIC_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp, "expm1": np.expm1,
     "sqrt": np.sqrt, "abs": np.abs, "sign": np.sign, "floor": np.floor, "ceiling": np.ceil,
     "sin": np.sin, "cos": np.cos, "tan": np.tan, "asinh": np.arcsinh, "as.integer": np.trunc,
-    "log": lambda x, base=np.e: np.log(x) / np.log(base),
+    "log": lambda x, base=math.e: np.log(x) / np.log(base),
     "round": lambda x, digits=0: np.round(x, int(digits)),
     "pmin": lambda *values: reduce(np.minimum, values),
     "pmax": lambda *values: reduce(np.maximum, values),

@@ -10,6 +10,7 @@ import pandas as pd
 
 from countfit.data.arrays import Array
 from countfit.data.columns import EXACT_FLOATS, Column, Factor, as_factor, level_name
+from countfit.data.dates import read_dates
 from countfit.data.frame import Frame
 from countfit.data.lazy import cached_property
 from countfit.data.matching import UNCLEAR, find_levels
@@ -136,13 +137,18 @@ def _are_long(numbers: Array) -> bool:
 
 
 def _sort_order(name: str, values: Array, is_number: bool) -> Array:
-    """Numbers go by size however they are written. Those that may be split or merged are refused."""
+    """Numbers and dates go by value however they are written. Those that may be confused are refused."""
     if values.dtype.kind == "f" and _are_long(values):
         raise CountfitError(
             f"{quote(name)} has floats as large as {abs(values).max():.3g}, whose last digits are lost, so "
             "different identifiers may have become equal. Read the column as text or as integers."
         )
-    if not (is_number and values.dtype == object):
+    if values.dtype != object:
+        return np.argsort(values, kind="stable")
+    if not is_number:
+        dates = read_dates(values.tolist())
+        if dates is not None and None not in dates.moments:
+            values = np.array([*map(str, dates.moments)], dtype=object)
         return np.argsort(values, kind="stable")
     numbers = np.array([*map(Decimal, values)], dtype=object)
     order = np.argsort(numbers, kind="stable")

@@ -11,7 +11,7 @@ from countfit.data.arrays import Array
 from countfit.data.columns import Factor
 from countfit.data.frame import Frame
 from countfit.data.table import Table
-from countfit.data.text import audit_levels
+from countfit.data.text import audit_levels, first_non_number
 from countfit.data.threads import add_all
 from countfit.design.coding import Design
 from countfit.design.evaluate import States, grouping, learn_states, numbers, variable
@@ -211,6 +211,9 @@ def _vet_factor(levels: Levels, factor: Factor, node: Node, table: Table) -> lis
         )
     if not (factor.is_text and isinstance(node, Name)):
         return []
+    if first_non_number(levels.names) is None and first_non_number(map(str, factor.levels)) is not None:
+        # The cell that made this column text is in a dropped row, such as a row of units.
+        levels = Levels(name, factor.levels, np.ones(len(factor.levels)))
 
     def rows_of(place: int) -> list[int]:
 

@@ -37,7 +37,7 @@ def open_delimited(data: pa.Buffer, label: str, options: Options, spaced: bool) 
     at, notes = find_header(rows, options.needed, label)
     names, top, skipped = rows[at], rows[at + 1 :], ends[at]
     for start, end in pairwise([0, *ends[: at + 1]]):
-        _check_quotes(lines, start, end, separator, len(names), label)
+        _check_quotes(lines, start, end, separator, len(names), label, is_title=True)
     if _has_unnamed_row_names(names, top, lines[skipped:]):
         names = ["", *names]
     body = data[len("".join(lines[:skipped]).encode()) :]
@@ -193,7 +193,9 @@ def _records(lines: list[str], skipped: int, separator: str, width: int, label: 
         raise _open_quote(lines, start, label) from None
 
 
-def _check_quotes(lines: list[str], start: int, end: int, separator: str, width: int, label: str) -> None:
+def _check_quotes(
+    lines: list[str], start: int, end: int, separator: str, width: int, label: str, is_title: bool = False
+) -> None:
     """Refuse a cell of several lines unless it is closed, and its lines are not rows in their own right."""
     if end == start + 1:
         return
@@ -206,11 +208,11 @@ def _check_quotes(lines: list[str], start: int, end: int, separator: str, width:
     first, *others = (
         re.split(f"{mark} *", re.sub(whole_cell, "text", line.strip("\r\n"))) for line in lines[start:end]
     )
-    for other in others:
-        if len(first) == len(other) == width:
-            numbers = [{i for i, cell in enumerate(row) if is_number(cell)} for row in (first, other)]
-            if numbers[0] & numbers[1] or not any(numbers):
-                raise _open_quote(lines, start, label)
+    for other in (other for other in others if len(other) == width):
+        own, theirs = ({i for i, cell in enumerate(row) if is_number(cell)} for row in (first, other))
+        is_alike = len(first) == width and bool(own & theirs or not own | theirs)
+        if is_alike or (is_title and theirs):
+            raise _open_quote(lines, start, label)
 
 
 def _open_quote(lines: list[str], at: int, label: str) -> CountfitError:

@@ -5,6 +5,7 @@ import struct
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -29,12 +30,23 @@ def open_parquet(data: pa.Buffer, label: str, options: Options) -> RawTable:
     fields = [field for field in file.schema_arrow if not field.name.startswith("__index_level_")]
     names = [field.name for field in fields]
 
+    # pandas stores an evenly spaced index, such as of years, as its first value and its step.
+    indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    ranges = [each for each in indexes if isinstance(each, dict) and each["name"] not in (None, *names)]
+    groups = options.row_groups or range(file.num_row_groups)
+    first = sum(file.metadata.row_group(k).num_rows for k in range(min(groups, default=0)))
+    names += [str(each["name"]) for each in ranges]
+
     def load(wanted: Sequence[int]) -> Columns:
         try:
-            groups = options.row_groups or range(file.num_row_groups)
-            table = file.read_row_groups(groups, list(dict.fromkeys(names[i] for i in wanted)))
+            table = file.read_row_groups(
+                groups, list(dict.fromkeys(names[i] for i in wanted if i < len(fields)))
+            )
         except (pa.ArrowException, OSError):
             raise _unreadable(label, "Parquet") from None
+        for each in ranges:
+            values = each["start"] + each["step"] * np.arange(first, first + table.num_rows)
+            table = table.append_column(str(each["name"]), pa.array(values))
         places = {i: table.schema.get_all_field_indices(names[i])[names[:i].count(names[i])] for i in wanted}
         return {i: _with_wide_codes(table.column(place)) for i, place in places.items()}
 

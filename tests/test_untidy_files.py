@@ -142,8 +142,24 @@ def test_a_stray_cell_is_named_although_its_row_is_dropped(read):
         cf.fit("y ~ x", read("x,y\nkg,\n1.5,2\n2.5,4\n3,3\n"))
 
 
-def test_a_last_row_of_many_words_is_data(read):
-    assert len(read("name,remark\nAnn,none\nBo van der Berg,moved away in the spring\n")) == 2
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,remark\nAnn,none\nBo van der Berg,moved away in the spring\n",
+        "stars,site\nns,a\n**,b\n",
+        "remark,y\nnone,1\nNote: called twice,2\n",
+    ],
+)
+def test_a_last_row_that_fits_the_columns_is_data(read, content):
+    assert len(read(content)) == 2
+
+
+def test_a_footnote_of_several_lines(read):
+    assert len(read('x,y\n1,1\n2,2\n"The figures are provisional, and\nmay be revised, later"\n')) == 2
+
+
+def test_a_marker_matches_no_other_number(read):
+    assert read("x,y\n1,1\ninf,2\n", missing=["1,000", "inf"]).count().tolist() == [1, 2]
 
 
 def blocks(size):

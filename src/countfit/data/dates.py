@@ -20,6 +20,7 @@ _FORMS = [
         rf"{_MONTH} (?P<day>\d\d?),? (?P<year>\d{{4}})",
     )
 ]
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?")
 _PROBE = 20  # A column with no date among this many labels is not searched further.
 
 
@@ -41,6 +42,9 @@ def read_dates(labels: Sequence[str]) -> Dates | None:
     """The order in 03/05/2021 is taken from labels such as 13/05/2021. None if the labels are not dates."""
     if not any(map(_fields, [*labels[:_PROBE], *labels[-_PROBE:]])):
         return None
+    if all(map(_ISO.fullmatch, labels)):  # This is ten times as quick, which matters for time stamps.
+        with suppress(ValueError):
+            return Dates([*map(datetime.fromisoformat, labels)], True, None)
     fields = list(map(_fields, labels))
     orders = {int(each["first"]) > 12 for each in fields if "first" in each and not _is_either_way(each)}
     moments = [_moment(each, day_first=orders != {False}) for each in fields]

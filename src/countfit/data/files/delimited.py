@@ -119,7 +119,7 @@ def _find_separator(lines: list[str], needed: Sequence[str], spaced: bool) -> st
     def merit(separator: str) -> tuple[int, int, int]:
         rows = [row for row in _split(lines, separator)[0] if row]
         # Footnotes may outnumber the rows of a short table.
-        widths = Counter(len(row) for k, row in enumerate(rows) if k < 2 or not is_prose(row, True))
+        widths = Counter(len(row) for k, row in enumerate(rows) if k < 2 or not is_prose(row))
         width, agreeing = (widths.most_common(1) or [(1, 0)])[0]
         if width == 1 or (separator == " " and agreeing < len(rows) - 1):
             return 0, 0, 0
@@ -178,7 +178,7 @@ def _records(lines: list[str], skipped: int, separator: str, width: int, label: 
                 _check_quotes(lines, start, end, separator, width, label)
             if len(row) == width:
                 yield row
-            elif len(row) > width > 1 and any(row[width:]) and is_prose(row, True):
+            elif len(row) > width > 1 and any(row[width:]) and is_prose(row):
                 yield [lines[start].strip()] + [None] * (width - 1)
             elif any(cell.strip() for cell in row[width:]):
                 raise CountfitError(
@@ -200,9 +200,10 @@ def _check_quotes(
     if end == start + 1:
         return
     try:
-        list(_reader(lines[start:end], separator, strict=True))
+        record = next(_reader(lines[start:end], separator, strict=True))
     except csv.Error:
         raise _open_quote(lines, start, label) from None
+    is_note = not any(record[1:]) and is_prose(record)
     mark = re.escape(separator)
     whole_cell = rf'(?:^|(?<={mark})) *"[^"]+" *(?={mark}|$)'
     first, *others = (
@@ -210,7 +211,7 @@ def _check_quotes(
     )
     for other in (other for other in others if len(other) == width):
         own, theirs = ({i for i, cell in enumerate(row) if is_number(cell)} for row in (first, other))
-        is_alike = len(first) == width and bool(own & theirs or not own | theirs)
+        is_alike = len(first) == width and bool(own & theirs or not (own | theirs or is_note))
         if is_alike or (is_title and theirs):
             raise _open_quote(lines, start, label)
 

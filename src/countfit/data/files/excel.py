@@ -66,7 +66,8 @@ def _open_sheet(book: fastexcel.ExcelReader, name: str, label: str, options: Opt
     cells = _cells(book, name)
     rows = _top_rows(cells)
     at, notes = find_header(rows, options.needed, f"sheet {quote(name)} of {label}")
-    columns = {i: pa.chunked_array([column[at + 1 :]]) for i, column in enumerate(cells)}
+    # The slices are copied, because older pyarrow garbles sliced text in `if_else`.
+    columns = {i: pa.chunked_array([pa.concat_arrays([column[at + 1 :]])]) for i, column in enumerate(cells)}
     # Only cells stored as numbers can be read as booleans. The rest were typed, in some country's style.
     stored = book.load_sheet(name, header_row=None, dtypes="boolean").to_arrow().columns
     pairs = [(text[at + 1 :], flag[at + 1 :].is_valid()) for text, flag in zip(cells, stored, strict=True)]

@@ -51,7 +51,7 @@ def _no_header(label: str, cells: list[str]) -> CountfitError:
 def _by_shape(rows: Rows, filled: list[list[str]]) -> int:
     """The first row about as wide as the table, unless a row of words soon after has a better claim."""
     # Footnotes may outnumber the rows of a short table.
-    usual = median_high([len(cells) for cells in filled if cells and not is_prose(cells, True)] or [1])
+    usual = median_high([len(cells) for cells in filled if cells and not is_prose(cells)] or [1])
     wide = [i for i, cells in enumerate(filled) if 2 * len(cells) > usual or len(cells) > 2]
     words = {i: not any(map(_VALUE.fullmatch, filled[i])) for i in wide[:31]}
     at, widest = wide[0], 0

@@ -41,10 +41,12 @@ def blank_values(values: pa.ChunkedArray, markers: Sequence[str]) -> pa.ChunkedA
         return values
     if is_numeric(values):
         found = []
-        for marker in (marker.replace(",", ".") for marker in markers):
+        for marker in filter(is_plain_number, markers):
             with suppress(ValueError, ArithmeticError):  # The marker is not a value of this type.
                 number = float(marker) if pa.types.is_floating(values.type) else Decimal(marker)
                 found.append(pa.scalar(number).cast(values.type).as_py())
+        if pa.types.is_floating(values.type):
+            found += [float(marker) for marker in markers if marker.lower() in ("inf", "-inf")]
         return blank(values, found)
     distinct = values.unique().drop_null()
     distinct = distinct.dictionary_decode() if pa.types.is_dictionary(values.type) else distinct

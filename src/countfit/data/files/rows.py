@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from countfit.data.files.raw import Columns
 from countfit.phrases import name_rows, plural, quote
 
-_CAPTION = re.compile(r"\s*(data )?(sources?|(foot)?notes?)\s*:", re.I)
-_MARKED = re.compile(r"\s*([*†‡©]|# |```|---|\(\d+ rows)")
+_SOURCE = re.compile(r"\s*(data )?sources?\s*:", re.I)
+_MARKED = re.compile(r"\s*((foot)?notes?\s*:|[*†‡©]|# |```|---|\(\d+ rows)", re.I)
 _NUMBER = re.compile(r"\s*[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?\s*")
 _SENTENCE = 6  # words
 
@@ -20,18 +20,15 @@ def is_number(cell: str | None) -> bool:
     return bool(cell and _NUMBER.fullmatch(cell))
 
 
-def is_prose(cells: Sequence[str | None], is_ragged: bool) -> bool:
-    """Whether a line is a footnote, although its commas may have split it into cells.
-
-    `is_ragged` says that it does not fill the table's columns, without which a long row of words is data.
-    """
+def is_prose(cells: Sequence[str | None]) -> bool:
+    """Whether a line reads like a footnote, although its commas may have split it into cells."""
     first, filled = cells[0] or "", [cell for cell in cells if cell]
-    if _CAPTION.match(first):
+    if _SOURCE.match(first):
         return True
     if any(map(is_number, filled)):
         return False
-    words = sum(len(cell.split()) for cell in filled)
-    return bool(_MARKED.match(first)) or (is_ragged and len(first.split()) > 1 and words >= _SENTENCE)
+    is_sentence = len(first.split()) > 1 and sum(len(cell.split()) for cell in filled) >= _SENTENCE
+    return is_sentence or bool(_MARKED.match(first))
 
 
 def is_blank(cells: pa.ChunkedArray) -> np.ndarray:
@@ -70,17 +67,19 @@ def keep_rows(columns: Columns, keep: np.ndarray) -> Columns:
 
 
 def _end_of_table(columns: Columns, empty: np.ndarray) -> int:
-    """A footnote has only a first cell. So has a row of missing values, so there must be a further sign."""
+    """Footnotes do not fit the columns. Nor may a row of missing values, so there must be a further sign."""
     filled = np.flatnonzero(~empty)
     end = len(filled)
+    numeric = [i for i in columns if end and is_number(columns[i][int(filled[0])].as_py())]
     for k in range(len(filled) - 1, 0, -1):
         row = int(filled[k])
         first, *rest = cells = [columns[i][row].as_py() for i in range(len(columns))]
-        is_alone = bool(rest) and not any(cell and cell.strip() for cell in rest)
-        set_apart = is_alone and (rest[0] is None or empty[row - 1]) and " " in first.strip()
-        if set_apart or is_prose(cells, is_alone or cells[-1] is None):
+        is_alone = not any(cell and cell.strip() for cell in rest)
+        set_apart = is_alone and rest and (rest[0] is None or empty[row - 1]) and " " in first.strip()
+        misfits = is_alone or cells[-1] is None or any(cells[i] and not is_number(cells[i]) for i in numeric)
+        if set_apart or _SOURCE.match(first) or (misfits and is_prose(cells)):
             end = k
-        elif not is_alone:
+        elif not (is_alone and rest):
             break
     return int(filled[end - 1]) + 1 if end else 0
 
@@ -88,7 +87,7 @@ def _end_of_table(columns: Columns, empty: np.ndarray) -> int:
 def may_end_in_footnote(columns: Columns) -> bool:
     """Given the first column and any others."""
     first, *rest = (columns[i][-1].as_py() for i in sorted(columns))
-    return is_prose([first], True) or not (any(cell.strip() for cell in rest) or is_number(first))
+    return is_prose([first]) or not (any(cell.strip() for cell in rest) or is_number(first))
 
 
 def short_row_notes(last_column: pa.ChunkedArray) -> list[str]:

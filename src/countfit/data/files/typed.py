@@ -48,7 +48,7 @@ def open_parquet(data: pa.Buffer, label: str, options: Options) -> RawTable:
             values = each["start"] + each["step"] * np.arange(first, first + table.num_rows)
             table = table.append_column(str(each["name"]), pa.array(values))
         places = {i: table.schema.get_all_field_indices(names[i])[names[:i].count(names[i])] for i in wanted}
-        return {i: _with_wide_codes(table.column(place)) for i, place in places.items()}
+        return {i: _workable(table.column(place)) for i, place in places.items()}
 
     # Parquet is compressed, so its size says little.
     large = 8 * file.metadata.num_rows * len(names) > LARGE_BYTES
@@ -56,11 +56,13 @@ def open_parquet(data: pa.Buffer, label: str, options: Options) -> RawTable:
     return RawTable(names, load, typed=True, large=large, label_columns=texts[:MOST_LABEL_COLUMNS])
 
 
-def _with_wide_codes(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Codes that suffice for one row group's categories may overflow when those of several are joined."""
+def _workable(values: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = values.type
+    if pa.types.is_string_view(kind):  # Few of Arrow's functions take this type.
+        return values.cast(pa.large_string())
     if not pa.types.is_dictionary(kind):
         return values
+    # Codes that suffice for one row group's categories may overflow when those of several are joined.
     return values.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
 
 

@@ -13,6 +13,7 @@ import pytest
 
 import countfit as cf
 from countfit.data.frame import Frame
+from countfit.design.levels import Levels
 from countfit.sklearn import CountRegressor
 
 Y = [1, 6, 14, 2, 4, 11, 0, 5, 17, 1, 9, 10]
@@ -151,7 +152,9 @@ HOLDERS = {
 def test_long_identifiers_with_a_gap(holder, tmp_path):
     data = {"y": [*Y, 3], "g": HOLDERS[holder]()}
     poisson("y ~ factor(g)", data).save(tmp_path / "m.json")
-    found = cf.load(tmp_path / "m.json").predict(data)
+    m = cf.load(tmp_path / "m.json")
+    found = m.predict(data)
+    assert m.coef.index.is_unique and "e+" not in m.coef.index[1]
     assert list(found) == pytest.approx([*thrice(MEANS), np.nan], nan_ok=True)
 
 
@@ -168,6 +171,12 @@ def test_long_identifiers_in_partitions_of_different_types():
 def test_floats_that_have_lost_digits_are_no_identifiers():
     with pytest.raises(cf.CountfitError, match="last digits are lost"):
         poisson("y ~ 1 | g", {"y": Y, "g": np.array(thrice([LONG, LONG + 1, LONG + 9999]), dtype=float)})
+
+
+def test_float_levels_of_a_saved_model_keep_their_names():
+    levels = Levels("g", np.array([-0.0, 2e15 + 1]), np.ones(2))
+    assert levels.names == ["-0", "2e+15"]
+    assert levels.places(np.array([2 * 10**15 + 1, 0, 2 * 10**15])).tolist() == [1, 0, -1]
 
 
 def test_fractions_that_differ_by_rounding_are_one_level():

@@ -60,7 +60,7 @@ class Levels:
                     f"fitted row has. {suggest(factor.reference, names, 'levels')}"
                 )
             order = np.r_[order[place], np.delete(order, place)]
-        levels = Levels(name, values[order], counts[order].astype(float))
+        levels = Levels(name, _nameable(values[order]), counts[order].astype(float))
         if len(tallies) == 1:
             places = np.full(len(values), -1)
             places[order] = np.arange(len(order))
@@ -72,7 +72,10 @@ class Levels:
 
     @cached_property
     def names(self) -> list[str]:
-        return [level_name(value) for value in self.values.tolist()]
+        """A saved model's terms are checked against these, so a float's name must not change."""
+        return [
+            f"{each:.15g}" if isinstance(each, float) else level_name(each) for each in self.values.tolist()
+        ]
 
     @cached_property
     def _last_match(self) -> list[tuple[Array, Array]]:
@@ -130,6 +133,14 @@ def _pool(name: str, tallies: Sequence[Tally]) -> tuple[Array, Array, bool]:
         pooled = merge_dates(pooled, name)
     counts = np.bincount(pooled.codes, np.concatenate([tally.counts for tally in tallies]))
     return pooled.levels, counts, are_ordered and not all((each[:-1] < each[1:]).all() for each in lists)
+
+
+def _nameable(values: Array) -> Array:
+    """Identifiers of 16 digits become integers, whose names have every digit, and -0 becomes 0."""
+    if values.dtype.kind != "f":
+        return values
+    are_identifiers = 1e15 <= float(abs(values).max(initial=0)) < EXACT_FLOATS and not (values % 1).any()
+    return values.astype(np.int64) if are_identifiers else values + 0
 
 
 def _are_long(numbers: Array) -> bool:

@@ -8,11 +8,12 @@ from typing import Any
 import pandas as pd
 
 import countfit as cf
-from countfit.cli.inputs import Source, given, open_data, read_options
+from countfit.cli.inputs import given, open_data, read_options
 from countfit.cli.parser import FIT_OPTIONS
 from countfit.cli.records import as_json, checks_record, fit_record
 from countfit.cli.terminal import progress, remark, say
 from countfit.data.files import atomic_path
+from countfit.data.files.paths import Source
 from countfit.design.formula import columns_in, expand
 from countfit.design.syntax import NAMED_CONSTANTS, mark_columns, parse
 from countfit.errors import CountfitError
@@ -117,11 +118,7 @@ def report(args: Namespace) -> None:
 def _data_call(source: Source, args: Namespace) -> str:
     """Python that reads the same data, for the report's script."""
     settings = "".join(f", {name}={value!r}" for name, value in read_options(args).items())
-    if source.is_single:
-        return f"cf.read({source.name!r}{settings})"
-    if source.is_parquet:
-        return f"dd.read_parquet({source.name!r})  # needs: import dask.dataframe as dd"
-    return f"pd.concat(cf.read(path{settings}) for path in {source.paths!r})  # needs: import pandas as pd"
+    return f"cf.read({source.name!r}{settings})"
 
 
 COMMANDS: dict[str, Callable[[Namespace], None]] = {

@@ -213,7 +213,7 @@ def _look(nodes: dict[Node, bool], states: States, usable: Usable, whole: Frame)
 
 def _traits(value: Value) -> State:
     """Text that holds only numbers has none."""
-    if not isinstance(value, Factor):
+    if not isinstance(value, Factor) or value.is_number:
         return {}
     if value.own_order or not (value.is_text or value.is_date or is_logical(value)):
         return {"is_factor": True}

@@ -106,6 +106,8 @@ class Operand:
             return np.asarray(value, dtype=float)
         if not is_words(value):
             return by_row(value.levels, value.codes)
+        if value.numbers is not None:  # labelled numbers, as Stata has them
+            return by_row(np.array([value.numbers[level] for level in value.levels], float), value.codes)
         # Numbers may be stored as text, in a role that only numbers can have.
         value = used_levels(value)
         first = first_non_number(value.levels.tolist())

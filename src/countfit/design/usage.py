@@ -113,9 +113,3 @@ def banded_columns(design: Design) -> dict[str, Levels]:
         if (is_call(node, *BAND_FUNCTIONS) or name in dates) and not others and uses[name] == 1:
             bands[name] = levels
     return bands
-
-
-def text_columns(design: Design) -> list[str]:
-    """The factors and groupings whose levels are text, even if some of them look like numbers."""
-    factors = {**_inner_categories(design), **design.parts[MEAN].levels, **design.groupings}
-    return [name for name, levels in factors.items() if levels.values.dtype.kind in "OU"]

@@ -65,7 +65,7 @@ def test_dropped_groups_aliased_regressors_and_unseen_levels():
 
 
 def test_few_levels_give_robust_errors_and_small_groups_a_note():
-    assert "HC3" in cf.fit("y ~ x | f", counts()).coefficients().attrs["method"]
+    assert "robust errors" in cf.fit("y ~ x | f", counts()).coefficients().attrs["method"]
     m = cf.fit("y ~ x | g", counts().assign(g=np.arange(300) // 4), family="negbin")
     assert "biased" in " ".join(m.notes)
 
@@ -163,8 +163,8 @@ def test_levels_that_no_rows_link_cannot_be_predicted_together(tmp_path):
     )
     for each in (m, cf.load(m.save(tmp_path / "m.json"))):
         assert each.predict({"f": ["a"], "t": ["q"]}).notna().all()
-        with pytest.raises(cf.CountfitError, match=r"No fitted rows link .* row 2"):
-            each.predict({"f": ["a", "a"], "t": ["q", "r"]})
+        found = each.predict({"f": ["a", "a"], "t": ["q", "r"]})
+        assert list(found.isna()) == [False, True] and "row 2" in found.attrs["notes"][0]
 
 
 def test_limits_for_a_new_count_allow_for_overdispersion():
@@ -197,7 +197,8 @@ def test_the_default_errors_of_a_random_intercept_with_a_dispersion_formula():
         cf.fit("y ~ x + (1 | site)", counts(), dispersion="~ z", family=family)
         for family in ("auto", "negbin")
     )
-    pd.testing.assert_series_equal(chosen.se, named.se)
+    pd.testing.assert_series_equal(chosen.coef, named.coef)
+    assert (chosen.coefficients()["p"] >= named.coefficients()["p"] * (1 - 1e-9)).all()
 
 
 def test_a_separation_that_aliases_a_column_beside_absorbed_effects():

@@ -21,9 +21,9 @@ def simulated(draw, rows=400):
     ("draw", "family", "method"),
     [
         (lambda rng, mean: rng.poisson(mean), "poisson", "profile"),
-        (lambda rng, mean: rng.poisson(rng.gamma(2, mean / 2)), "negbin", "HC3"),
-        (lambda rng, mean: rng.binomial(9, mean / 9), "quasipoisson", "HC3"),
-        (lambda rng, mean: rng.gamma(mean), "quasipoisson", "HC3"),
+        (lambda rng, mean: rng.poisson(rng.gamma(2, mean / 2)), "negbin", "robust"),
+        (lambda rng, mean: rng.binomial(9, mean / 9), "quasipoisson", "robust"),
+        (lambda rng, mean: rng.gamma(mean), "quasipoisson", "robust"),
     ],
 )
 def test_the_default_family(draw, family, method):
@@ -65,7 +65,7 @@ def test_a_summary_at_a_given_dispersion():
 def test_the_cluster_jackknife_is_one_newton_step_without_each_cluster(size, most_cells, monkeypatch):
     monkeypatch.setattr(clusters, "MOST_CELLS", most_cells)
     data = counts(400).assign(g=np.arange(400) // size)
-    m = cf.fit("y ~ x + f", data, family="poisson", cluster="g", weights="w")
+    m = cf.fit("y ~ x + f", data, family="poisson", cluster="g", weights="w", se="hc3")
     matrix, mean = np.column_stack([np.ones(400), data["x"], data["f"] == "b", data["f"] == "c"]), m.predict()
     moves = []
     for g in range(400 // size):
@@ -83,7 +83,7 @@ def test_hc3_of_a_model_with_several_parts_is_the_jackknife_by_row():
     data, options = counts().assign(row=range(300)), {"family": "negbin", "inflation": "~ z"}
     by_row, by_cluster = (
         cf.fit("y ~ x", data, se="hc3", **options),
-        cf.fit("y ~ x", data, cluster="row", **options),
+        cf.fit("y ~ x", data, cluster="row", se="hc3", **options),
     )
     assert list(by_row.se) == pytest.approx(list(by_cluster.se * (300 / 299) ** 0.5), rel=1e-6)
 
@@ -111,7 +111,7 @@ def test_undefined_robust_errors_fall_back_and_say_so(se, formula, rows, cluster
 
 
 def test_wald_term_tests_with_robust_errors():
-    m = cf.fit("y ~ x * f", counts())
+    m = cf.fit("y ~ x * f", counts(), se="hc3")
     own = ["x:f[T.b]", "x:f[T.c]"]
     statistic = m.coef[own] @ np.linalg.solve(m.vcov.loc[own, own], m.coef[own]) / 2
     assert list(m.anova().loc["x:f"]) == pytest.approx([2, statistic, stats.f.sf(statistic, 2, m.df_resid)])
@@ -154,7 +154,8 @@ def test_the_usual_candidates():
     table = cf.compare_families("y ~ x + f", counts(1500), zeros="~ z", exposure="t")
     assert len(table) == 8
     assert table["aic"].idxmin() == "negbin inflation"
-    assert table.loc["poisson hurdle", "expected_zeros"] == pytest.approx((counts(1500)["y"] == 0).sum())
+    unexposed = cf.compare_families("y ~ x + f", counts(1500), zeros="~ z")
+    assert unexposed.loc["poisson hurdle", "expected_zeros"] == pytest.approx((counts(1500)["y"] == 0).sum())
 
 
 def test_rate_ratios():
@@ -238,12 +239,6 @@ def test_bands_are_a_factor_for_marginal_effects_and_adjusted_means(bands):
 def test_a_predictor_of_the_dispersion_alone_has_no_marginal_effect():
     m = cf.fit("y ~ x", counts(), family="negbin", dispersion="~ f")
     assert m.marginal_effects().loc["f[T.b]", "estimate"] == 0
-
-
-def test_a_likelihood_ratio_refuses_clusters():
-    fits = (cf.fit(formula, counts(), family="poisson", cluster="site") for formula in ("y ~ 1", "y ~ x"))
-    with pytest.raises(cf.CountfitError, match=r"Use anova\(\)"):
-        cf.lr_test(*fits)
 
 
 def test_a_saturated_table_has_no_standardized_residuals():

@@ -8,7 +8,6 @@ from matplotlib.text import Text
 from scipy import stats
 
 import countfit as cf
-from countfit.inference.errors.estimators import errors_of
 from countfit.plots.kinds import KINDS, panels
 from countfit.plots.values import curves, frequencies, residuals, spread, variance
 from countfit.plots.values.rows import PlotRows
@@ -44,7 +43,7 @@ def bars(fit, max_count=None):
 
 
 def effect(fit, x, by=None, scale=None, at=None):
-    return curves.effect(PlotRows.of(fit.analysis), errors_of(fit.analysis), x, by, scale, at or {}, 0.95)
+    return curves.effect(PlotRows.of(fit.analysis), x, by, scale, at or {}, 0.95)
 
 
 def texts(figure):

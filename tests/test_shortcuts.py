@@ -25,7 +25,7 @@ def test_one_pass_for_all_levels_and_slopes_equals_a_pass_for_each(name, monkeyp
     formula, options = MODELS[name]
     m = cf.fit(formula, counts(), **options)
     quick = m.marginal_effects()
-    monkeypatch.setattr(averages, "_multiplying_terms", lambda estimate: {})
+    monkeypatch.setattr(averages.Population, "_multiplying_terms", {})
     pd.testing.assert_frame_equal(quick, m.marginal_effects(), rtol=1e-6)
 
 

@@ -22,7 +22,7 @@ from countfit.inference.notes import notes_of
 from countfit.inference.ratios import ratio_table
 from countfit.inference.results import ResultTable
 from countfit.inference.rsquared import pseudo_r_squared
-from countfit.inference.term_tests import anova
+from countfit.inference.term_tests import ANOVA_TYPES, anova
 from countfit.present import printout, sentences
 from countfit.present.checks import Checks
 from countfit.present.document import Document, Lines, Shown
@@ -129,7 +129,7 @@ class Fit(Shown):
 
     def anova(self, type: int = 2) -> pd.DataFrame:
         """A test of each term: after the earlier terms (1), or after all that do not contain it (2)."""
-        require_choice("type", type, (1, 2))
+        require_choice("type", type, ANOVA_TYPES)
         return anova(self.analysis, type).frame()
 
     def r2(self) -> pd.Series:

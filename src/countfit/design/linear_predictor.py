@@ -59,7 +59,7 @@ class LinearPredictor:
 
     @cached_property
     def precedence(self) -> Array:
-        """Of dependent columns, the one that comes last by this is aliased. A named reference's comes last."""
+        """Of dependent columns, the last in this order is aliased. A named reference's comes last."""
         ranks = np.arange(self.width, dtype=float)
         for term in self.terms:
             for k, name in enumerate(term.variables):

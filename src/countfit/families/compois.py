@@ -127,7 +127,7 @@ class ComPois(DispersedFamily):
     def work(self, eta: Predictors) -> float:
         """A row is summed over as many counts as its tail is long."""
         mean, nu = self._mean_and_nu(eta)
-        return super().work(eta) + 20 * float(np.sum(np.fmin(np.minimum(1 / nu, mean), 1e6)))
+        return super().work(eta) + 50 * float(np.sum(np.fmin(np.minimum(1 / nu, mean), 1e6)))
 
     def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
         mean, nu = self._mean_and_nu(eta)

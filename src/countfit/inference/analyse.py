@@ -135,6 +135,7 @@ def _require_plausible_offsets(problem: Problem) -> None:
         ends = problem.rows.sum(partial(offset_range, node, problem.design.states))
         if min(ends) >= 0 and max(ends) - min(ends) > WIDEST_OFFSET:
             raise CountfitError(
-                f"offset({node.label}) runs from {min(ends):.4g} to {max(ends):.4g}, but an offset is added to "
+                f"offset({node.label}) runs from {min(ends):.4g} to {max(ends):.4g}, but an offset is added "
+                "to "
                 f"the log of the mean. Write offset(log({node.label})), or use exposure=."
             )

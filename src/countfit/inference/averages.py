@@ -199,7 +199,8 @@ class Population:
     def _multiplying_terms(self) -> dict[str, CodedTerm]:
         """By column, the terms that multiply every row's expected response alike.
 
-        One pass serves all levels of such a factor and all such slopes, where each would otherwise take its own.
+        One pass serves all levels of such a factor and all such slopes, where each would otherwise take its
+        own.
         """
         analysis, values = self.analysis, self.analysis.coefficients.values
         if not analysis.design.spec.log_link or analysis.asked.is_truncated or self.averager.scale == "link":

@@ -93,7 +93,8 @@ def _rows(predictor: Predictor, analysis: Analysis, new: Any, width: int = 1) ->
     else:
         table = as_table(new)
         if predictor.scale == "rate" and design.spec.has_rate:
-            # Only with a zero part can a rate depend on the exposure. It is then for one unit, if none is given.
+            # Only with a zero part can a rate depend on the exposure. It is then for one unit, if none is
+            # given.
             kept = table.names if analysis.asked.zeros else ()
             design = design.without_offsets([name for name in design.spec.offset_columns if name not in kept])
         rows = new_rows(design, table)

@@ -138,7 +138,8 @@ class DeltaMethod:
         method += "; averaged over groups" if self.analysis.design.random else ""
         blank = [name for name, is_blank in zip(names, found.undetermined, strict=True) if is_blank]
         notes = [
-            f"No estimate for {listing(blank)}: {UNDETERMINED.format(what='it' if len(blank) == 1 else 'them')}."
+            f"No estimate for {listing(blank)}: "
+            f"{UNDETERMINED.format(what='it' if len(blank) == 1 else 'them')}."
         ]
         return ResultTable(
             index,

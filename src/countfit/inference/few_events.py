@@ -25,7 +25,8 @@ from countfit.model.fitted import FittedModel
 
 FEW_EVENTS = 3
 FEW_EVENTS_VARIANCE = 0.3  # of a log ratio that rests on so few
-MOST_ROUNDS = 200
+MOST_ROUNDS, MOST_CELLS = 200, 20_000_000
+LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99, 0.999)  # a saved model interpolates between these
 
 
 @dataclass(frozen=True)
@@ -59,44 +60,56 @@ class NoEventsRule:
 
 @remembered
 @np.errstate(all="ignore")
-def eventless_bound(analysis: Analysis, level: float) -> Direction | None:
-    """The change in the mean's coefficients that takes each set of rows with no events to its upper limit."""
+def eventless_bounds(analysis: Analysis) -> Direction | None:
+    """For each of `LEVELS`, the change in the mean that takes eventless rows to their upper limits."""
     if not (analysis.has_data and analysis.fitted.parts[MEAN].separations) or analysis.asked.is_truncated:
         return None
     lost = analysis.solution.problem.columns(MEAN).lost
     if lost is None or analysis.family.link.power is not None:
         return None
-    fitted, fall = analysis.fitted, NoEventsRule.of(analysis).fall(level)
+    fitted, falls = analysis.fitted, [*map(NoEventsRule.of(analysis).fall, LEVELS)]
 
     def eventless(block: Block) -> Block:
         return block.take(np.flatnonzero(fitted.pinned(block).pins[MEAN] < 0))
 
-    return analysis.rows.gather(eventless, partial(_raise_to_limit, fitted, lost, fall))
+    return analysis.rows.gather(eventless, partial(_raise_to_limits, fitted, lost, falls))
 
 
-def _raise_to_limit(
-    fitted: FittedModel, lost: Direction, fall: float, blocks: list[Block]
+def _raise_to_limits(
+    fitted: FittedModel, lost: Direction, targets: list[float], blocks: list[Block]
 ) -> Direction | None:
-    """Each row gets its share of the fall, by its leverage in the lost directions."""
-    block, amounts = Block.join(blocks), np.zeros(lost.coefficients.shape[1])
-    moves = np.reshape(block.combine(MEAN, lost.coefficients, lost.effects), (len(amounts), len(block))).T
-    eta = fitted.shifted(lost.times(amounts)).own_predictors(block)
-    amounts = np.linalg.lstsq(moves, -np.log(len(block) or 1) - eta[0])[0]
-    for _ in range(MOST_ROUNDS if len(block) else 0):
-        shifted = [eta[0] + moves @ amounts, *eta[1:]]
-        falls = np.maximum(-block.weigh(fitted.likelihood.derivatives(block.y, shifted, 0).value), 1e-300)
-        solve = np.linalg.pinv((moves.T * falls) @ moves, hermitian=True) @ moves.T
-        step = solve @ (falls * np.log(np.maximum(fall * np.einsum("ij,ji->i", moves, solve), 1e-300)))
-        amounts += step
-        if not abs(moves @ step).max() > 1e-7:
-            return lost.times(amounts) if np.isfinite(amounts).all() else None
-    return None
+    """Each row gets its share of the fall in log-likelihood, by its leverage in the lost directions."""
+    block, count = Block.join(blocks), lost.coefficients.shape[1]
+    if not 0 < len(block) * count <= MOST_CELLS:
+        return None
+    moves = np.reshape(block.combine(MEAN, lost.coefficients, lost.effects), (count, len(block))).T
+    eta = fitted.shifted(lost.times(np.zeros(count))).own_predictors(block)
+    amounts, found = np.linalg.lstsq(moves, -np.log(len(block)) - eta[0])[0], []
+    for target in targets:
+        for _ in range(MOST_ROUNDS):
+            logged = fitted.likelihood.derivatives(block.y, [eta[0] + moves @ amounts, *eta[1:]], 0).value
+            falls = np.nan_to_num(-block.weigh(logged), posinf=0).clip(1e-300)
+            solve = np.linalg.pinv((moves.T * falls) @ moves, hermitian=True) @ moves.T
+            step = solve @ (falls * np.log(np.maximum(target * np.einsum("ij,ji->i", moves, solve), 1e-300)))
+            amounts = amounts + step
+            if not abs(moves @ step).max() > 1e-7:
+                break
+        else:  # no rate would make these zeros unlikely, as with inflation
+            amounts = amounts * np.nan
+        found.append(amounts)
+    return lost.times(np.array(found).T) if np.isfinite(found[LEVELS.index(0.95)]).all() else None
 
 
 def bounding_model(analysis: Analysis, level: float) -> FittedModel | None:
     """The model whose predictions are the upper limits for rows that are predicted to have no events."""
-    bound = eventless_bound(analysis, level)
-    return None if bound is None else analysis.fitted.shifted(bound)
+    if (bounds := eventless_bounds(analysis)) is None:
+        return None
+    *known, wanted = np.log([*map(NoEventsRule.of(analysis).fall, (*LEVELS, level))])
+    k = int(np.clip(np.searchsorted(known, wanted - 1e-9), 1, len(known) - 1))
+    share = (wanted - known[k - 1]) / (known[k] - known[k - 1])
+    effects = None if bounds.effects is None else bounds.effects[:, k - 1 : k + 1]
+    pair = Direction(bounds.coefficients[:, k - 1 : k + 1], effects, bounds.tolerance)
+    return analysis.fitted.shifted(pair.times(np.array([1 - share, share])))
 
 
 @remembered

@@ -35,7 +35,8 @@ def nested_test(first: Analysis, second: Analysis) -> ModelTest:
         )
     if not same_rows(small, large):
         raise CountfitError(
-            f"The models were fitted to different rows, responses or weights ({first.nobs:,} and {second.nobs:,} "
+            f"The models were fitted to different rows, responses or weights ({first.nobs:,} and "
+            f"{second.nobs:,} "
             "observations), so they cannot be compared. Drop incomplete rows first, then fit both."
         )
     df = _size(both_chosen, large) - _size(both_chosen, small)

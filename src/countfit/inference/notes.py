@@ -150,8 +150,10 @@ def _boundaries(analysis: Analysis) -> list[str]:
         )
     if analysis.solution.passed_over:
         notes.append(
-            f"The likelihood is higher, by {analysis.solution.passed_over:.2g} in its log, where the chance of an "
-            "extra zero jumps to one at the edge of the data. A few zeros there do that by chance, so the best fit "
+            f"The likelihood is higher, by {analysis.solution.passed_over:.2g} in its log, where the chance "
+            "of an "
+            "extra zero jumps to one at the edge of the data. A few zeros there do that by chance, so the "
+            "best fit "
             "without such a step is reported. The data say little about the zero part."
         )
     if fitted.has_plateau:

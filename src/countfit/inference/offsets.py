@@ -34,8 +34,10 @@ def offset_notes(analysis: Analysis) -> list[str]:
         ) / analysis.fallback_scale  # with the total kept as it is
         if max(ends) > LARGEST_LOG or gain > CLEAR_GAIN or _is_called_exposure(node, gain):
             notes.append(
-                f"offset({node.label}) seems to lack its log: an offset is added to the log of the mean, and this "
-                f"one runs from {min(ends):.3g} to {max(ends):.3g}. Write offset(log({node.label})), or use exposure=."
+                f"offset({node.label}) seems to lack its log: an offset is added to the log of the mean, and "
+                "this "
+                f"one runs from {min(ends):.3g} to {max(ends):.3g}. Write offset(log({node.label})), or use "
+                "exposure=."
             )
     return notes
 

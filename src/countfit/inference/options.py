@@ -106,7 +106,8 @@ def refuse_unsupported(
         raise CountfitError(f"cluster= asks for clustered errors, and se={se!r} for others. Leave one out.")
     if spec.time is not None and se not in (None, "newey-west"):
         raise CountfitError(
-            f"time= asks for errors that allow for serial correlation, and se={se!r} for others. Leave one out."
+            f"time= asks for errors that allow for serial correlation, and se={se!r} for others. Leave one "
+            "out."
         )
     if se == "newey-west" and spec.time is None:
         raise CountfitError("se='newey-west' needs time=, the column that puts the rows in order.")

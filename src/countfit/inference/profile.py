@@ -47,7 +47,7 @@ def _in_one_place(
 
 @np.errstate(all="ignore")
 def profile_limits(
-    analysis: Analysis, contrasts: Array, target: float, scale: float, most_work: float = np.inf
+    analysis: Analysis, contrasts: Array, target: float, scale: float, most_work: float = MOST_WORK
 ) -> Array:
     """A lower and an upper limit for each contrast; NaN where the profile cannot be followed."""
     problem, parameters = with_theta_fixed(analysis.problem, analysis.solution)

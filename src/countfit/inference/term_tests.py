@@ -15,8 +15,10 @@ from countfit.inference.tails import chi_squared
 from countfit.linalg import square_root
 from countfit.phrases import capital, listing
 
+ANOVA_TYPES = (1, 2)
 TOO_FEW_UNITS = (
-    "too few clusters or rows support these contrasts together, so p is the least of their own p-values times "
+    "too few clusters or rows support these contrasts together, so p is the least of their own p-values "
+    "times "
     "their number, which is cautious."
 )
 

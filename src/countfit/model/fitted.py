@@ -235,7 +235,8 @@ class FittedModel:
     ) -> tuple[Callable[[Array], Array], PerRow]:
         """For a function with these slopes in the predictors, by the delta method.
 
-        The first gives each row's variance from a covariance of the parameters. Latent effects add the second.
+        The first gives each row's variance from a covariance of the parameters. Latent effects add the
+        second.
         """
         jacobian, parts = self.full_jacobian(block), self.likelihood.parts
         jacobian = jacobian._replace(pieces=jacobian.pieces[: len(slopes)])

@@ -33,15 +33,13 @@ def with_budget(problem: Problem, most: float) -> Callable[[Array, int], Point]:
 
     def counted(y: Counts, eta: Predictors, order: int) -> Derivatives:
         spent.append(CALL_WORK + family.work(eta))
-        if spent[-1] > most:
+        if math.fsum(spent) > most:
             raise OverBudget
         return problem.row_model.derivatives(y, eta, order)
 
     def evaluate(parameters: Array, order: int) -> Point:
         point = problem.evaluate(parameters, order, problem.row_model._replace(derivatives=counted))
         spent[:] = [math.fsum(spent)]
-        if spent[0] > most:
-            raise OverBudget
         return point
 
     return evaluate if problem.rows.in_memory else problem.evaluate

@@ -47,7 +47,7 @@ def _highest(problem: Problem, peaks: list[Peak]) -> Solution:
 
 
 def _without_step(problem: Problem, peaks: list[Peak], stepped: Solution) -> Solution:
-    """The best peak that has no step, or else the fit with no slopes in the zero part; unless the step is real."""
+    """The best peak with no step, or else the fit with a flat zero part; unless the step is real."""
     columns = problem.columns(ZERO).columns
     sloped = np.isin(columns, sloped_columns(problem))
     found = [solve(problem.after(Keep(ZERO, np.flatnonzero(~sloped), columns[sloped])))]

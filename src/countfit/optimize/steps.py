@@ -17,7 +17,7 @@ NEARLY_CERTAIN = 3.0  # a predictor that gives an extra zero a chance of 95%
 
 def sloped_columns(problem: Problem) -> list[int]:
     """The zero part's columns that are quantities, not marks of sets of rows."""
-    linear = problem.design.parts[ZERO]
+    linear = problem.design.linear(ZERO)
     return [column for term in linear.terms if not linear.compares_groups(term) for column in term.columns]
 
 

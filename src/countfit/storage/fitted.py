@@ -99,9 +99,11 @@ def write_direction(direction: Direction) -> Fields:
     }
 
 
-def read_direction(fields: Fields, width: int, effect_count: int) -> Direction:
-    effects = optional(read_array, fields["effects"], effect_count)
-    return Direction(read_array(fields["coefficients"], width), effects, read_number(fields["tolerance"]))
+def read_direction(fields: Fields, width: int, effect_count: int, *more: int) -> Direction:
+    effects = optional(read_array, fields["effects"], effect_count, *more)
+    return Direction(
+        read_array(fields["coefficients"], width, *more), effects, read_number(fields["tolerance"])
+    )
 
 
 def _write_posterior(posterior: Posterior) -> Fields:

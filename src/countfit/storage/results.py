@@ -13,11 +13,12 @@ from countfit.errors import CountfitError
 from countfit.families import Family
 from countfit.inference.analysis import Analysis, Request
 from countfit.inference.errors.estimators import errors_of, standard_errors
-from countfit.inference.few_events import eventless_bound, sparse_shares
+from countfit.inference.few_events import LEVELS, eventless_bounds, sparse_shares
 from countfit.inference.groups import group_variation
 from countfit.inference.intervals import coefficient_table, wald_table
 from countfit.inference.notes import notes_of
 from countfit.inference.results import ResultTable
+from countfit.inference.term_tests import ANOVA_TYPES, anova
 from countfit.model.fitted import FittedModel
 from countfit.present.printout import model_title
 from countfit.present.sentences import explain
@@ -70,9 +71,10 @@ def write_results(analysis: Analysis) -> Fields:
         ],
         "intervals": _write_intervals(analysis),
         "group_variation": optional(_write_table, _if_available(partial(group_variation, analysis, LEVEL))),
-        "eventless_bound": optional(write_direction, eventless_bound(analysis, LEVEL)),
+        "eventless_bound": optional(write_direction, eventless_bounds(analysis)),
         "new_counts": optional(write_family, analysis.overdispersed),
         "sparse_shares": write_numbers(sparse_shares(analysis)),
+        "term_tests": _write_term_tests(analysis),
         "sentences": _if_available(partial(explain, analysis, LEVEL)),
         "residual_quantiles": write_numbers(residual_quantiles(analysis)),
         "statistics": {
@@ -99,7 +101,9 @@ def read_results(fields: Fields, fitted: FittedModel) -> Analysis:
     errors_of.remember(analysis, errors)
     analysis.overdispersed = optional(read_family, fields["new_counts"])
     sizes = fitted.design.parts[MEAN].width, len(fitted.posterior.values)
-    eventless_bound.remember(analysis, optional(read_direction, fields["eventless_bound"], *sizes), LEVEL)
+    eventless_bounds.remember(
+        analysis, optional(read_direction, fields["eventless_bound"], *sizes, len(LEVELS))
+    )
     sparse_shares.remember(analysis, read_numbers(fields["sparse_shares"]).reshape(fitted.design.width))
     notes_of.remember(analysis, read_texts(fields["notes"]))
     residual_quantiles.remember(analysis, read_numbers(fields["residual_quantiles"]).reshape(5))
@@ -112,6 +116,8 @@ def read_results(fields: Fields, fitted: FittedModel) -> Analysis:
             )
     if fields["group_variation"] is not None:
         group_variation.remember(analysis, _read_table(fields["group_variation"]), LEVEL)
+    for kind, table in fields["term_tests"].items():
+        anova.remember(analysis, _read_table(table), int(kind))
     if fields["sentences"] is not None:
         explain.remember(analysis, read_texts(fields["sentences"]), LEVEL)
     return analysis
@@ -134,6 +140,13 @@ def _plain(value: Any) -> Any:
         if isinstance(value, np.generic)
         else value
     )
+
+
+def _write_term_tests(analysis: Analysis) -> Fields:
+    """Those that take no refit, but whose degrees of freedom need the data."""
+    if not errors_of(analysis).has_own_df or np.isinf(analysis.coefficients.values).any():
+        return {}
+    return {str(kind): _write_table(anova(analysis, kind)) for kind in ANOVA_TYPES}
 
 
 def _write_intervals(analysis: Analysis) -> Fields:
@@ -162,21 +175,29 @@ def _read_interval(fields: Fields, wald: ResultTable) -> ResultTable:
 
 
 def _write_table(table: ResultTable) -> Fields:
-    columns = [{"name": name, "values": write_numbers(values)} for name, values in table.columns.items()]
+    columns = [
+        {"name": name, "values": values.tolist() if values.dtype.kind == "i" else write_numbers(values)}
+        for name, values in table.columns.items()
+    ]
     return {
         "key": table.key,
         "rows": list(table.names),
         "columns": columns,
         "label": table.label,
         "method": table.method,
+        "df": optional(write_numbers, table.df),
+        "notes": list(table.notes),
     }
 
 
 def _read_table(fields: Fields) -> ResultTable:
-    rows = read_texts(fields["rows"])
-    columns = {
-        read_text(each["name"]): read_numbers(each["values"]).reshape(len(rows)) for each in fields["columns"]
-    }
+    rows, columns = read_texts(fields["rows"]), {}
+    for each in fields["columns"]:
+        values = read_numbers(each["values"]).reshape(len(rows))
+        columns[read_text(each["name"])] = (
+            values.astype(int) if each["values"] and all(type(v) is int for v in each["values"]) else values
+        )
+    key, label, method = (read_text(fields[name]) for name in ("key", "label", "method"))
     return ResultTable(
-        read_text(fields["key"]), rows, columns, read_text(fields["label"]), read_text(fields["method"])
+        key, rows, columns, label, method, optional(read_numbers, fields["df"]), read_texts(fields["notes"])
     )

@@ -157,13 +157,21 @@ def _results(old: Fields, design: Design, fitted: Fields) -> Fields:
             {"name": name, "values": [group_sd[name]]}
             for name in ("estimate", "se", "statistic", "p", "lower", "upper")
         ]
-        group_sd = {"key": "term", "rows": ["group_sd"], "columns": columns, **group_sd}
+        group_sd = {
+            "key": "term",
+            "rows": ["group_sd"],
+            "columns": columns,
+            "df": None,
+            "notes": [],
+            **group_sd,
+        }
     return results | {
         "errors": errors
         | {"scale": scale, "default": False, "clusters": [], "time": None, "estimates": [own]},
         "group_variation": group_sd,
         "eventless_bound": None,
         "new_counts": None,
+        "term_tests": {},
         "sparse_shares": ["nan"] * design.width,
         "statistics": statistics | {"maximum": estimate["maximum"]},
         "counts": {

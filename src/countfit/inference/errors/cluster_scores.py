@@ -115,7 +115,7 @@ class ClusterScores:
 
 
 def owners(analysis: Analysis, inner: str, outer: str) -> Array | None:
-    """For each level of one grouping, the level of the other that holds all its rows; None if it crosses them."""
+    """For each inner level, the outer level that holds all its rows; None if the groupings cross."""
     count = len(analysis.design.groupings[outer])
     if inner == outer:
         return np.arange(count)
@@ -208,7 +208,7 @@ def _with_crossing_columns(fitted: FittedModel, crossing: list[int], blocks: lis
 def _with_crossing_leverage(
     fitted: FittedModel, crossing: list[int], variances: Array, power: float, block: Block
 ) -> Scores:
-    """Where crossing effects are too many to be columns, each row's own share in them stands for its cluster's."""
+    """Where crossing effects are too many to be columns, a row's share in them stands for its cluster's."""
     scores, spans = fitted.scores(block), fitted.posterior.spans
     variance = sum(block.effects[k].gather(variances[spans[k]]) for k in crossing)
     rest = np.maximum(1 - block.row_weights * scores.between(0, 0) * variance, 0.05)

@@ -2,9 +2,9 @@
 
 In coordinates where the information is the identity, let cluster g have the score s and the information B.
 The eigenvalues of B are its shares of the information, and the fit hides that share of its variance. Each
-estimator adds up d d' for d = (I - B)^-power s. A power of 0 is the sandwich, and 1 is one Newton step without
-the cluster. A half is unbiased if the model's variances are right (Bell and McCaffrey, 2002). A share of 1
-means that the cluster alone determines that direction, which then gets the model's variance.
+estimator adds up d d' for d = (I - B)^-power s. A power of 0 is the sandwich, and 1 is one Newton step
+without the cluster. A half is unbiased if the model's variances are right (Bell and McCaffrey, 2002). A share
+of 1 means that the cluster alone determines that direction, which then gets the model's variance.
 
 Forming B is dear, so it is done for the heaviest clusters. For the others, d is a series in B with a pass for
 each term.
@@ -114,7 +114,8 @@ class ByCluster:
 
 def _lone_notes(analysis: Analysis, name: str, lone: int, kind: str | None) -> list[str]:
     caution = (
-        " One cluster cannot show how much clusters vary, so tests that rest on it have about 1 degree of freedom."
+        " One cluster cannot show how much clusters vary, so tests that rest on it have about 1 degree of "
+        "freedom."
         if kind is None
         else " Tests that rest on it can be far too confident; without se= they are cautious."
     )

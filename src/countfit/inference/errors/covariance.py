@@ -227,10 +227,11 @@ class Widest:
         first, *others = found = [each.errors(analysis) for each in self.estimators]
         if not others:
             return first
+        methods = listing([each.method for each in found], 9)
         return replace(
             first,
             candidates=[candidate for each in found for candidate in each.candidates],
-            method=f"the {'wider' if len(found) == 2 else 'widest'} of {listing([each.method for each in found], 9)}",
+            method=f"the {'wider' if len(found) == 2 else 'widest'} of {methods}",
             notes=tuple(dict.fromkeys(note for each in found for note in each.notes)),
             clusters=tuple(name for each in found for name in each.clusters),
             time=next((each.time for each in found if each.time), None),
@@ -255,7 +256,8 @@ def robust_errors(
                 + shared @ np.linalg.pinv(gradients[flat] @ shared, hermitian=True) @ shared.T,
             )
             notes.append(
-                f"The rows that determine {plural(flat.sum(), 'coefficient')} show no variation, so the model's "
+                f"The rows that determine {plural(flat.sum(), 'coefficient')} show no variation, so the "
+                "model's "
                 "variance was added to the robust one."
             )
         kept.append(each)
@@ -267,6 +269,8 @@ def lone_notes(analysis: Analysis, count: int, units: str) -> list[str]:
     if not count:
         return []
     return [
-        f"{units} alone {'determines' if count == 1 else 'each determine'} a coefficient, so robust errors cannot "
-        f"see that variation. For it they use the model's variance, at a dispersion of {analysis.cautious_scale:.3g}."
+        f"{units} alone {'determines' if count == 1 else 'each determine'} a coefficient, so robust errors "
+        "cannot "
+        "see that variation. For it they use the model's variance, at a dispersion of "
+        f"{analysis.cautious_scale:.3g}."
     ]

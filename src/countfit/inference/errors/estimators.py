@@ -58,7 +58,8 @@ def _default(analysis: Analysis) -> tuple[Estimator, list[str]]:
         for time in [name for name in time_indexes(analysis)[:2] if is_correlated(analysis, name)][:1]:
             estimators.append(Serial(time))
             notes.append(
-                f"The residuals are correlated along {quote(time)}, so the errors allow for that, as they would "
+                f"The residuals are correlated along {quote(time)}, so the errors allow for that, as they "
+                "would "
                 f"with time={quote(time)}. se= changes that."
             )
     if design.random or not estimators:
@@ -88,7 +89,8 @@ def _panel_units(analysis: Analysis) -> tuple[list[LatentTerm], str]:
     if not units:
         return (
             [],
-            f"{quote(terms[0].levels.name)} has too few levels to cluster on ({len(terms[0].levels)}), so errors are robust by row.",
+            f"{quote(terms[0].levels.name)} has too few levels to cluster on ({len(terms[0].levels)}), so "
+            "errors are robust by row.",
         )
     units = [
         term

@@ -1,9 +1,9 @@
 """Errors for rows that are correlated in time.
 
-The working residuals get the covariance phi (diag(1/W) + lambda R), where R is rho^|lag|: the family's own noise
-plus a shock that fades. The estimates then have the covariance phi (M + lambda M A'RA M), with M the model's
-and A the weighted columns summed at each time. R has a tridiagonal inverse, so all of this is linear in the
-number of times.
+The working residuals get the covariance phi (diag(1/W) + lambda R), where R is rho^|lag|: the family's own
+noise plus a shock that fades. The estimates then have the covariance phi (M + lambda M A'RA M), with M the
+model's and A the weighted columns summed at each time. R has a tridiagonal inverse, so all of this is linear
+in the number of times.
 
 A short series says little about rho and lambda. So the covariance is averaged, on the log scale, over their
 restricted likelihood, and its spread there gives the degrees of freedom.
@@ -66,7 +66,7 @@ class _Shocks:
 
     @cached_property
     def posterior(self) -> tuple[Array, Array, float]:
-        """Points (rho, share, phi) and their weights, on a grid that closes in; and the rise from no shock."""
+        """Points (rho, share, phi) of a grid that closes in, their weights, and the rise from no shock."""
         low, high, middles = np.zeros(2), np.ones(2), (np.arange(GRID) + 0.5) / GRID
         for _ in range(MOST_ZOOMS):
             points = low + (high - low) * np.array([*product(middles, repeat=2)])

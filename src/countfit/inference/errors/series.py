@@ -50,7 +50,7 @@ def in_steps_of_time(times: Array) -> Array:
 
 
 def time_indexes(analysis: Analysis) -> list[str]:
-    """The predictors that count time in even steps: by their type or name, or by having as many rows at each."""
+    """The predictors that count time in even steps, known by their type, name or equal numbers of rows."""
     design, dates = analysis.design, date_columns(analysis.design)
     names = [name for name in numeric_columns(design) if name not in design.parts[MEAN].indicators]
     if analysis.rows.in_memory and analysis.nobs < 200_000:
@@ -91,7 +91,8 @@ def time_sums(analysis: Analysis, name: str, series: Sequence[str] = ()) -> Time
     times = distinct_times(analysis.rows, name)[0]
     if not 2 < len(times) <= MOST_TIMES:
         raise CountfitError(
-            f"time={quote(name)} needs from 3 to {MOST_TIMES:,} different times, and there are {len(times):,}. "
+            f"time={quote(name)} needs from 3 to {MOST_TIMES:,} different times, and there are "
+            f"{len(times):,}. "
             "Round the times, or use cluster=."
         )
     keys, tables, squares = analysis.rows.sum(partial(_block_sums, analysis.fitted, name, times, series))

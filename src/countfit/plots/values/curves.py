@@ -1,7 +1,7 @@
 """The expected response along one predictor, averaged over the rows' other values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,12 +37,14 @@ class EffectCurves:
 
 
 def _curves(
-    plotted: PlotRows, level: float, scenarios: Sequence[Mapping[str, Any]], scale: str
+    plotted: PlotRows, level: float, scenarios: Sequence[Mapping[str, Any]], scale: str, is_curve: bool
 ) -> dict[str, Array]:
     analysis = plotted.analysis
     is_large = analysis.design.totals.rows > AVERAGED_ROWS or not analysis.rows.in_memory
     margins = Margins(analysis, level, Blocks([plotted.block(AVERAGED_ROWS)]) if is_large else None)
-    found = margins.delta.means(
+    # A curve has the intervals of predictions, and levels have those of adjusted means.
+    delta = replace(margins.delta, errors=margins.delta.errors.without_data) if is_curve else margins.delta
+    found = delta.means(
         margins.population(scale).under(scenarios), IDENTITY if scale == "link" else analysis.family.link
     )
     return {name: found.columns[name] for name in ("estimate", "lower", "upper")}
@@ -86,7 +88,7 @@ def effect(
         places, values = grid(axis, groups == number, GRID)
         pieces.append(pd.DataFrame({"group": number, "x": places}))
         settings += [{**held, **choice, x: value} for value in values]
-    found = _curves(plotted, level, settings, scale or "rate")
+    found = _curves(plotted, level, settings, scale or "rate", axis.levels is None)
     exposure = plotted.exposure if is_rate else 1.0
     data = pd.DataFrame({"group": groups, "x": axis.places, "y": plotted.y, "exposure": exposure})
     data = data.assign(weight=plotted.weights)[shown].dropna()

@@ -21,8 +21,8 @@ from countfit.optimize.profile import OverBudget, Profile, with_budget
 
 MOST_CELLS = 200_000  # observations times coefficients, for profiles by default
 MOST_COEFFICIENTS = 60
-MOST_WORK = 2e7  # for all default profiles together, and for each infinite coefficient on few rows
-MOST_PASSES = 200  # for each infinite coefficient on many rows
+MOST_WORK = 3e7  # for all default profiles together; half of it for each infinite coefficient
+MOST_PASSES = 500  # that an infinite coefficient may take besides
 WELL_KNOWN = 0.002  # a variance of a row's predictor, below which its log-likelihood is as good as quadratic
 
 
@@ -79,7 +79,7 @@ def one_sided_limits(analysis: Analysis, fall: float) -> Array:
     top, contrasts = drifted.evaluate(parameters, 2), _infinite_contrasts(analysis, drifted)
     information, most_work = (
         top.required_information(),
-        MOST_WORK + MOST_PASSES * analysis.nobs * drifted.latent.cost,
+        MOST_WORK / 2 + MOST_PASSES * analysis.nobs * drifted.latent.cost,
     )
 
     def use(problem: Problem) -> Array:

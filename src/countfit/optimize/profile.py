@@ -30,9 +30,10 @@ class OverBudget(Exception):
 def with_budget(problem: Problem, most: float) -> Callable[[Array, int], Point]:
     """The problem's `evaluate`, which raises `OverBudget` once it has done this much work in all."""
     spent, family = list[float](), problem.likelihood.family
+    passes = len(problem.likelihood.parts) * (1 + problem.likelihood.is_truncated)
 
     def counted(y: Counts, eta: Predictors, order: int) -> Derivatives:
-        spent.append(CALL_WORK + family.work(eta))
+        spent.append(passes * (CALL_WORK + family.work(eta)))
         if math.fsum(spent) > most:
             raise OverBudget
         return problem.row_model.derivatives(y, eta, order)

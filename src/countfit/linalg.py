@@ -47,6 +47,8 @@ def uphill_solver(matrix: Array) -> Solver:
 class Information:
     """Minus the Hessian of the log-likelihood."""
 
+    is_exact = True  # if not, quasi-Newton updates go on correcting it
+
     def __init__(self, matrix: Array) -> None:
         self._matrix = matrix
 

@@ -23,6 +23,7 @@ from countfit.inference.ratios import ratio_table
 from countfit.inference.results import ResultTable
 from countfit.inference.rsquared import pseudo_r_squared
 from countfit.inference.term_tests import ANOVA_TYPES, anova
+from countfit.inference.variation import group_sd, group_variation
 from countfit.present import printout, sentences
 from countfit.present.checks import Checks
 from countfit.present.document import Document, Lines, Shown
@@ -43,7 +44,7 @@ class Fit(Shown):
         self.options = dict(analysis.request.options)  # those that `fit` was given
         self.reason = analysis.request.reason  # why family="auto" chose as it did
         self.nobs = analysis.nobs
-        self.group_sd = groups.group_sd(analysis.fitted)
+        self.group_sd = group_sd(analysis.fitted)
         self.iterations = analysis.iterations
         self.passes = analysis.passes  # that the fit made over a Dask table
         self.dropped = dict(analysis.design.totals.dropped)  # how many rows were left out, by reason
@@ -162,13 +163,57 @@ class Fit(Shown):
         """Each factor's effects. The first holds the intercept; the others are zero at their first level."""
         return groups.absorbed_effects(self.analysis.fitted)
 
-    def random_intercepts(self, level: float = 0.95) -> pd.DataFrame:
-        """Each group's predicted intercept."""
-        return groups.random_intercepts(self.analysis, level).frame()
+    def random_intercepts(self, level: float = 0.95, grouping: str | None = None) -> pd.DataFrame:
+        """Each group's predicted intercept: how far it lies from the average group, on the link's scale.
+
+        Parameters
+        ----------
+        level : float
+            The level of the intervals.
+        grouping : str, optional
+            One grouping to show. By default all are shown.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `se`, `lower` and `upper`. It is indexed by level, or by grouping and level if there
+            are several groupings. Those of a zero part have its prefix.
+
+        Examples
+        --------
+        >>> m = cf.fit("count ~ mined + (1 | site) + (1 | spp)", cf.datasets.load("salamanders"))
+        >>> len(m.random_intercepts()), len(m.random_intercepts(grouping="spp"))
+        (30, 7)
+        """
+        return groups.effects_table(self.analysis.fitted, False, level, grouping).frame()
+
+    def random_slopes(self, level: float = 0.95, grouping: str | None = None) -> pd.DataFrame:
+        """How far each group's predicted slope lies from the average slope.
+
+        Parameters
+        ----------
+        level : float
+            The level of the intervals.
+        grouping : str, optional
+            One grouping to show. By default all are shown.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `se`, `lower` and `upper`. It is indexed by level, or by grouping, term and level if
+            the model has several random slopes.
+
+        Examples
+        --------
+        >>> m = cf.fit("y ~ period + (1 + period | subject)", cf.datasets.load("epilepsy"))
+        >>> len(m.random_slopes())
+        59
+        """
+        return groups.effects_table(self.analysis.fitted, True, level, grouping).frame()
 
     def group_variation(self, level: float = 0.95) -> pd.DataFrame:
         """`group_sd` with its interval, and the test against no grouping."""
-        return groups.group_variation(self.analysis, require_level(level)).frame()
+        return group_variation(self.analysis, require_level(level)).frame()
 
     # Results for each row
 

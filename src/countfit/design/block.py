@@ -26,6 +26,7 @@ class Block:
     offsets: Mapping[str, Array] = field(default_factory=dict)
     weights: Array | None = None
     frequency: Array | None = None
+    trials: Array | None = None
     groups: Mapping[str, Coded] = field(default_factory=dict)  # each grouping, by name
     effects: tuple[Coded, ...] = ()  # each column of each latent term; a level not seen in fitting is -1
     pins: Mapping[str, Array] = field(default_factory=dict)  # -1 or 1 where a predictor is infinite
@@ -60,8 +61,15 @@ class Block:
 
     @property
     def exposure(self) -> PerRow:
-        """What the mean's offset multiplies it by, under the log link."""
-        return np.exp(self.offsets.get(MEAN, 0.0))
+        """What a rate is per: the trials, or else what the offset multiplies the mean by under
+        the log link.
+        """
+        return self.constants[0] if self.constants else np.exp(self.offsets.get(MEAN, 0.0))
+
+    @cached_property
+    def constants(self) -> list[Array]:
+        """What a likelihood needs to know of each row besides its predictors, which it gets after them."""
+        return [] if self.trials is None else [np.where(self.trials > 0, self.trials, 1.0)]
 
     def spread(self, values: PerRow) -> Array:
         return values if getattr(values, "ndim", 0) else np.full(len(self), values)
@@ -114,6 +122,7 @@ class Block:
             {part: offset.take(rows) for part, offset in self.offsets.items()},
             some(self.weights),
             some(self.frequency),
+            some(self.trials),
             {name: some(groups) for name, groups in self.groups.items()},
             tuple(map(some, self.effects)),
             {part: pins.take(rows) for part, pins in self.pins.items()},
@@ -146,6 +155,7 @@ class Block:
             {part: joined([block.offsets[part] for block in blocks]) for part in first.offsets},
             joined([block.weights for block in blocks]),
             joined([block.frequency for block in blocks]),
+            joined([block.trials for block in blocks]),
             {name: joined([block.groups[name] for block in blocks]) for name in first.groups},
             tuple(joined([block.effects[k] for block in blocks]) for k in range(len(first.effects))),
             {part: joined([block.pins[part] for block in blocks]) for part in first.pins},

@@ -55,7 +55,13 @@ def build_design(spec: Spec, table: Table) -> tuple[Design, list[str]]:
     side_offsets = [
         node for part, formula in spec.formulas.items() if part != MEAN for node in formula.offsets
     ]
-    nodes = [spec.response, *spec.offsets, *side_offsets, *spec.variables.values()]
+    nodes = [
+        spec.response,
+        *filter(None, [spec.trials]),
+        *spec.offsets,
+        *side_offsets,
+        *spec.variables.values(),
+    ]
     states = learn_states(nodes, table, partial(_rows_and_frequencies, spec))
     found: list[_Findings] = table.map(partial(_examine, spec, states, set()))
     kinds = {(name, isinstance(v, Tally)) for part in found for name, v in part.variables.items()}
@@ -192,8 +198,8 @@ def _totals(spec: Spec, frame: Frame, y: Array, frequency: Array | None) -> dict
     if spec.weights is not None:
         weight = numbers(Name(spec.weights), frame, {}) * (1.0 if frequency is None else frequency)
     exposure = weight
-    for name in spec.exposures:
-        exposure = numbers(Name(name), frame, {}) * (1.0 if exposure is None else exposure)
+    for node in [*map(Name, spec.exposures), *filter(None, [spec.trials])]:
+        exposure = numbers(node, frame, {}) * (1.0 if exposure is None else exposure)
     return {
         "rows": len(frame),
         "count": len(frame) if frequency is None else float(frequency.sum()),

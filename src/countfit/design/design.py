@@ -3,7 +3,9 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from countfit.data.arrays import spans_of
+import numpy as np
+
+from countfit.data.arrays import Array, spans_of
 from countfit.data.lazy import cached_property
 from countfit.design.formula import INTERCEPT
 from countfit.design.levels import Levels
@@ -43,10 +45,18 @@ class LatentTerm:
     levels: Levels
     columns: LinearPredictor  # what has an effect in each level; often just an intercept
     is_random: bool  # random effects are normal about zero, and absorbed ones are free
+    is_correlated: bool = True
 
     @property
     def size(self) -> int:
         return len(self.levels) * self.columns.width
+
+    @property
+    def entries(self) -> tuple[Array, ...]:
+        """Those of the root L of its effects' covariance L L' that are parameters."""
+        width = self.columns.width
+        # Type: ignore[return-value].
+        return np.tril_indices(width) if self.is_correlated else np.diag_indices(width)
 
 
 @dataclass(frozen=True)
@@ -66,11 +76,13 @@ class Design:
     def latent(self) -> list[LatentTerm]:
         terms = []
         for part, formula in self.spec.formulas.items():
-            listed = [(node, INTERCEPT, False) for node in formula.absorbed]
-            listed += [(term.grouping, term.columns, True) for term in formula.random]
-            for node, columns, is_random in listed:
+            for node in formula.absorbed:
+                terms.append(LatentTerm(part, node, self.groupings[title(node)], self.linear(""), False))
+            for columns, node, is_correlated in formula.random:
                 linear = replace(self.parts[MEAN], formula=columns)
-                terms.append(LatentTerm(part, node, self.groupings[title(node)], linear, is_random))
+                if not is_correlated:  # centring would change which effects are independent
+                    linear = replace(linear, means={name: 0 * own for name, own in linear.means.items()})
+                terms.append(LatentTerm(part, node, self.groupings[title(node)], linear, True, is_correlated))
         return terms
 
     @cached_property
@@ -80,6 +92,13 @@ class Design:
     @cached_property
     def random(self) -> list[LatentTerm]:
         return [term for term in self.latent if term.is_random]
+
+    @property
+    def has_lone_intercept(self) -> bool:
+        """Whether one random intercept in the mean is all, so that the likelihood is a product over its
+        groups.
+        """
+        return [(term.part, term.columns.names) for term in self.random] == [(MEAN, ["Intercept"])]
 
     @cached_property
     def spans(self) -> dict[str, slice]:

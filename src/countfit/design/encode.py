@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from countfit.data.arrays import Array
-from countfit.data.columns import Factor
+from countfit.data.columns import Column, Factor
 from countfit.data.counts import Counts
 from countfit.data.frame import Frame
 from countfit.data.table import Rows, Table
@@ -43,14 +43,18 @@ def new_rows(design: Design, table: Table) -> Rows:
                 f"The model has the exposure {quote(name)}, so new data need that column. "
                 "For the rate per unit, ask for scale='rate'."
             )
-    optional = [name for name in design.spec.group_columns if name in table.names]
+    optional = [
+        name
+        for name in (*design.spec.group_columns, *columns_in([design.spec.trials]))
+        if name in table.names
+    ]
     return table.select([*design.spec.prediction_columns, *optional]).blocks(partial(_cut_new, design))
 
 
 def block_rows(design: Design) -> int:
     stored = sum(linear.stored_width for linear in design.parts.values())
     rows = min(max(BLOCK_BYTES // (8 * stored), FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS)
-    if design.random:
+    if design.has_lone_intercept:
         # Quadrature takes each row many times over, and each group's sums by column too.
         group_rows = design.totals.rows // len(design.random[0].levels)
         return min(rows, MOST_BLOCK_ROWS // 8, max(MOST_BLOCK_ROWS * group_rows // max(design.width, 1), 256))
@@ -84,7 +88,7 @@ def _cut_training(design: Design, whole: Frame, partition: int) -> list[Block]:
         for name, node in spec.groupings.items()
     }
     pieces = _slices(design, len(frame))
-    for term in design.random[:1]:
+    for term in design.random if design.has_lone_intercept else ():
         order, pieces = _whole_groups(term.levels.places(factors[term.levels.name]), pieces)
         frame, factors = frame.take(order), {name: factor[order] for name, factor in factors.items()}
     repeats = None if spec.frequency is None else np.cumsum(numbers(Name(spec.frequency), frame, {}))
@@ -118,6 +122,7 @@ def _training_block(design: Design, frame: Frame, factors: Mapping[str, Factor],
         _offsets(design, frame),
         weights=column(design.spec.weights, design.totals.weight_unit),
         frequency=column(design.spec.frequency),
+        trials=_trials(design, frame),
         groups=coded,
         effects=_latent_columns(design, frame, coded),
         first=first,
@@ -149,6 +154,7 @@ def encode(design: Design, frame: Frame, strict: bool = True) -> Block:
         _matrices(design, frame),
         _offsets(design, frame),
         effects=_latent_columns(design, frame, coded),
+        trials=_trials(design, frame),
         pins={MEAN: -eventless.view(np.int8)} if eventless.any() else {},
         unknown=unknown if unknown.any() else None,
     )
@@ -194,6 +200,22 @@ def _matrices(design: Design, frame: Frame) -> dict[str, Matrix]:
         for part, linear in design.parts.items()
         if part == MEAN or linear.terms or not linear.has_intercept
     }
+
+
+def _trials(design: Design, frame: Frame) -> Array | None:
+    """Zero where a new row does not give them. It then has a probability, but no count."""
+    if (node := design.spec.trials) is None:
+        return None
+    trials, names = np.zeros(len(frame)), columns_in([node])
+    if all(name in frame.store.names or name in frame.overrides for name in names):
+        given = np.flatnonzero(np.all([_is_given(frame[name]) for name in names], axis=0))
+        trials[given] = numbers(node, frame.take(given), design.states)
+        frame.refuse(trials < 0, f"The total {node.label} is negative", "Correct it, or leave it empty.")
+    return np.rint(trials) if design.spec.support.whole else trials
+
+
+def _is_given(column: Column) -> Array:
+    return column.codes >= 0 if isinstance(column, Factor) else column == column
 
 
 def _response(design: Design, frame: Frame) -> Array:

@@ -1,12 +1,12 @@
 """Expand a formula into its terms, by R's rules."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from countfit.data.lazy import cached_property
-from countfit.design.syntax import Call, Chain, Constant, Name, Node, parse, title, walk
+from countfit.design.syntax import Call, Chain, Constant, Name, Node, is_call, parse, title, unwrapped, walk
 from countfit.errors import CountfitError
 from countfit.phrases import quote
 
@@ -16,12 +16,12 @@ MAX_PRODUCTS = 1_000_000  # pairs of terms multiplied while expanding one formul
 Term: TypeAlias = tuple[Node, ...]
 
 
-@dataclass(frozen=True)
-class RandomTerm:
+class RandomTerm(NamedTuple):
     """(columns | grouping)"""
 
     columns: "Formula"
     grouping: Node
+    is_correlated: bool = True  # not with ||, whose columns have independent effects
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,13 @@ class Formula:
         return {title(node): node for term in self.terms for node in term}
 
     @cached_property
+    def all_variables(self) -> dict[str, Node]:
+        """With those that have random slopes."""
+        return self.variables | {
+            name: node for term in self.random for name, node in term.columns.variables.items()
+        }
+
+    @cached_property
     def groupings(self) -> tuple[Node, ...]:
         return tuple(dict.fromkeys([*self.absorbed, *(term.grouping for term in self.random)]))
 
@@ -59,7 +66,7 @@ class Formula:
 
     @cached_property
     def predictor_columns(self) -> list[str]:
-        return columns_in(self.variables.values())
+        return columns_in(self.all_variables.values())
 
 
 INTERCEPT = Formula("1")
@@ -100,23 +107,18 @@ def expand(text: str, others: tuple[str, ...] = (), one_sided: bool = False) -> 
         absorbed = _absorbed(right.rest[0][1])
         right = right.first
     special = (n for n in walk(right) if _is_random(n) or (isinstance(n, Call) and n.function == "offset"))
-    taken = columns_in([response, *absorbed, *special])
+    taken = columns_in([response, *absorbed, *map(_grouping_side, special)])
     algebra = _Algebra(tuple(name for name in others if name not in taken))
     masks = sorted(algebra.terms(right, adding=True), key=int.bit_count)
     offsets = tuple(algebra.offsets.values())
-    if len(algebra.groups) > 1 or (algebra.groups and absorbed):
+    if one_sided and absorbed:
         raise CountfitError(
-            "A second grouping beside a random intercept is not supported. Keep one (1 | group) "
-            "and enter the other as a factor, or absorb both: y ~ x | a + b."
-        )
-    if one_sided and (absorbed or algebra.groups):
-        raise CountfitError(
-            f"Absorbed effects and random intercepts are not supported in {quote(text)}. "
-            "They belong in the main formula."
+            f"Absorbed effects are not supported in {quote(text)}. Enter the grouping as a factor, or as "
+            "(1 | group)."
         )
     terms = tuple(algebra.term(mask) for mask in masks)
     terms = tuple(term for term in terms if term != (response,))
-    random = tuple(RandomTerm(INTERCEPT, node) for node in algebra.groups)
+    random = tuple(algebra.random.values())
     return Formula(text, response, terms, algebra.intercept, offsets, absorbed, random, algebra.others)
 
 
@@ -136,6 +138,32 @@ def _sides(text: str, one_sided: bool) -> tuple[Node | None, Node]:
 def _is_random(node: Node) -> bool:
     inside = node.arguments[0] if isinstance(node, Call) and node.function == "(" else None
     return isinstance(inside, Chain) and inside.operator in ("|", "||")
+
+
+def _grouping_side(node: Node) -> Node:
+    inside = node.arguments[0] if isinstance(node, Call) else node
+    return inside.rest[-1][1] if _is_random(node) and isinstance(inside, Chain) else node
+
+
+def _nested(node: Node) -> list[Node]:
+    """The groupings that a/b/c stands for: a, a:b and a:b:c."""
+    node = unwrapped(node)
+    if is_call(node, "interaction") and isinstance(node, Call) and node.arguments:
+        node = crossing(node.arguments, ":")
+    is_nesting = isinstance(node, Chain) and all(operator == "/" for operator, _ in node.rest)
+    levels = [
+        read_grouping(unwrapped(each))
+        for each in (node.operands if isinstance(node, Chain) and is_nesting else [node])
+    ]
+    return [
+        crossing([*map(Name, columns_in(levels[: k + 1]))], ":") if k else level
+        for k, level in enumerate(levels)
+    ]
+
+
+def crossing(nodes: Sequence[Node], operator: str = "^") -> Node:
+    """The grouping whose levels are the combinations of these groupings' levels."""
+    return Chain(nodes[0], tuple((operator, node) for node in nodes[1:])) if len(nodes) > 1 else nodes[0]
 
 
 def _absorbed(node: Node) -> tuple[Node, ...]:
@@ -167,7 +195,7 @@ class _Algebra:
         self.variables: list[Node] = []
         self.intercept = True
         self.offsets: dict[str, Node] = {}
-        self.groups: list[Node] = []
+        self.random: dict[tuple[str, str], RandomTerm] = {}
         self.products = 0
 
     def term(self, mask: int) -> Term:
@@ -191,7 +219,7 @@ class _Algebra:
         if isinstance(node, Name):
             return self.variable(map(Name, self.others) if node.name == "." else [node])
         if _is_random(node):
-            return self.random_intercept(node.arguments[0])
+            return self.random_terms(node.arguments[0])
         if node.function in ("(", "+"):
             return self.terms(node.arguments[0], adding)
         if node.function == "-":
@@ -214,14 +242,18 @@ class _Algebra:
             found[self.bits[node.label]] = None
         return found
 
-    def random_intercept(self, node: Node) -> dict[int, None]:
+    def random_terms(self, node: Node) -> dict[int, None]:
         assert isinstance(node, Chain)
-        if node.first != Constant(1.0) or len(node.rest) > 1:
-            raise CountfitError(
-                f"Random slopes, as in ({node.label}), are not supported. Write (1 | group) for a "
-                "random intercept."
-            )
-        self.groups.append(read_grouping(node.rest[0][1]))
+        columns = expand(f"~ {node.first.label}", (), True)
+        if (
+            len(node.rest) > 1
+            or columns.random
+            or columns.offsets
+            or not (columns.terms or columns.intercept)
+        ):
+            raise CountfitError(f"({node.label}) is not a random term. Write (1 | group) or (1 + x | group).")
+        for grouping in _nested(node.rest[0][1]):
+            self.random[columns.text, grouping.label] = RandomTerm(columns, grouping, node.operator == "|")
         return {}
 
     def chain(self, node: Chain, adding: bool) -> dict[int, None]:

@@ -47,7 +47,10 @@ class Layout:
 
     def predictors(self, block: Block, parameters: Array) -> list[PerRow]:
         effects = self.absorbed(parameters)
-        return [block.predictor(part, parameters[span], effects) for part, span in self.spans.items()]
+        return [
+            *(block.predictor(part, parameters[span], effects) for part, span in self.spans.items()),
+            *block.constants,
+        ]
 
     def jacobian(self, block: Block) -> "Jacobian":
         pieces = [(block.matrix(part), span) for part, span in self.spans.items()]

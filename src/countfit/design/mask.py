@@ -90,6 +90,22 @@ def _find_usable(spec: Spec, whole: Frame) -> Usable:
                 "Events need some exposure: correct it, or remove those rows.",
             )
             frame = drop(frame, unexposed, f"no exposure in {quote(name)} and no events")
+    if spec.trials is not None:
+        cases, trials = (numbers(node, frame, {}) for node in (spec.response, spec.trials))
+        problem = f"The response {quote(spec.response_name)} is more than its total, {title(spec.trials)},"
+        frame.refuse(
+            cases > trials * (1 + WHOLE_TOLERANCE),
+            problem,
+            "There cannot be more cases than trials: correct those rows.",
+        )
+        if spec.support.whole:
+            fractional = abs(trials - np.rint(trials)) > WHOLE_TOLERANCE * trials
+            frame.refuse(
+                fractional,
+                f"The total {title(spec.trials)} is not a whole number",
+                "Correct it, or use family='quasibinomial'.",
+            )
+        frame = drop(frame, (trials == 0) & (cases == 0), "no trials")
     eventless = {}
     if spec.formula.absorbed:
         has_events = numbers(spec.response, frame, {}) != 0
@@ -110,7 +126,7 @@ def check_response(spec: Spec, frame: Frame, values: Array) -> bool:
     """Refuse values that the family cannot have. Says whether all are whole numbers."""
     support, subject = spec.support, f"The response {quote(spec.response_name)}"
     if support.binary:
-        remedy = "The binomial family takes one row for each trial, or frequency= for repeats."
+        remedy = "For counts out of a total, write cbind(cases, n - cases) before the '~'."
         frame.refuse((values != 0) & (values != 1), f"{subject} is not 0 or 1", remedy)
     if values.min(initial=support.lowest) < support.lowest:
         remedy = "Counts start at 0. If this is a code for missing, leave the cell empty."

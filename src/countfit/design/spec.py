@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from countfit.data.lazy import cached_property
-from countfit.design.formula import Formula, columns_in
-from countfit.design.syntax import Call, Chain, Name, Node, title
+from countfit.design.formula import Formula, columns_in, crossing
+from countfit.design.syntax import Call, Chain, Name, Node, title, unwrapped
+from countfit.errors import CountfitError
 
 MEAN, DISPERSION, ZERO = "mean", "dispersion", "zero"
 
@@ -18,6 +19,7 @@ class Support:
     lowest: float = 0.0
     whole: bool = True
     binary: bool = False
+    has_trials: bool = False  # it is a count out of a total, which each row carries
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +41,20 @@ class Spec:
 
     @property
     def response(self) -> Node:
-        assert self.formula.response is not None
-        return self.formula.response
+        """The counts. In cbind(cases, n - cases) they come first."""
+        node = self.formula.response
+        assert node is not None
+        return node.arguments[0] if isinstance(node, Call) and has_trials(self.formula) else node
+
+    @cached_property
+    def trials(self) -> Node | None:
+        node = self.formula.response
+        if not (isinstance(node, Call) and has_trials(self.formula)):
+            return None
+        cases, others = map(unwrapped, node.arguments)
+        if isinstance(others, Chain) and others.rest == (("-", cases),) and columns_in([others.first]):
+            return others.first  # so that new rows need only the total
+        return Chain(Call("(", (cases,)), (("+", Call("(", (others,))),))
 
     @property
     def response_name(self) -> str:
@@ -74,6 +88,12 @@ class Spec:
         """Whether an exposure or an offset multiplies the mean."""
         return self.log_link and bool(self.exposures or self.offsets)
 
+    def is_per_unit(self, scale: str) -> bool:
+        """Whether the mean is divided by `Block.exposure` on this scale. Out of a total, it is
+        a probability.
+        """
+        return scale in ("response", "rate") if self.trials else scale == "rate" and self.has_rate
+
     @property
     def exposure_name(self) -> str:
         """What a rate is per."""
@@ -97,7 +117,9 @@ class Spec:
 
     @cached_property
     def variables(self) -> dict[str, Node]:
-        return {name: node for formula in self.formulas.values() for name, node in formula.variables.items()}
+        return {
+            name: node for formula in self.formulas.values() for name, node in formula.all_variables.items()
+        }
 
     @cached_property
     def groupings(self) -> dict[str, Node]:
@@ -125,7 +147,7 @@ class Spec:
     def columns(self) -> list[str]:
         roles = [name for name in (self.weights, self.frequency, self.time) if name is not None]
         roles += columns_in(self.clusters)
-        names = [*columns_in([self.response]), *self.prediction_columns, *self.group_columns]
+        names = [*columns_in([self.formula.response]), *self.prediction_columns, *self.group_columns]
         return list(dict.fromkeys([*names, *roles]))
 
 
@@ -133,6 +155,10 @@ def subsets(nodes: Sequence[Node]) -> list[tuple[Node, ...]]:
     return [some for size in range(len(nodes)) for some in combinations(nodes, size + 1)]
 
 
-def crossing(nodes: Sequence[Node]) -> Node:
-    """The grouping whose levels are the combinations of these groupings' levels."""
-    return Chain(nodes[0], tuple(("^", node) for node in nodes[1:])) if len(nodes) > 1 else nodes[0]
+def has_trials(formula: Formula) -> bool:
+    node = formula.response
+    if not (isinstance(node, Call) and node.function == "cbind"):
+        return False
+    if len(node.arguments) != 2 or node.options:
+        raise CountfitError("cbind() takes the successes and the failures, as in cbind(cases, n - cases).")
+    return True

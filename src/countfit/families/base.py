@@ -131,7 +131,9 @@ class Family(Likelihood):
     cost: ClassVar[int] = 1  # roughly how many Poisson rows take as long as one of its own
     is_poisson: ClassVar[bool] = False  # its estimating equations are the Poisson's
     exponent: ClassVar[int] = 1  # a dispersion parameter is exp(exponent * its predictor)
-    poisson_at: ClassVar[float] = math.nan  # the value of that predictor at which the family is the Poisson
+    poisson_at: ClassVar[float] = (
+        math.nan
+    )  # the value of that predictor at which the family is the Poisson, or the binomial
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -165,8 +167,29 @@ class Family(Likelihood):
         return False
 
     @property
+    def bound(self) -> int:
+        """The sign that the mean's predictor must have, or 0 if it is free."""
+        return int(self.link.power is not None and self.support.lowest == 0)
+
+    @property
     def needs_positive_predictor(self) -> bool:
-        return self.link.power is not None and self.support.lowest == 0
+        return self.bound > 0
+
+    def at_bound(self, y: Array, eta: Predictors) -> Array:
+        """The rows whose own likelihood does not keep their predictor from the bound."""
+        return y == 0
+
+    def for_trials(self) -> "Family":
+        """The same family for a count out of a total."""
+        raise CountfitError(
+            f"cbind() gives a count out of a total, which family={self.name!r} does not model. Use "
+            "'binomial', "
+            "'quasibinomial' or 'betabinomial'; or model the cases alone, with the total as exposure=."
+        )
+
+    def latent_variance(self, mean: PerRow, variance: PerRow, eta: Predictors) -> PerRow:
+        """What a response's own variance comes to on the link's scale: that of a matching log-normal."""
+        return np.log1p(variance / mean**2)
 
     def with_family(self, family: "Family") -> Likelihood:
         return family
@@ -202,7 +225,7 @@ class Family(Likelihood):
 
     def working_weight(self, eta: Predictors) -> PerRow:
         """The expected information about the mean's predictor."""
-        slope = self.link.slope(eta[0])
+        slope = self.mean_gradient(eta)[0]
         return slope * (slope / np.maximum(self.variance(eta), 1e-300))
 
     def deviance(self, y: Counts, eta: Predictors) -> PerRow:

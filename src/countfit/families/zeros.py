@@ -39,10 +39,13 @@ class Wrapper(Likelihood):
 
     @property
     def support(self) -> Support:
-        return Support()
+        return self.counts.support
 
     def with_family(self, family: Family) -> Likelihood:
         return replace(self, counts=family)
+
+    def zero_predictor(self, eta: Predictors) -> PerRow:
+        return eta[len(self.counts.parts)]
 
     def zero_chance(self, eta: PerRow) -> tuple[PerRow, PerRow]:
         """The chance that the zero part gives a zero, and its slope."""
@@ -85,8 +88,8 @@ class Wrapper(Likelihood):
 
     def mean_gradient(self, eta: Predictors) -> list[PerRow]:
         factor, gradient = self.factor(eta, 1)
-        mean = factor * self.counts.mean(eta)
-        return [mean * (1 + gradient[0]), *(mean * entry for entry in gradient[1:])]
+        mean, own = factor * self.counts.mean(eta), factor * self.counts.mean_gradient(eta)[0]
+        return [own + mean * gradient[0], *(mean * entry for entry in gradient[1:])]
 
     def variance(self, eta: Predictors) -> PerRow:
         factor, mean = self.factor(eta)[0], self.counts.mean(eta)
@@ -133,7 +136,7 @@ class Truncated(Wrapper):
 
     @property
     def support(self) -> Support:
-        return Support(lowest=1.0)
+        return replace(self.counts.support, lowest=1.0)
 
     def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
         found = _truncated(self.counts, y, eta, order)
@@ -169,7 +172,7 @@ class Hurdle(Wrapper):
     def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
         positive = y.values > 0
         size = _truncated(self.counts, y, eta, order)
-        crossing = bernoulli_derivatives(self.zero_link, positive, eta[-1], order)
+        crossing = bernoulli_derivatives(self.zero_link, positive, self.zero_predictor(eta), order)
         gradient = [np.where(positive, entry, 0.0) for entry in size.gradient]
         curvature: list[list[PerRow]] = [
             [np.where(positive, entry, 0.0) for entry in row] for row in size.curvature
@@ -181,12 +184,12 @@ class Hurdle(Wrapper):
 
     def factor(self, eta: Predictors, order: int = 0) -> tuple[PerRow, list[PerRow]]:
         factor, gradient = Truncated(self.counts).factor(eta, order)
-        crossing = bernoulli_derivatives(self.zero_link, True, eta[-1], order)
+        crossing = bernoulli_derivatives(self.zero_link, True, self.zero_predictor(eta), order)
         return np.exp(crossing.value) * factor, [*gradient, *crossing.gradient]
 
     def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
-        counts = Truncated(self.counts).draw(eta[:-1], rng)
-        return counts * (rng.random(counts.shape) < self.zero_link.inverse(eta[-1]))
+        counts = Truncated(self.counts).draw(eta, rng)
+        return counts * (rng.random(counts.shape) < self.zero_link.inverse(self.zero_predictor(eta)))
 
 
 @dataclass(frozen=True)
@@ -198,7 +201,7 @@ class Inflated(Wrapper):
     is_mixture = True
 
     def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
-        count, logit = self.counts.derivatives(y, eta, order), eta[-1]
+        count, logit = self.counts.derivatives(y, eta, order), self.zero_predictor(eta)
         # The log-odds that the row is an extra zero, given its count.
         log_odds = np.where(y.values > 0, -np.inf, logit - count.value)
         not_extra, counted = log_sigmoid(-logit), log_sigmoid(-log_odds)
@@ -217,7 +220,10 @@ class Inflated(Wrapper):
         return Derivatives(value, gradient, [*curvature, [*mixed, extra * np.exp(not_extra) - share * other]])
 
     def factor(self, eta: Predictors, order: int = 0) -> tuple[PerRow, list[PerRow]]:
-        return expit(-eta[-1]), [*[0.0] * len(self.counts.parts), -expit(eta[-1])]
+        return expit(-self.zero_predictor(eta)), [
+            *[0.0] * len(self.counts.parts),
+            -expit(self.zero_predictor(eta)),
+        ]
 
     def draw(self, eta: Predictors, rng: np.random.Generator) -> Array:
         counts = self.counts.draw(eta, rng)

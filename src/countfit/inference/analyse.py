@@ -13,7 +13,7 @@ from countfit.design.build import build_design
 from countfit.design.design import Design
 from countfit.design.encode import training_rows
 from countfit.design.formula import columns_in
-from countfit.design.spec import MEAN, Spec, Support
+from countfit.design.spec import MEAN, Spec, Support, has_trials
 from countfit.design.syntax import title
 from countfit.errors import CountfitError
 from countfit.families import Likelihood
@@ -62,13 +62,17 @@ def specify(formula: str, options: Mapping[str, Any], source: Table) -> tuple[Sp
     likelihood, formulas = read_model(
         formula,
         source.names,
-        options.get("family", "poisson"),
+        options.get("family"),
         roles=[*columns.values(), *columns_in(clusters)],
         exposure=columns["exposure"],
         **parts,
     )
     # Only plain Poisson counts can give way to quasi-Poisson when they turn out to be fractional.
-    is_plain = not likelihood.zeros and len(formulas) == 1 and not formulas[MEAN].random
+    is_plain = (
+        not likelihood.zeros
+        and len(formulas) == 1
+        and not (formulas[MEAN].random or has_trials(formulas[MEAN]))
+    )
     support = Support(whole=False) if is_auto and is_plain else likelihood.support
     spec = Spec(
         formulas,

@@ -89,7 +89,7 @@ class Averager:
         value, gradient = eta[0], [1.0, *[0.0] * (fitted.predictor_count - 1)]
         if self.scale != "link":
             value, gradient = fitted.distribution.mean(eta), fitted.distribution.mean_gradient(eta)
-        if self.scale == "rate" and fitted.design.spec.has_rate:
+        if fitted.design.spec.is_per_unit(self.scale):
             exposure = block.total(changed.exposure)
         bound = (
             value if self.bounding is None else fitted.distribution.mean(self.bounding.predictors(changed))

@@ -21,7 +21,7 @@ from countfit.inference.delta import UNDETERMINED
 from countfit.inference.errors.estimators import errors_of
 from countfit.inference.few_events import bounding_model
 from countfit.inference.new_counts import NewCount, draws
-from countfit.inference.predict import Predictor, blank
+from countfit.inference.predict import Predictor, blank, lacks_trials
 from countfit.phrases import name_rows, percent
 
 MOST_COUNTS = MOST_SIMULATIONS = 100_000
@@ -67,7 +67,7 @@ def simulation_table(analysis: Analysis, new: Any, n: int, seed: int) -> pd.Data
     draw = partial(draws, analysis.fitted, analysis.new_counts, len(names), require_seed(seed))
 
     def function(block: Block) -> Iterator[Array]:
-        return map(partial(blank, rows=predictor.undetermined(block)), draw(block))
+        return map(partial(blank, rows=predictor.undetermined(block) | lacks_trials(block)), draw(block))
 
     return _rows(predictor, analysis, new, len(names)).per_row(function, names)
 

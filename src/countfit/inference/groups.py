@@ -1,17 +1,16 @@
-"""Read out the absorbed effects and the random intercepts."""
+"""Read out the absorbed effects and the predicted random effects."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from countfit.design.coded import Coded
+from countfit.arguments import require_choice
+from countfit.data.arrays import Array
 from countfit.design.spec import MEAN
 from countfit.errors import CountfitError
-from countfit.inference import profile
-from countfit.inference.analysis import Analysis, remembered
-from countfit.inference.errors.estimators import errors_of
-from countfit.inference.overdispersion import against_no_grouping
-from countfit.inference.results import ESTIMATE_COLUMNS, ResultTable, wald_columns
-from countfit.inference.tails import critical
+from countfit.inference.results import ResultTable, wald_columns
+from countfit.latent.random_covariance import RandomCovariance, sandwiched
 from countfit.model.fitted import FittedModel
 from countfit.phrases import percent
 
@@ -35,42 +34,61 @@ def absorbed_effects(fitted: FittedModel) -> dict[str, pd.Series]:
     return effects
 
 
-def _require_groups(analysis: Analysis) -> None:
-    if not analysis.design.random:
-        raise CountfitError("The model has no random intercept. Add one with y ~ x + (1 | site).")
+def require_random(fitted: FittedModel) -> None:
+    if not fitted.design.random:
+        raise CountfitError("The model has no random intercept or slope. Add one with y ~ x + (1 | site).")
 
 
-def group_sd(fitted: FittedModel) -> float:
-    """The standard deviation of a model's only random intercept."""
-    roots = fitted.posterior.roots
-    return float(roots[0][0, 0]) if [root.shape for root in roots] == [(1, 1)] else np.nan
+class ColumnEffects(NamedTuple):
+    """The predicted effects of one column of one random term."""
+
+    grouping: str  # with the prefix of its part
+    column: str
+    levels: list[Any]
+    values: Array
+    errors: Array
+    link: str
 
 
-def random_intercepts(analysis: Analysis, level: float) -> ResultTable:
-    _require_groups(analysis)
-    posterior, groups = analysis.fitted.posterior, analysis.design.random[0].levels
-    assert posterior.covariance is not None
-    variances = posterior.covariance.of_rows([Coded(np.arange(len(groups)), len(groups))], 1.0)[MEAN, MEAN]
-    columns = wald_columns(posterior.values, np.sqrt(variances), np.inf, level)
+def predicted_effects(fitted: FittedModel) -> list[ColumnEffects]:
+    require_random(fitted)
+    posterior, found = fitted.posterior, []
+    assert isinstance(posterior.covariance, RandomCovariance)
+    for number, (term, span) in enumerate(zip(posterior.terms, posterior.spans, strict=True)):
+        to_user = term.columns.uncentred(np.eye(term.columns.width))
+        values = to_user @ posterior.values[span].reshape(len(to_user), -1)
+        errors = np.sqrt(
+            np.einsum("jjg->jg", sandwiched(to_user, posterior.covariance.of_levels(number))).clip(0)
+        )
+        link = fitted.asked.wording(term.part, "").link
+        name, levels = fitted.asked.prefix(term.part) + term.levels.name, term.levels.values.tolist()
+        found += [
+            ColumnEffects(name, column, levels, own, error, link)
+            for column, own, error in zip(term.columns.names, values, errors, strict=True)
+        ]
+    return found
+
+
+def effects_table(fitted: FittedModel, slopes: bool, level: float, grouping: str | None) -> ResultTable:
+    """Indexed by level; and first by grouping, or by grouping and term, where there is a choice of them."""
+    found = [own for own in predicted_effects(fitted) if (own.column != "Intercept") == slopes]
+    if not found:
+        kind, example = ("slope", "1 + x") if slopes else ("intercept", "1")
+        raise CountfitError(f"The model has no random {kind}. Add one with ({example} | site).")
+    if grouping is not None:
+        require_choice("grouping", grouping, [*dict.fromkeys(own.grouping for own in found)])
+        found = [own for own in found if own.grouping == grouping]
+    key: Any = ("grouping", "term", "level") if slopes else ("grouping", "level")
+    names: list[Any] = [(own.grouping, *[own.column] * slopes, each) for own in found for each in own.levels]
+    if len(found) == 1:
+        key, names = found[0].grouping, found[0].levels
+    values, errors = (np.concatenate([own[k] for own in found]) for k in (3, 4))
+    columns = wald_columns(values, errors, np.inf, level)
     method = f"Posterior modes with {percent(level)} intervals, given the estimated parameters"
-    chosen = {name: columns[name] for name in ("estimate", "se", "lower", "upper")}
-    return ResultTable(groups.name, groups.values.tolist(), chosen, f"{percent(level)} posterior", method)
-
-
-@remembered
-def group_variation(analysis: Analysis, level: float) -> ResultTable:
-    """The groups' standard deviation, its interval, and the boundary test against no grouping."""
-    _require_groups(analysis)
-    errors, sd = errors_of(analysis), group_sd(analysis.fitted)
-    contrast = np.eye(analysis.fitted.layout.size)[analysis.fitted.layout.variances]
-    (error,) = np.sqrt(errors.of(contrast)[0])
-    statistic, p = against_no_grouping(analysis)
-    target, name = critical(level, errors.df), "Wald (log scale)"
-    limits = sd * np.exp(np.array([-1, 1]) * (target * error / sd if sd > 2 * error else np.nan))
-    if (profile.is_affordable(analysis) and not errors.is_robust) or np.isnan(limits).any():
-        name, limits = "profile", profile.profile_limits(analysis, contrast, critical(level), 1.0)[0]
-        limits = np.where(np.isnan(limits), [sd - target * error, sd + target * error], limits)
-        limits[0] = max(limits[0], 0.0) if statistic > critical(level) ** 2 else 0.0
-    columns = dict(zip(ESTIMATE_COLUMNS, np.array([sd, error, statistic, p, *limits])[:, None], strict=True))
-    method = f"{percent(level)} {name} interval; likelihood-ratio test against no grouping, p halved"
-    return ResultTable("term", ["group_sd"], columns, f"{percent(level)} {name}", method)
+    return ResultTable(
+        key,
+        names,
+        {name: columns[name] for name in ("estimate", "se", "lower", "upper")},
+        f"{percent(level)} posterior",
+        method,
+    )

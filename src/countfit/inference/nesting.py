@@ -12,7 +12,7 @@ from countfit.design.layout import Layout
 from countfit.design.matrix import Matrix
 from countfit.design.spec import DISPERSION, MEAN, ZERO
 from countfit.errors import CountfitError
-from countfit.families import Poisson
+from countfit.families import relatives
 from countfit.inference.analysis import Analysis
 from countfit.linalg import unit_diagonal
 from countfit.model.fitted import FittedModel
@@ -35,13 +35,13 @@ def boundary_count(small: Analysis, large: Analysis, families_matter: bool = Tru
     """How many of the larger model's parameters the smaller puts at the edge of their range."""
     inner, outer, edges = small.asked.family, large.asked.family, 0
     if inner != outer and (families_matter or inner.link != outer.link):
-        is_free = DISPERSION in outer.parts
-        if not (is_free and inner.link == outer.link and type(inner) in (Poisson, type(outer))):
+        is_free, plain = DISPERSION in outer.parts, type(relatives(outer).plain)
+        if not (is_free and inner.link == outer.link and type(inner) in (plain, type(outer))):
             raise _not_nested(
                 f"{inner.name} ({inner.link.name} link) is not a special case "
                 f"of {outer.name} ({outer.link.name} link)"
             )
-        edges += type(inner) is Poisson and outer.has_poisson_limit
+        edges += type(inner) is plain and outer.has_poisson_limit
     wrappers = [each.asked.zeros for each in (small, large)]
     if wrappers[0] != wrappers[1]:
         if wrappers[0] or not large.asked.is_mixture:

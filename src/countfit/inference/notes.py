@@ -8,12 +8,13 @@ import numpy as np
 from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.design.spec import DISPERSION, MEAN
+from countfit.families import relatives
 from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.errors.estimators import errors_of, standard_errors
-from countfit.inference.groups import group_sd
 from countfit.inference.offsets import offset_notes
 from countfit.inference.overdispersion import against_negbin, score_tests
 from countfit.inference.tails import chi_squared
+from countfit.inference.variation import grouping_notes
 from countfit.model.fitted import Coefficients, FittedModel
 from countfit.phrases import listing, p_equals, plural
 
@@ -128,11 +129,11 @@ def _separated(analysis: Analysis) -> list[str]:
 def _boundaries(analysis: Analysis) -> list[str]:
     notes, family, fitted = [], analysis.family, analysis.fitted
     if DISPERSION in analysis.asked.parts:
-        is_poisson = fitted.likelihood.family.is_poisson
+        is_poisson = fitted.likelihood.family == (plain := relatives(family).plain)
         if is_poisson:
             notes.append(
                 f"{family.parameter} is {'infinite' if family.given else 'zero'}: these counts are not "
-                "overdispersed; this is the Poisson fit."
+                f"overdispersed; this is the {plain.title} fit."
             )
         elif not is_poisson and family.given in (0, np.inf):
             notes.append(
@@ -144,10 +145,7 @@ def _boundaries(analysis: Analysis) -> list[str]:
             "The maximum is on the boundary: some rows have a fitted mean of exactly zero. Errors are "
             "approximate there, and take those rows to share half an event."
         )
-    if group_sd(fitted) == 0:
-        notes.append(
-            "The groups' standard deviation is zero: they differ no more than chance would make them."
-        )
+    notes += grouping_notes(analysis)
     if analysis.solution.passed_over:
         notes.append(
             f"The likelihood is higher, by {analysis.solution.passed_over:.2g} in its log, where the chance "

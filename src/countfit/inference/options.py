@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from countfit.arguments import require_choice
-from countfit.design.formula import Formula, expand, has_dot
-from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, crossing
+from countfit.design.formula import Formula, crossing, expand, has_dot
+from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, has_trials
 from countfit.design.syntax import Name, Node, mark_columns
 from countfit.errors import CountfitError
 from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Hurdle, Likelihood
@@ -23,7 +23,7 @@ MOST_CLUSTERINGS = 3
 def read_model(
     formula: str,
     names: list[str],
-    family: str | Family,
+    family: str | Family | None,
     *,
     roles: Collection[str | None] = (),
     exposure: str | None = None,
@@ -35,9 +35,10 @@ def read_model(
 ) -> tuple[Likelihood, dict[str, Formula]]:
     """The likelihood, and each part's formula. `names` are the columns; "." leaves out `roles`."""
     zeros = {"inflation": inflation, "hurdle": hurdle, "truncated": truncated or None}
-    likelihood = _likelihood(family, link, [name for name, value in zeros.items() if value is not None])
     texts = {MEAN: formula, ZERO: hurdle if inflation is None else inflation, DISPERSION: dispersion}
     formulas = _formulas(texts, names, roles)
+    wrappers = [name for name, value in zeros.items() if value is not None]
+    likelihood = _likelihood(family, link, wrappers, has_trials(formulas[MEAN]))
     if hurdle is not None and exposure is not None and exposure not in formulas[ZERO].columns:
         # Events at a constant rate r give P(any) = 1 - exp(-r t), in any unit of time t.
         likelihood = Hurdle(likelihood.family, CLOGLOG)
@@ -52,7 +53,12 @@ def require_column_names(options: dict[str, str | None]) -> None:
             )
 
 
-def _likelihood(family: str | Family, link: str | None, wrappers: list[str]) -> Likelihood:
+def _likelihood(
+    family: str | Family | None, link: str | None, wrappers: list[str], has_trials: bool
+) -> Likelihood:
+    """With no family, the one that "auto" starts from."""
+    if family is None:
+        family = "binomial" if has_trials else "poisson"
     if isinstance(family, type) and family.__name__.lower() in CLASS_NAMES:
         family = CLASS_NAMES[family.__name__.lower()]
     if not isinstance(family, Family):
@@ -68,6 +74,12 @@ def _likelihood(family: str | Family, link: str | None, wrappers: list[str]) -> 
         family = FAMILIES[family]()
     elif isinstance(family, DispersedFamily):
         family = replace(family, standard_error=None)
+    if has_trials:
+        family = family.for_trials()
+    elif family.support.binary and DISPERSION in family.parts:
+        raise CountfitError(
+            f"family={family.name!r} needs counts out of a total: cbind(cases, n - cases) ~ ..."
+        )
     if link is not None:
         require_choice(f"For {family.name}, link", link, family.links)
         family = replace(family, link=link_named(link))
@@ -77,7 +89,7 @@ def _likelihood(family: str | Family, link: str | None, wrappers: list[str]) -> 
         raise CountfitError(
             f"{' and '.join(f'{name}=' for name in wrappers)} each model the zeros. Choose one."
         )
-    if not family.is_count or family.support.binary or family.link.name != "log":
+    if not family.is_count or family.support.binary or family.bound:
         raise CountfitError(
             f"{wrappers[0]}= needs a family of counts with the log link, such as 'poisson' or 'negbin', "
             f"not {family.name} with the {family.link.name} link."
@@ -121,22 +133,33 @@ def refuse_unsupported(
             f"dispersion= needs a family whose dispersion is estimated by likelihood, and this {family.name} "
             "has none. Use 'negbin', 'negbin1', 'genpois' or 'compois'."
         )
-    if formula.groupings and not in_memory:
+    random = [term for own in spec.formulas.values() for term in own.random]
+    if spec.exposure is not None and family.support.has_trials:
+        raise CountfitError("A count out of a total has its total for exposure. Leave out exposure=.")
+    if random and formula.absorbed:
         raise CountfitError(
-            "Absorbed effects and random intercepts are not supported on Dask tables. Enter the grouping "
+            "Absorbed effects and random terms cannot share a model. Enter the absorbed grouping as a "
+            "factor, "
+            "or make it random too: (1 | group)."
+        )
+    if DISPERSION in spec.formulas and spec.formulas[DISPERSION].random:
+        raise CountfitError("A dispersion formula takes no random terms. Enter the grouping as a factor.")
+    if (formula.absorbed or random) and not in_memory:
+        raise CountfitError(
+            "Absorbed effects and random terms are not supported on Dask tables. Enter the grouping "
             "as a factor, use cluster=, or load the columns into memory."
         )
     has_one_part = not likelihood.zeros and len(spec.formulas) == 1
-    if formula.absorbed and not (family.is_glm and spec.log_link and has_one_part):
+    if formula.absorbed and not (family.is_glm and spec.log_link and not family.bound and has_one_part):
         raise CountfitError(
             "Absorbed effects are supported for poisson, quasipoisson and negbin with the log link, and "
             "with no zero part or dispersion formula. Enter the grouping as a factor, or as (1 | group)."
         )
-    if not formula.random:
+    if not random:
         return
     if not family.is_count or family.link.power is not None:
         raise CountfitError(
-            f"A random intercept is not supported for {family.name} with the {family.link.name} link. "
+            f"Random terms are not supported for {family.name} with the {family.link.name} link. "
             "Use a family such as 'poisson' or 'negbin' with the log link."
         )
 

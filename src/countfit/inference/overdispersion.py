@@ -12,7 +12,7 @@ import numpy as np
 
 from countfit.data.arrays import Array
 from countfit.design.block import Block
-from countfit.families import NegBin
+from countfit.families import relatives
 from countfit.inference.analysis import Analysis
 from countfit.inference.tails import on_boundary, skewed_upper
 from countfit.model.fitted import FittedModel
@@ -92,13 +92,9 @@ def boundary_test(analysis: Analysis, smaller: float, larger: float) -> tuple[fl
 
 def against_negbin(analysis: Analysis) -> tuple[float, float]:
     """A fit with Poisson counts against the same model with negative binomial ones."""
-    negbin = analysis.problem.with_family(NegBin(link=analysis.family.link))
+    negbin = analysis.problem.with_family(relatives(analysis.family).overdispersed)
     return boundary_test(analysis, analysis.maximum, analysis.refit(negbin).maximum)
 
 
 def against_poisson(analysis: Analysis) -> tuple[float, float]:
     return boundary_test(analysis, analysis.refit(analysis.problem.as_poisson()).maximum, analysis.maximum)
-
-
-def against_no_grouping(analysis: Analysis) -> tuple[float, float]:
-    return boundary_test(analysis, analysis.refit(analysis.problem.ungrouped()).maximum, analysis.maximum)

@@ -73,11 +73,13 @@ class Predictor:
             ), LOGIT
         if self.scale == "count":
             own = _OnePart(lambda eta: (family.link.inverse(eta), family.link.slope(eta)), 0, len(parts))
-            return fitted.over_new_groups(own), family.link
+            return fitted.over_new_groups(own), LOG if family.support.has_trials else family.link
         return fitted.distribution, family.link
 
     def _per(self, block: Block) -> PerRow:
-        return block.exposure if self.scale == "rate" and self.fitted.design.spec.has_rate else 1.0
+        if self.scale == "count" and block.trials is not None:
+            return 1 / np.where(block.trials > 0, block.trials, np.nan)
+        return block.exposure if self.fitted.design.spec.is_per_unit(self.scale) else 1.0
 
     def _value(self, block: Block, eta: Predictors) -> Array:
         return block.spread(self._target[0].mean(eta) / self._per(block))
@@ -117,9 +119,16 @@ class Predictor:
         value, slopes = self._exact_limits(self._value(block, eta)), self._slopes(block, eta)
         variance, df = errors.of_quadratic(*fitted.variance_forms(block, slopes, errors.scale))
         error, multiple = np.sqrt(variance), critical(level, df)
+        per = self._per(block)
         is_positive = self.scale != "link" and fitted.likelihood.family.needs_positive_predictor
         lower, upper = link_limits(link, value, multiple * error, is_positive)
-        columns = [value, error, lower, upper, *(new.limits(eta, slopes[0], error, multiple) if new else ())]
+        columns = [
+            value,
+            error,
+            lower,
+            upper,
+            *(new.limits(eta, slopes[0] * per, error * per, multiple) if new else ()),
+        ]
         # At a limit the delta method says nothing: only the side that the limit closes is known.
         at_limit = np.isinf(value) | (value == 0) & (link.power is None) | (value == 1) & (link is LOGIT)
         if at_limit.any():
@@ -133,7 +142,7 @@ class Predictor:
             if not fitted.has_certain_zeros:
                 self._bound_eventless(ends, block, bounding, new)
             columns = [np.where(at_limit, end, own) for end, own in zip(ends, columns, strict=True)]
-        return [blank(column, undetermined) for column in columns]
+        return [blank(own, undetermined | lacks_trials(block) * (k > 3)) for k, own in enumerate(columns)]
 
     def _bound_eventless(
         self, ends: list[Array], block: Block, bounding: FittedModel | None, new: NewCount | None
@@ -148,7 +157,10 @@ class Predictor:
             ends[5] = np.where(is_zero, np.where(is_known, most, np.nan), ends[5])
 
     def probabilities(self, distribution: Likelihood, counts: Sequence[int], block: Block) -> Iterator[Array]:
-        eta, undetermined = self.fitted.predictors(self._block(block)), self.undetermined(block)
+        eta, undetermined = (
+            self.fitted.predictors(self._block(block)),
+            self.undetermined(block) | lacks_trials(block),
+        )
         batch = distribution.family.cost  # a costly family works out its rows once for many counts
         for start in range(0, len(counts), batch):
             some = np.array(counts[start : start + batch], dtype=float)[:, None]
@@ -157,3 +169,7 @@ class Predictor:
 
 def blank(values: Array, rows: Array) -> Array:
     return np.where(rows, np.nan, values) if rows.any() else values
+
+
+def lacks_trials(block: Block) -> PerRow:
+    return False if block.trials is None else block.trials == 0

@@ -13,10 +13,10 @@ from countfit.design.block import Block
 from countfit.design.layout import Layout
 from countfit.design.sample import regroup
 from countfit.inference.analysis import Analysis
-from countfit.latent.strategy import Point
+from countfit.latent.strategy import NO_LATENT_TERMS, Point
 from countfit.linalg import Information
 from countfit.model.from_solution import with_theta_fixed
-from countfit.optimize.problem import NO_LATENT_TERMS, Problem
+from countfit.optimize.problem import Problem
 from countfit.optimize.profile import OverBudget, Profile, with_budget
 
 MOST_CELLS = 200_000  # observations times coefficients, for profiles by default
@@ -63,7 +63,7 @@ def profile_limits(
                     break
         return limits
 
-    problem = replace(problem, barrier=1e-11 * analysis.family.needs_positive_predictor)
+    problem = replace(problem, barrier=1e-11 * abs(analysis.family.bound) * (not analysis.design.random))
     is_scattered = is_affordable(analysis) and not problem.rows.in_memory
     return _in_one_place(problem, use, lambda block: block) if is_scattered else use(problem)
 

@@ -18,7 +18,7 @@ ESTIMATE_COLUMNS = ("estimate", "se", "statistic", "p", "lower", "upper")
 
 @dataclass(frozen=True)
 class ResultTable:
-    key: str  # what the rows are, such as "term"
+    key: Any  # what the rows are, such as "term"
     names: Sequence[Any]
     columns: Mapping[str, Array]
     label: str  # its method in brief, for the table's corner
@@ -26,10 +26,16 @@ class ResultTable:
     df: Array | None = None  # of each row's t test
     notes: Sequence[str] = ()  # on rows that have no estimate
 
+    @property
+    def _index(self) -> pd.Index:
+        if isinstance(self.key, tuple):
+            return pd.MultiIndex.from_tuples(self.names, names=self.key)
+        return index_of(self.names, self.key)
+
     def frame(self) -> pd.DataFrame:
         columns = list(enumerate(self.columns.values()))
         numbers = np.array([column for _, column in columns if column.dtype == float])
-        table = pd.DataFrame(numbers.T, index_of(self.names, self.key), copy=False)
+        table = pd.DataFrame(numbers.T, self._index, copy=False)
         for place, column in columns:
             if column.dtype != float:
                 table.insert(place, -1 - place, index_of(column.tolist()).values)

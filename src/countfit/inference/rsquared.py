@@ -7,6 +7,7 @@ from countfit.data.labels import index_of
 from countfit.design.spec import MEAN
 from countfit.inference.analysis import Analysis
 from countfit.inference.tails import chi_squared
+from countfit.inference.variation import variance_shares
 
 
 def pseudo_r_squared(analysis: Analysis) -> pd.Series:
@@ -27,6 +28,7 @@ def pseudo_r_squared(analysis: Analysis) -> pd.Series:
             "cox_snell_deviance": from_deviance,
             "nagelkerke_deviance": from_deviance / -np.expm1(-null_deviance / count),
         }
+    values |= variance_shares(analysis)
     return pd.Series(np.array([*values.values()]), index_of(list(values)), name="r2", copy=False)
 
 

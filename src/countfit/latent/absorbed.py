@@ -49,6 +49,9 @@ class Absorbing(Strategy):
         system = EffectSystem(self.levels, diagonal, np.concatenate(weights))
         return AbsorbedInformation(cross, border, system, self.guesses)
 
+    def reuses_information(self, is_large: bool) -> bool:
+        return True
+
     def redundant_effects(self) -> int:
         return self.levels.redundant()
 

@@ -44,7 +44,7 @@ class Posterior:
     values: Array  # term after term and, within a term, column after column
     slopes: Array  # a line for each effect
     covariance: EffectCovariance | None = None
-    roots: Sequence[Array] = ()  # L for each random term; their lower triangles are the variance parameters
+    roots: Sequence[Array] = ()  # L for each random term; its entries are the variance parameters
     slack: Array | None = None  # a change in the effects that no fitted row feels
 
     @cached_property
@@ -100,18 +100,25 @@ class Posterior:
                 columns = block.effects[span]
                 yield number, columns[0], np.array([z.weigh(np.ones(len(block))) for z in columns])
 
+    def variances(
+        self, block: Block, part: str, only_new: bool = False
+    ) -> Iterator[tuple[LatentTerm, Array]]:
+        """What each of the part's random terms adds to the variance of each row's predictor."""
+        for number, groups, z in self._random(block, part):
+            yield (
+                self.terms[number],
+                np.square(self.roots[number].T @ z).sum(axis=0) * (groups.codes < 0 if only_new else 1),
+            )
+
     def deviation(self, block: Block, part: str) -> Array:
         """The standard deviation that the effects of new groups add to each row's predictor."""
-        variance = np.zeros(len(block))
-        for number, groups, z in self._random(block, part):
-            variance += np.square(self.roots[number].T @ z).sum(axis=0) * (groups.codes < 0)
-        return np.sqrt(variance)
+        return np.sqrt(sum(own for _, own in self.variances(block, part, True)))
 
     def deviation_slopes(self, block: Block, part: str) -> Array:
         """The derivatives of `deviation`, with a line for each variance parameter."""
-        lines = [np.zeros((len(root) * (len(root) + 1) // 2, len(block))) for root in self.roots]
+        lines = [np.zeros((len(term.entries[0]), len(block))) for term in self.terms]
         for number, groups, z in self._random(block, part):
-            rows, columns = np.tril_indices(len(z))
+            rows, columns = self.terms[number].entries
             lines[number] = z[rows] * (self.roots[number].T @ z)[columns] * (groups.codes < 0)
         return np.concatenate(lines) / np.maximum(self.deviation(block, part), 1e-300)
 

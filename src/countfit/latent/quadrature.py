@@ -5,9 +5,8 @@ gradient is the posterior mean of the rows' scores, and the information the post
 information less the posterior variance of the scores (Louis, 1982). A block holds whole groups, in order.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,15 +17,14 @@ from countfit.data.table import Rows
 from countfit.design.block import Block
 from countfit.design.coded import Coded
 from countfit.design.design import LatentTerm
-from countfit.design.spec import MEAN
 from countfit.families.base import Derivatives
 from countfit.families.special import HALF_LOG_TWO_PI
 from countfit.latent.posterior import Posterior
+from countfit.latent.random_covariance import RandomCovariance
 from countfit.latent.strategy import RowModel, Strategy
-from countfit.linalg import Information, Solver
+from countfit.linalg import Information
 
 MOST_NODES = 300
-NO_DEVIATION = 1e-5
 
 
 @cache
@@ -156,11 +154,14 @@ class Quadrature(Strategy):
         spread = spread.transpose(1, 0, 2).reshape(layout.size, -1)
         return values.sum(), means.sum(axis=0), information - np.dot(spread, spread.T)
 
+    def reuses_information(self, is_large: bool) -> bool:
+        return False
+
     def variance_starts(self) -> list[Array]:
         return [np.array([0.5]), np.array([1.2])]
 
     def tidied(self, variances: Array) -> Array:
-        return abs(variances) * (abs(variances) >= NO_DEVIATION)
+        return abs(variances)
 
     def group_scores(self, name: str, model: RowModel, rows: Rows, parameters: Array) -> Array | None:
         def of_block(block: Block) -> list[Array]:
@@ -181,32 +182,14 @@ class Quadrature(Strategy):
             found, variance = groups.at(z, 2), (sd * deviation) ** 2
             weights = [block.weigh(line[0]) for line in found.curvature]
             slopes = -variance[:, None] * model.layout.jacobian(block).group_totals(weights, groups.local)
-            return [np.column_stack([sd * z, variance, slopes, 2 * z * deviation**2])]
+            return [
+                np.column_stack([sd * z, groups.sums(found.curvature[0][0]), slopes, 2 * z * deviation**2])
+            ]
 
         table = np.concatenate(rows.sum(of_block))
         root = parameters[model.layout.variances].reshape(1, 1)
-        return Posterior([self.term], table[:, 0], table[:, 2:].copy(), GroupVariances(table[:, 1]), [root])
-
-
-@dataclass(frozen=True)
-class GroupVariances:
-    variances: Array
-
-    def of_rows(self, columns: Sequence[Coded], scale: float) -> dict[tuple[str, str], Array]:
-        return {(MEAN, MEAN): np.append(self.variances, 0.0).take(columns[0].codes)}
-
-    def of_sum(self, weights: Array, scale: float) -> float:
-        return float(weights**2 @ self.variances)
-
-    def numbers(self) -> dict[str, Array | None]:
-        return {"variances": self.variances}
-
-    @staticmethod
-    def from_numbers(
-        terms: Sequence[LatentTerm], roots: Sequence[Array], variances: Array
-    ) -> "GroupVariances":
-        return GroupVariances(variances.reshape(terms[0].size))
-
-    def solver(self, columns: Sequence[Coded], weights: Array, roots: Sequence[Array]) -> Solver:
-        variance = roots[0][0, 0] ** 2
-        return partial(np.multiply, variance / (1 + variance * columns[0].totals(weights)))
+        information = np.maximum(table[:, 1], -0.5 / max(root[0, 0] ** 2, 1e-300))  # as the modes took it
+        covariance = RandomCovariance.from_numbers(
+            [self.term], [root], np.arange(len(table))[None], information
+        )
+        return Posterior([self.term], table[:, 0], table[:, 2:].copy(), covariance, [root])

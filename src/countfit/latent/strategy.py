@@ -45,6 +45,13 @@ class Strategy:
     effect_count = 0
     cost = 1  # roughly how many plain passes take as long as one of its own
 
+    least_gain = 1e-22  # in log-likelihood, that its passes can tell from nothing
+    is_dear = False  # then simpler models are fitted only if the first peak leaves doubt
+
+    def reuses_information(self, is_large: bool) -> bool:
+        """Whether a pass without the information is much the cheaper."""
+        return is_large
+
     def evaluate(self, model: RowModel, rows: Rows, parameters: Array, order: int) -> Point:
         """With the gradient from order 1, and the information at order 2."""
         value, gradient, sums = rows.sum(partial(self.sweep, model, parameters, order))
@@ -76,6 +83,20 @@ class Strategy:
         """From the total of `cross_products`."""
         return Information(sums)
 
+    def exact_information(
+        self, model: RowModel, rows: Rows, parameters: Array, rough: Information
+    ) -> Information:
+        """For the errors, given the one that the optimizer had."""
+        return rough
+
+    def variance_scales(self) -> Array:
+        """How far a unit of each variance parameter moves a predictor."""
+        return np.ones(self.variance_count)
+
+    def without(self, number: int, column: int) -> "Strategy":
+        """With no variance for one of the user's coefficients of one random term."""
+        return NO_LATENT_TERMS
+
     def variance_starts(self) -> list[Array]:
         """Where to start the variance parameters, the best guess first."""
         return [np.empty(0)]
@@ -96,3 +117,6 @@ class Strategy:
         self, model: RowModel, rows: Rows, parameters: Array, information: Information
     ) -> Posterior:
         return Posterior((), np.empty(0), np.empty((0, len(information.matrix))))
+
+
+NO_LATENT_TERMS = Strategy()

@@ -126,7 +126,7 @@ class FittedModel:
             eta[0] = np.where(abs(eta[0]) < self.edge[0], LEAST_MEAN, eta[0])
         if self.likelihood.family.needs_positive_predictor:
             eta[0] = np.maximum(eta[0], LEAST_MEAN)
-        return eta
+        return [*eta, *block.constants]
 
     def predictors(self, block: Block, keep: bool = True) -> list[PerRow]:
         """Those of `distribution`: the likelihood's own, then the deviations that new groups add."""

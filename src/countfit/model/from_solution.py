@@ -38,8 +38,15 @@ def with_theta_fixed(asked: Problem, solution: Solution) -> tuple[Problem, Array
     return fixed, fixed.layout.carry(parameters, problem.layout)
 
 
+@np.errstate(all="ignore")
 def fitted_model(asked: Problem, solution: Solution, as_in_r: bool = True) -> FittedModel:
     """Unless `as_in_r`, theta stays a parameter like the others."""
+    if not solution.is_rough:
+        own = solution.problem
+        exact = own.latent.exact_information(
+            own.row_model, own.rows, solution.parameters, solution.information
+        )
+        solution = replace(solution, information=exact)
     family, information, edge = _estimated_family(asked, solution), solution.information, None
     problem, parameters = (
         with_theta_fixed(asked, solution) if as_in_r else (solution.problem, solution.parameters)

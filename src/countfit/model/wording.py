@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from countfit.design.spec import MEAN, ZERO
-from countfit.design.syntax import title
+from countfit.design.syntax import Name, title
 from countfit.families.base import Wording
 from countfit.model.fitted import FittedModel
 
@@ -25,7 +25,9 @@ def describe_parts(fitted: FittedModel) -> list[Part]:
 def _describe(fitted: FittedModel, name: str) -> Part:
     design, prefix = fitted.design, fitted.asked.prefix(name)
     linear, spec, response = design.parts[name], design.spec, design.spec.response_name
-    if spec.support.binary:
+    if spec.trials is not None:
+        response = f"{response} out of {title(spec.trials)}" if isinstance(spec.trials, Name) else response
+    elif spec.support.binary:
         response += f" = {'1' if design.outcomes is None else design.outcomes.names[1]}"
     exposed = spec.exposure is not None and (name == MEAN or (name == ZERO and spec.exposed_zeros))
     offsets = [*[f"log({spec.exposure})"] * exposed, *(node.label for node in linear.formula.offsets)]

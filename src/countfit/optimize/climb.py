@@ -29,7 +29,7 @@ def ascend(
     guess: Information | None = None,
 ) -> Peak:
     tolerances = tolerances or problem.tolerances
-    if problem.likelihood.family.needs_positive_predictor:
+    if problem.likelihood.family.bound and not problem.latent.variance_count:
         return _ascend_inside(problem, start.parameters if isinstance(start, Point) else start)
     reuse_information = problem.reuses_information or (problem.rows.in_memory and guess is not None)
     return Peak(
@@ -39,7 +39,7 @@ def ascend(
 
 
 def _ascend_inside(problem: Problem, start: Array) -> Peak:
-    """Identity and square-root links: weaken a barrier at a mean of zero until the maximum stops moving."""
+    """Where the link bounds the predictor: weaken a barrier at the bound until the maximum stops moving."""
     best, iterations = None, 0
     tolerances = problem.tolerances._replace(step=1e-10, gain=1e-20)
     for barrier in 10.0 ** np.arange(-2, -19, -2):

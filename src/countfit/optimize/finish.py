@@ -39,6 +39,7 @@ class Solution:
     before_pins: tuple[Problem, Array] | None = None
     plateau: Array | None = None  # a direction in which the likelihood rises for ever, too slowly to matter
     passed_over: float = 0.0  # how much higher the likelihood is at a peak that was taken for an artefact
+    is_rough: bool = False  # found only as exactly as a test statistic needs
 
 
 @np.errstate(all="ignore")
@@ -77,10 +78,21 @@ def finish(peak: Peak) -> Solution:
 
 
 def _tidied(solution: Solution) -> Solution:
-    """With the variance parameters in the form that is reported."""
-    problem, parameters = solution.problem, solution.parameters.copy()
-    span = problem.layout.variances
+    """With the variance parameters in the form that is reported, and at zero if that is as good."""
+    problem, parameters, span = (
+        solution.problem,
+        solution.parameters.copy(),
+        solution.problem.layout.variances,
+    )
     parameters[span] = problem.latent.tidied(parameters[span])
+    for place in range(span.start, span.stop):
+        if parameters[place] ** 2 * solution.information.diagonal[place] < 0.5:
+            trial = np.where(np.arange(len(parameters)) == place, 0.0, parameters)
+            parameters = (
+                trial
+                if problem.evaluate(trial, 0).value > solution.value - 1e-7 * problem.unit
+                else parameters
+            )
     if (parameters == solution.parameters).all():
         return solution
     return replace(
@@ -95,7 +107,8 @@ def _tolerances(problem: Problem, patience: int) -> Tolerances:
 def _is_as_far_as_it_goes(peak: Peak) -> bool:
     """At the exact top, or drifting where a separation can be proved. Rough climbs reach neither."""
     if peak.climb.stop is Stop.CONVERGED:
-        return peak.step_size <= peak.problem.tolerances.step
+        tolerances, gain = peak.problem.tolerances, peak.climb.point.gradient @ peak.climb.step
+        return peak.step_size <= tolerances.step or abs(float(gain)) <= tolerances.gain * tolerances.unit
     return peak.climb.stop is Stop.DRIFTING and len(peak.problem.layout.spans) == 1
 
 
@@ -121,7 +134,7 @@ def _is_flat(problem: Problem, information: Information) -> bool:
 
 
 def _is_blurred(problem: Problem, information: Information) -> bool:
-    has_barrier = problem.likelihood.family.needs_positive_predictor  # whose curvature is huge by design
+    has_barrier = problem.likelihood.family.bound  # whose curvature is huge by design
     return not has_barrier and information.inflation > 30 * MOST_INFLATION
 
 

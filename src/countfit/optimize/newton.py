@@ -19,6 +19,8 @@ MOST_ITERATIONS = 300
 MOST_HALVINGS = 45
 FIRST_REACH = 4.0  # the most that one coefficient may move a linear predictor in the first step
 DRIFT_STEP = 1e-3  # steps this long that gain nothing mean a maximum at infinity
+MOST_UPDATES = 20
+FAR_STEP = 0.5  # a step this long says little about the curvature where it ends
 SLOW = 0.1  # a kept information is renewed if the gain falls by less than this in an iteration
 
 
@@ -104,10 +106,13 @@ def maximize(
         trial, share = found or (evaluate(point.parameters, 2), 1.0)
         reach = max(reach, 2 * size * length) if share == 1 else max(size * length * share, FIRST_REACH / 4)
         if trial.information is not None:
-            solve, history = _solver(trial.information, held), []
+            solve = _solver(trial.information, held)
+        if trial.information is not None and trial.information.is_exact:
+            history = []
         else:
             moved, bent = trial.parameters - point.parameters, point.gradient - trial.gradient
-            history += [(moved, bent)] if moved @ bent > 0 else []
+            history = [*history, (moved, bent)][-MOST_UPDATES:] if moved @ bent > 0 else history
+            history = history if size < FAR_STEP or trial.information is None else []
         point, last_gain = trial, max(gain, 1e-300)
     return Climb(point, step, Stop.FAILED, most_iterations)
 

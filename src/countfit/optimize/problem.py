@@ -15,17 +15,17 @@ from countfit.design.design import Design
 from countfit.design.layout import Layout
 from countfit.design.matrix import Matrix
 from countfit.design.spec import MEAN
-from countfit.families import Family, Likelihood, Poisson
+from countfit.families import Family, Likelihood, relatives
 from countfit.families.base import Derivatives, Predictors
 from countfit.latent.absorbed import Absorbing
+from countfit.latent.laplace import Laplace
 from countfit.latent.quadrature import Quadrature
-from countfit.latent.strategy import Point, RowModel, Strategy
+from countfit.latent.strategy import NO_LATENT_TERMS, Point, RowModel, Strategy
 from countfit.linalg import Information
 from countfit.optimize.columns import Keep, Step, WorkingColumns
 from countfit.optimize.newton import Tolerances
 
 MANY_CELLS = 200_000  # rows times coefficients, from which the information is much dearer than the gradient
-NO_LATENT_TERMS = Strategy()
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Problem:
     rows: Rows
     latent: Strategy = NO_LATENT_TERMS
     changed: Mapping[str, WorkingColumns] = field(default_factory=dict)  # parts that steps have changed
-    barrier: float = 0.0  # how strongly zero counts hold their predictor above zero
+    barrier: float = 0.0  # how strongly rows are held back from a bound on their predictor
     sampled: int = 0  # how many rows it has, if they are a weighted sample
     is_full_rank: bool = False  # whether dependent columns have been dealt with
     known_magnitudes: dict[str, Array] = field(default_factory=dict)  # shared by all problems on these rows
@@ -65,7 +65,8 @@ class Problem:
         return self.using(self.likelihood.with_family(family))
 
     def as_poisson(self) -> "Problem":
-        return self.with_family(Poisson(link=self.likelihood.family.link))
+        """Or as binomial, for counts out of a total."""
+        return self.with_family(relatives(self.likelihood.family).plain)
 
     def ungrouped(self) -> "Problem":
         return replace(self, latent=NO_LATENT_TERMS)
@@ -103,7 +104,8 @@ class Problem:
     def row_model(self) -> RowModel:
         derivatives = self.likelihood.derivatives
         return RowModel(
-            partial(_with_barrier, derivatives, self.barrier) if self.barrier else derivatives, self.layout
+            partial(_with_barrier, self.likelihood, self.barrier) if self.barrier else derivatives,
+            self.layout,
         )
 
     def evaluate(self, parameters: Array, order: int, model: RowModel | None = None) -> Point:
@@ -155,15 +157,17 @@ class Problem:
     def reuses_information(self) -> bool:
         """Whether a pass without the information is much the cheaper. On Dask, every pass is dear."""
         cells = (self.sampled or self.design.totals.rows) * self.layout.width
-        is_large = cells > MANY_CELLS or bool(self.latent.effect_count)
-        return is_large and self.rows.in_memory and not self.latent.variance_count
+        return self.rows.in_memory and self.latent.reuses_information(cells > MANY_CELLS)
 
     @cached_property
     def tolerances(self) -> Tolerances:
         scales = np.ones(self.layout.size)
         for part, span in self.layout.spans.items():
             scales[span] = self.magnitudes(part) / (self.typical_predictor if part == MEAN else 1.0)
-        return Tolerances(scales, self.unit, step=4e-7 if self.reuses_information else 1e-7)
+        scales[self.layout.variances] = self.latent.variance_scales()
+        return Tolerances(
+            scales, self.unit, step=4e-7 if self.reuses_information else 1e-7, gain=self.latent.least_gain
+        )
 
     @property
     def first_tolerances(self) -> Tolerances:
@@ -173,7 +177,7 @@ class Problem:
 
 def strategy_for(design: Design, rows: Rows) -> Strategy:
     if design.random:
-        return Quadrature(design.random[0])
+        return Quadrature(design.random[0]) if design.has_lone_intercept else Laplace.of(design.random, rows)
     return Absorbing(design.latent, rows) if design.latent else NO_LATENT_TERMS
 
 
@@ -182,13 +186,16 @@ def _emptied(width: int, block: Block) -> Block:
 
 
 def _with_barrier(
-    derivatives: Callable[..., Derivatives], barrier: float, y: Counts, eta: Predictors, order: int
+    likelihood: Likelihood, barrier: float, y: Counts, eta: Predictors, order: int
 ) -> Derivatives:
-    """Adds barrier * log(eta) for each zero. Positive counts have such a term in their own likelihood."""
-    found, strength = derivatives(y, eta, order), barrier * (y.values == 0)
+    """Adds barrier * log|eta| for each row whose own likelihood has no such term."""
+    found, strength = (
+        likelihood.derivatives(y, eta, order),
+        barrier * likelihood.family.at_bound(y.values, eta),
+    )
     gradient, curvature = list(found.gradient), [list(line) for line in found.curvature]
     if gradient:
         gradient[0] = gradient[0] + strength / eta[0]
     if curvature:
         curvature[0][0] = curvature[0][0] + strength / eta[0] ** 2
-    return Derivatives(found.value + strength * np.log(eta[0]), gradient, curvature)
+    return Derivatives(found.value + strength * np.log(likelihood.family.bound * eta[0]), gradient, curvature)

@@ -4,9 +4,12 @@ Each likelihood starts from the fit of a simpler one: a dispersion from the Pois
 the fit without it, a random intercept from the fit without that.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from countfit.data.arrays import Array
+from countfit.design.sample import Thinning, regroup
 from countfit.design.spec import DISPERSION
 from countfit.families import Likelihood
 from countfit.latent.strategy import Point
@@ -61,14 +64,53 @@ def explore(problem: Problem) -> list[Peak]:
     require_independent_side_parts(problem)
     if _is_simplest(problem) and not problem.sampled:  # its one peak may as well be climbed to the top
         return [ascend(problem, _first_point(problem), problem.first_tolerances)]
-    peaks = _rough_peaks(problem, {})
-    if (abs(peaks[0].climb.parameters[peaks[0].problem.layout.variances]) < SMALL_DEVIATION).any():
+    peaks = _from_ungrouped(problem) if problem.latent.is_dear else _rough_peaks(problem, {})
+    if problem.latent.variance_count and _is_near_no_variation(peaks[0]):
         # No variation between groups is often a peak, and there may be a higher one beyond a valley.
         for variances in problem.latent.variance_starts()[1:]:
             start = restart(problem, peaks[0])
             start[problem.layout.variances] = variances
             peaks = ranked([*peaks, _climb_roughly(problem, start)])
     return peaks
+
+
+def _from_ungrouped(problem: Problem) -> list[Peak]:
+    """Straight from the same likelihood without its random terms. Its Poisson limit is fitted
+    only if near.
+    """
+    thinned = problem.ungrouped()
+    if problem.design.totals.rows >= LARGE:
+        size, kept = (
+            max(30 * problem.design.width, 4_000),
+            {part: problem.columns(part).columns for part in problem.design.parts},
+        )
+        blocks = problem.rows.gather(Thinning(problem.design, kept, size), list)
+        thinned = replace(
+            thinned, rows=regroup(blocks, LARGE), sampled=sum(map(len, blocks)), known_magnitudes={}
+        )
+    firsts = [restart(problem, peak) for peak in explore(thinned)[: 1 + problem.likelihood.is_mixture]]
+    peaks = ranked([ascend(problem, start, problem.tolerances._replace(drift=1e-3)) for start in firsts])
+    if not np.isfinite(peaks[0].climb.value):
+        return _rough_peaks(problem, {})
+    if problem.likelihood.family.has_poisson_limit and _is_vague(peaks[0], problem.layout.spans[DISPERSION]):
+        poisson = _climb_roughly(problem.as_poisson(), restart(problem.as_poisson(), peaks[0]))
+        peaks = ranked([*peaks, *from_poisson(problem, poisson)])
+    return peaks
+
+
+def _is_vague(peak: Peak, span: slice) -> bool:
+    """Whether the data leave some of these coefficients' predictors uncertain by a half or more."""
+    information = peak.climb.point.information
+    if information is None:
+        return True
+    return not (information.inverse.diagonal()[span] * peak.problem.unit < 0.25).all()
+
+
+def _is_near_no_variation(peak: Peak) -> bool:
+    problem, span = peak.problem, peak.problem.layout.variances
+    sizes = abs(peak.climb.parameters[span]) * problem.latent.variance_scales()
+    is_deviation = problem.latent.variance_starts()[0] != 0
+    return bool((sizes[is_deviation] < SMALL_DEVIATION).any()) and problem.design.totals.rows < LARGE
 
 
 def _is_simplest(problem: Problem) -> bool:

@@ -68,7 +68,9 @@ def solve_from(problem: Problem, start: Array) -> Solution:
     climb = ascend(problem, start, problem.tolerances._replace(gain=NEAR_ENOUGH, drift=0.0)).climb
     if climb.point.information is None or not np.isfinite(climb.value):
         raise ConvergenceError("A refit of the model did not converge.")
-    return Solution(problem, climb.parameters, climb.value, climb.point.information, climb.iterations)
+    return Solution(
+        problem, climb.parameters, climb.value, climb.point.information, climb.iterations, is_rough=True
+    )
 
 
 def _higher(dispersed: Solution, poisson: Solution) -> Solution:

@@ -34,9 +34,11 @@ def first_start(problem: Problem) -> Array:
     mean = totals.response / totals.exposure
     if problem.likelihood.support.binary:
         mean = 0.5
+    elif problem.likelihood.support.has_trials:
+        mean = min(mean, 0.9)
     level = link.forward(mean)
     if problem.design.spec.offsets and link.power is None:
-        level = link.forward(totals.response / totals.weight)
+        level = link.forward(mean if problem.design.spec.trials else totals.response / totals.weight)
         level -= problem.rows.sum(lambda block: block.total(block.offsets[MEAN])) / totals.weight
     start[layout.spans[MEAN]] = level * constant(problem, MEAN)
     if ZERO in layout.spans:

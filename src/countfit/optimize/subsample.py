@@ -12,9 +12,10 @@ from countfit.design.block import Block
 from countfit.design.encode import block_rows
 from countfit.design.sample import Thinning, regroup
 from countfit.families import Likelihood
+from countfit.latent.strategy import NO_LATENT_TERMS
 from countfit.linalg import Information
 from countfit.optimize.climb import Peak, ascend
-from countfit.optimize.problem import NO_LATENT_TERMS, Problem
+from countfit.optimize.problem import Problem
 from countfit.optimize.rank import DependentColumns, are_independent
 from countfit.optimize.search import DECISIVE, LARGE, explore, from_poisson, ranked, restart
 
@@ -54,11 +55,7 @@ def find_peaks(problem: Problem) -> list[Peak]:
 def _sample_size(problem: Problem) -> int | None:
     """How many rows to explore on, or None for all of them."""
     rows, likelihood = problem.design.totals.rows, problem.likelihood
-    if (
-        problem.latent is not NO_LATENT_TERMS
-        or problem.layout.width < 2
-        or likelihood.family.needs_positive_predictor
-    ):
+    if problem.latent is not NO_LATENT_TERMS or problem.layout.width < 2 or likelihood.family.bound:
         return None
     share = 50 if likelihood.zeros else 16
     size = max(30 * problem.design.width, 4_000, min(rows // share, 60_000))

@@ -7,6 +7,7 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -14,10 +15,11 @@ from countfit.arguments import require_seed
 from countfit.data.arrays import Array
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
-from countfit.inference.groups import random_intercepts
+from countfit.inference.groups import predicted_effects
 from countfit.inference.intervals import coefficient_table
 from countfit.inference.nesting import same_rows
 from countfit.inference.ratios import ratio_table
+from countfit.inference.results import wald_columns
 from countfit.phrases import percent, quote, suggest
 from countfit.plots.draw import curves as draw_curves
 from countfit.plots.draw import frequencies as draw_frequencies
@@ -182,9 +184,14 @@ def _dispersion(analysis: Analysis, terms: Names = None, level: float = 0.95) ->
 
 
 def _caterpillar(analysis: Analysis, level: float = 0.95) -> list[Panel]:
-    table = random_intercepts(analysis, level).frame()
-    draw = partial(draw_intervals.caterpillar, table, analysis.family.link.name)
-    return [Panel(draw, draw_intervals.caterpillar_height(len(table)))]
+    found = []
+    for own in predicted_effects(analysis.fitted):
+        table = pd.DataFrame(
+            wald_columns(own.values, own.errors, np.inf, level), pd.Index(own.levels, name=own.grouping)
+        )
+        draw = partial(draw_intervals.caterpillar, table, own.link, own.column, level)
+        found.append(Panel(draw, draw_intervals.caterpillar_height(len(table))))
+    return found
 
 
 def _listed(option: str, names: Names) -> list[str]:

@@ -4,12 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from countfit.design.spec import MEAN
 from countfit.inference.analysis import Analysis
-from countfit.inference.groups import group_variation
 from countfit.inference.intervals import coefficient_table
 from countfit.inference.notes import choice_note, notes_of
 from countfit.inference.ratios import ratio_table
-from countfit.phrases import capital, p_equals
+from countfit.inference.variation import components
+from countfit.phrases import capital, listing
 from countfit.present.document import (
     Content,
     Document,
@@ -52,14 +53,34 @@ def model_lines(analysis: Analysis) -> list[str]:
 
 
 def grouping_lines(analysis: Analysis) -> list[str]:
-    design = analysis.design
-    lines = [f"Absorbed: {levels.name} ({len(levels):,} levels)" for levels in design.absorbed]
-    if design.random:
-        row = group_variation(analysis, 0.95).rows()["group_sd"]
-        lines.append(
-            f"Random intercept: standard deviation {number(row['estimate'], 3)} (95% interval "
-            f"{_interval(row, 3)}; against no grouping, {p_equals(row['p'])})"
+    fitted = analysis.fitted
+    lines, listed = (
+        [f"Absorbed: {levels.name} ({len(levels):,} levels)" for levels in fitted.design.absorbed],
+        components(fitted),
+    )
+    for k, term in enumerate(fitted.design.random):
+        names, own = (
+            [name.replace("Intercept", "intercept") for name in term.columns.names],
+            [each for each in listed if each.number == k],
         )
+        deviations = [
+            number(each.value, 3) + f" for {names[each.first]}" * (len(names) > 1)
+            for each in own[: len(names)]
+        ]
+        correlations = [
+            f"{each.value:.2f}" + f" between {names[each.first]} and {names[each.second]}" * (len(names) > 2)
+            for each in own[len(names) :]
+            if not math.isnan(each.value)
+        ]
+        kind = (
+            "effects" if len(names) > 1 else "intercept" if names == ["intercept"] else f"slope of {names[0]}"
+        )
+        where = f"by {term.levels.name} ({len(term.levels):,} groups{', zero part' * (term.part != MEAN)})"
+        figures = (
+            f"standard deviation {listing(deviations, 30)}"
+            + f"; correlation {listing(correlations, 6)}" * bool(correlations)
+        )
+        lines.append(f"Random {kind} {where}: {figures}")
     return lines
 
 

@@ -9,7 +9,7 @@ from countfit.design.design import Design, Totals
 from countfit.design.formula import expand
 from countfit.design.levels import Levels
 from countfit.design.linear_predictor import LinearPredictor
-from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, Support
+from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, Support, has_trials
 from countfit.design.transforms import MAX_DEGREE, MAX_SPLINE_COLUMNS, State
 from countfit.storage.values import (
     Fields,
@@ -66,7 +66,10 @@ def read_design(fields: Fields, coefficient_count: int) -> Design:
         require(part in (MEAN, ZERO, DISPERSION), "a part is not known")
         formulas[part] = expand(read_text(each["text"]), tuple(read_texts(each["dot"])), part != MEAN)
     support = Support(
-        read_number(response["lowest"]), exactly(bool, response["whole"]), exactly(bool, response["binary"])
+        read_number(response["lowest"]),
+        exactly(bool, response["whole"]),
+        exactly(bool, response["binary"]),
+        has_trials(formulas[MEAN]),
     )
     roles: Fields = {role: optional(read_text, fields["roles"][role]) for role in ROLES}
     spec = Spec(

@@ -20,14 +20,20 @@ def write_family(family: Family) -> Fields:
             f"The family {type(family).__name__} is not countfit's, so it cannot be saved. Pickle the fit."
         )
     values = {name: optional(write_number, getattr(family, name)) for name in _parameters(type(family))}
-    return {"name": family.name, "link": family.link.name, **values}
+    return {
+        "name": family.name,
+        "link": family.link.name,
+        **values,
+        **({"trials": True} if family.support.has_trials else {}),
+    }
 
 
 def read_family(fields: Fields) -> Family:
     kind = FAMILIES[fields["name"]]
     require(fields["link"] in kind.links, "the link is not the family's")
     values: dict[str, Any] = {name: optional(read_number, fields[name]) for name in _parameters(kind)}
-    return kind(link=link_named(fields["link"]), **values)
+    family = kind(link=link_named(fields["link"]), **values)
+    return family.for_trials() if "trials" in fields else family
 
 
 def write_likelihood(likelihood: Likelihood) -> Fields:

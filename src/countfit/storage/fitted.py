@@ -5,7 +5,7 @@ from countfit.design.design import Design
 from countfit.design.linear_predictor import LinearPredictor
 from countfit.latent.absorbed_variance import EffectVariance
 from countfit.latent.posterior import Posterior
-from countfit.latent.quadrature import GroupVariances
+from countfit.latent.random_covariance import RandomCovariance
 from countfit.model.fitted import FittedModel
 from countfit.model.part import FittedPart, FreeColumns
 from countfit.storage.families import read_family, read_likelihood, write_family, write_likelihood
@@ -46,7 +46,7 @@ def read_fitted(fields: Fields, design: Design) -> FittedModel:
         for name in (*likelihood.parts, *design.parts)
     }
     size = sum(len(parts[name].free.kept) for name in likelihood.parts)
-    size += sum(term.columns.width * (term.columns.width + 1) // 2 for term in design.random)
+    size += sum(len(term.entries[0]) for term in design.random)
     edge = optional(read_numbers, fields["edge"])
     return FittedModel(
         design,
@@ -124,7 +124,7 @@ def _read_posterior(fields: Fields, design: Design, count: int, size: int) -> Po
     covariance = None
     if design.latent:
         numbers: Fields = {name: optional(read_any_array, own) for name, own in fields["covariance"].items()}
-        covariance = (GroupVariances if roots else EffectVariance).from_numbers(
+        covariance = (RandomCovariance if roots else EffectVariance).from_numbers(
             design.latent, roots, **numbers
         )
     values, slopes = read_array(fields["effects"], count), read_array(fields["slopes"], count, size)

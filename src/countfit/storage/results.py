@@ -14,11 +14,11 @@ from countfit.families import Family
 from countfit.inference.analysis import Analysis, Request
 from countfit.inference.errors.estimators import errors_of, standard_errors
 from countfit.inference.few_events import LEVELS, eventless_bounds, sparse_shares
-from countfit.inference.groups import group_variation
 from countfit.inference.intervals import coefficient_table, wald_table
 from countfit.inference.notes import notes_of
 from countfit.inference.results import ResultTable
 from countfit.inference.term_tests import ANOVA_TYPES, anova
+from countfit.inference.variation import group_variation, variance_shares
 from countfit.model.fitted import FittedModel
 from countfit.present.printout import model_title
 from countfit.present.sentences import explain
@@ -74,6 +74,7 @@ def write_results(analysis: Analysis) -> Fields:
         "eventless_bound": optional(write_direction, eventless_bounds(analysis)),
         "new_counts": optional(write_family, analysis.overdispersed),
         "sparse_shares": write_numbers(sparse_shares(analysis)),
+        "variance_shares": {name: write_number(own) for name, own in variance_shares(analysis).items()},
         "term_tests": _write_term_tests(analysis),
         "sentences": _if_available(partial(explain, analysis, LEVEL)),
         "residual_quantiles": write_numbers(residual_quantiles(analysis)),
@@ -99,6 +100,9 @@ def read_results(fields: Fields, fitted: FittedModel) -> Analysis:
     for name in COUNTS:
         setattr(analysis, name, read_count(fields["counts"][name]))
     errors_of.remember(analysis, errors)
+    variance_shares.remember(
+        analysis, {name: read_number(own) for name, own in fields["variance_shares"].items()}
+    )
     analysis.overdispersed = optional(read_family, fields["new_counts"])
     sizes = fitted.design.parts[MEAN].width, len(fitted.posterior.values)
     eventless_bounds.remember(

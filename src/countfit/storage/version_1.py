@@ -134,7 +134,12 @@ def _latent(estimate: Fields, coefficients: Array, rest: Array, shift: Array) ->
         values, variances, slopes = (
             read_any_array(intercepts[key])[:-1] for key in ("values", "variances", "slopes")
         )
-        roots, covariance = [write_array(rest.reshape(1, 1))], {"variances": write_array(variances)}
+        information = 1 / variances - 1 / rest**2 if rest[0] else variances
+        covariance = {
+            "levels": write_array(np.arange(len(values))[None] * 1.0),
+            "information": write_array(information),
+        }
+        roots = [write_array(rest.reshape(1, 1))]
     else:
         slopes = np.pad(shift, ((0, 0), (0, len(coefficients) - shift.shape[1])))
         values, roots, variance = rest + slopes @ coefficients, [], estimate["effect_variance"]
@@ -172,6 +177,7 @@ def _results(old: Fields, design: Design, fitted: Fields) -> Fields:
         "eventless_bound": None,
         "new_counts": None,
         "term_tests": {},
+        "variance_shares": {},
         "sparse_shares": ["nan"] * design.width,
         "statistics": statistics | {"maximum": estimate["maximum"]},
         "counts": {

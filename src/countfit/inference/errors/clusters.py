@@ -16,7 +16,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from countfit.data.arrays import Array, largest
-from countfit.design.spec import crossing, subsets
+from countfit.design.formula import crossing
+from countfit.design.spec import subsets
 from countfit.design.syntax import Node, title
 from countfit.inference.analysis import Analysis
 from countfit.inference.errors.cluster_scores import ClusterScores, cluster_scores

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from countfit.data.columns import level_name
+from countfit.phrases import percent
 from countfit.plots.draw.marks import BESIDE, finish, log_scale
 from countfit.plots.draw.style import INK, PALE, colour, legend, literal, marker
 
@@ -63,8 +64,8 @@ def caterpillar_height(groups: int) -> float | None:
     return max(3.0, 1.2 + 0.15 * groups) if groups <= MOST_NAMED else None
 
 
-def caterpillar(table: pd.DataFrame, link: str, ax: Axes) -> None:
-    count, name, notes = len(table), str(table.index.name), [f"{table.columns.name} intervals"]
+def caterpillar(table: pd.DataFrame, link: str, column: str, level: float, ax: Axes) -> None:
+    count, name, notes = len(table), str(table.index.name), [f"{percent(level)} intervals"]
     ranks = np.unique(np.linspace(0, count - 1, min(count, MOST_DRAWN)).round().astype(int))
     shown, is_named = table.sort_values("estimate").iloc[ranks], count <= MOST_NAMED
     ax.axvline(0, color=INK, linewidth=0.8)
@@ -78,5 +79,11 @@ def caterpillar(table: pd.DataFrame, link: str, ax: Axes) -> None:
         notes.append(f"{MOST_DRAWN} of {count:,} groups, at even ranks")
     ax.margins(y=0.03)
     y = name if is_named else f"{name}, by rank"
-    finish(ax, "Random intercepts", f"Departure from the typical group ({link} scale)", y, notes)
+    finish(
+        ax,
+        "Random intercepts" if column == "Intercept" else f"Random slopes of {literal(column, 30)}",
+        f"Departure from the typical group ({link} scale)",
+        y,
+        notes,
+    )
     ax.tick_params(axis="y", labelsize="x-small" if count > 15 else "small")

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
-from countfit.data.arrays import Array
+from countfit.data.arrays import Array, PerRow
 from countfit.data.lazy import cached_property
 
 Solver: TypeAlias = Callable[[Array], Array]
@@ -76,6 +77,14 @@ class Information:
     def damped(self, penalty: Array) -> "Information":
         """With more curvature on the diagonal, which shortens steps most where the likelihood is flattest."""
         return Information(self._matrix + np.diag(penalty))
+
+    def plus(self, matrix: PerRow) -> "Information":
+        """With a penalty's information added."""
+        other = copy(self)
+        other._matrix = self._matrix + matrix
+        for name in ("matrix", "inverse"):
+            vars(other).pop(name, None)
+        return other
 
     @cached_property
     def inverse(self) -> Array:

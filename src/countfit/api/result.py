@@ -22,6 +22,7 @@ from countfit.inference.notes import notes_of
 from countfit.inference.ratios import ratio_table
 from countfit.inference.results import ResultTable
 from countfit.inference.rsquared import pseudo_r_squared
+from countfit.inference.smooths import smooth_table
 from countfit.inference.term_tests import ANOVA_TYPES, anova
 from countfit.inference.variation import group_sd, group_variation
 from countfit.present import printout, sentences
@@ -83,8 +84,18 @@ class Fit(Shown):
         return self.analysis.scaled_family
 
     @property
-    def df_resid(self) -> int:
+    def df_resid(self) -> float:
         return self.analysis.df_resid
+
+    @property
+    def edf(self) -> float:
+        """The effective number of coefficients, with those of smooths and random effects as far
+        as they are free.
+        """
+        fitted = self.analysis.fitted
+        return self.analysis.coefficient_count + fitted.posterior.effective_count(
+            fitted.covariance, fitted.layout.width
+        )
 
     @property
     def loglik(self) -> float:
@@ -158,6 +169,24 @@ class Fit(Shown):
     def pairwise(self, factor: str, scale: str = "response", level: float = 0.95) -> pd.DataFrame:
         """The ratio of each pair of adjusted means; `p_holm` allows for their number."""
         return self._margins(level).pairwise(factor, scale).frame()
+
+    def smooths(self) -> pd.DataFrame:
+        """How curved each smooth is, and whether it differs from no effect at all.
+
+        Returns
+        -------
+        DataFrame
+            A row for each smooth, or for each level of its `by` factor. `edf` is its effective degrees of
+            freedom, which is 1 for a straight line. `statistic` and `p` test the whole curve against a flat
+            one.
+
+        Examples
+        --------
+        >>> m = cf.fit("totabund ~ s(depth_km)", cf.datasets.load("fishing"), exposure="sweptarea")
+        >>> list(m.smooths().index), bool(m.smooths().loc["s(depth_km)", "p"] < 0.001)
+        (['s(depth_km)'], True)
+        """
+        return smooth_table(self.analysis).frame()
 
     def absorbed_effects(self) -> dict[str, pd.Series]:
         """Each factor's effects. The first holds the intercept; the others are zero at their first level."""

@@ -18,7 +18,9 @@ NO_COLUMN = MAX_COEFFICIENTS  # for the cell of a term's other rows; it sorts af
 def assemble(linear: LinearPredictor, frame: Frame, dense_cells: int) -> Matrix:
     """Centred. A term with more factor cells than `dense_cells` stays coded; the others are written out."""
     intercept = int(linear.has_intercept)
-    width = intercept + sum(term.table.size for term in linear.terms if term.table.shape[1] <= dense_cells)
+    width = intercept + sum(
+        term.table.size for term in linear.all_terms if term.table.shape[1] <= dense_cells
+    )
     dense, coded = np.empty((width, len(frame))), list[Coded]()
     dense[:intercept] = 1.0
     dense_columns, coded_columns = [0] * intercept, list[int]()
@@ -29,7 +31,7 @@ def assemble(linear: LinearPredictor, frame: Frame, dense_cells: int) -> Matrix:
             known[name] = linear.values(name, frame)
         return known[name]
 
-    for term in linear.terms:
+    for term in linear.all_terms:
         table, place = term.table, len(dense_columns)
         if term.is_plain:  # by far the commonest term, and there may be thousands
             column = frame[term.name]

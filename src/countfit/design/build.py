@@ -21,7 +21,8 @@ from countfit.design.linear_predictor import LinearPredictor
 from countfit.design.mask import check_response, over_columns, usable_rows
 from countfit.design.operands import States
 from countfit.design.spec import MEAN, Spec
-from countfit.design.syntax import Name, Node
+from countfit.design.splines import learn_basis
+from countfit.design.syntax import Name, Node, title
 from countfit.errors import CountfitError, RowError
 from countfit.phrases import listing, plural, quote
 
@@ -95,8 +96,20 @@ def build_design(spec: Spec, table: Table) -> tuple[Design, list[str]]:
     indicators = frozenset(
         name for name in means if all(getattr(part.variables[name], "is_indicator", False) for part in found)
     )
+    bases = {
+        term.basis.label: learn_basis(
+            term,
+            table,
+            partial(_rows_and_frequencies, spec),
+            states,
+            term.by is not None and title(term.by) in means,
+        )
+        for term in spec.smooths
+    }
+    means |= {name: np.zeros(basis.width) for name, basis in bases.items()}
+    notes += [term.remark for term in spec.smooths if term.remark]
     parts = {
-        part: LinearPredictor(formula, levels, means, states, indicators)
+        part: LinearPredictor(formula, levels, means, states, indicators, bases)
         for part, formula in spec.formulas.items()
     }
     eventless = {
@@ -113,7 +126,7 @@ def _merge_variables(
     levels, means, notes = dict[str, Levels](), dict[str, Any](), list[str]()
     rows = sum(part.totals["rows"] for part in found)
     shares = [part.totals["rows"] / rows for part in found]
-    for name, node in spec.variables.items():
+    for name, node in spec.plain_variables.items():
         pieces: list[Any] = [part.variables[name] for part in found]
         if tallies := [piece for piece in pieces if isinstance(piece, Tally)]:
             levels[name] = Levels.merge(name, tallies)
@@ -180,7 +193,9 @@ def _examine(spec: Spec, states: States, as_text: set[str], whole: Frame) -> _Fi
         return Tally.of(factor, frequency)
 
     variables = dict(
-        zip(spec.variables, over_columns(describe, [*spec.variables.values()], frame), strict=True)
+        zip(
+            spec.plain_variables, over_columns(describe, [*spec.plain_variables.values()], frame), strict=True
+        )
     )
     groupings = dict(zip(spec.groupings, over_columns(tally, [*spec.groupings.values()], frame), strict=True))
     response, outcomes = variable(spec.response, frame, states), None

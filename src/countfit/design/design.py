@@ -98,16 +98,30 @@ class Design:
         """Whether one random intercept in the mean is all, so that the likelihood is a product over its
         groups.
         """
-        return [(term.part, term.columns.names) for term in self.random] == [(MEAN, ["Intercept"])]
+        return [(term.part, term.columns.names) for term in self.random] == [
+            (MEAN, ["Intercept"])
+        ] and not self.has_smooths
 
     @cached_property
     def spans(self) -> dict[str, slice]:
         """Where each part's columns stand among the user's coefficients."""
-        return dict(zip(self.parts, spans_of(linear.width for linear in self.parts.values()), strict=True))
+        return dict(
+            zip(self.parts, spans_of(linear.named_width for linear in self.parts.values()), strict=True)
+        )
 
     @cached_property
     def width(self) -> int:
+        """The number of the user's coefficients."""
+        return sum(linear.named_width for linear in self.parts.values())
+
+    @cached_property
+    def column_count(self) -> int:
+        """With the columns of smooths."""
         return sum(linear.width for linear in self.parts.values())
+
+    @cached_property
+    def has_smooths(self) -> bool:
+        return any(linear.formula.smooths for linear in self.parts.values())
 
     def linear(self, part: str) -> LinearPredictor:
         """A part with no formula has an intercept alone."""
@@ -119,7 +133,13 @@ class Design:
     def emptied(self) -> "Design":
         """The null model: intercepts, offsets and any random terms."""
         formulas = {
-            part: replace(f, terms=(), absorbed=(), intercept=f.intercept or bool(f.absorbed) or part != MEAN)
+            part: replace(
+                f,
+                terms=(),
+                smooths=(),
+                absorbed=(),
+                intercept=f.intercept or bool(f.absorbed) or part != MEAN,
+            )
             for part, f in self.spec.formulas.items()
         }
         parts = {MEAN: replace(self.parts[MEAN], formula=formulas[MEAN])}

@@ -57,11 +57,13 @@ def block_rows(design: Design) -> int:
     if design.has_lone_intercept:
         # Quadrature takes each row many times over, and each group's sums by column too.
         group_rows = design.totals.rows // len(design.random[0].levels)
-        return min(rows, MOST_BLOCK_ROWS // 8, max(MOST_BLOCK_ROWS * group_rows // max(design.width, 1), 256))
+        return min(
+            rows, MOST_BLOCK_ROWS // 8, max(MOST_BLOCK_ROWS * group_rows // max(design.column_count, 1), 256)
+        )
     # Each block returns sums by column pair or by level, which must stay small beside its rows.
-    sums = max(design.width**2 // stored, 8 * sum(map(len, design.absorbed)))
+    sums = max(design.column_count**2 // stored, 8 * sum(map(len, design.absorbed)))
     # Beside absorbed effects, errors and predictions write out the columns of a block's factors.
-    most = BLOCK_BYTES // 8 // max(design.width - stored if design.latent else 0, 1)
+    most = BLOCK_BYTES // 8 // max(design.column_count - stored if design.latent else 0, 1)
     return min(max(rows, min(sums // 2, design.totals.rows // 2 + 1)), most)
 
 
@@ -198,7 +200,7 @@ def _matrices(design: Design, frame: Frame) -> dict[str, Matrix]:
     return {
         part: assemble(linear, frame, dense_cells)
         for part, linear in design.parts.items()
-        if part == MEAN or linear.terms or not linear.has_intercept
+        if part == MEAN or linear.all_terms or not linear.has_intercept
     }
 
 

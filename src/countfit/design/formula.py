@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from countfit.data.lazy import cached_property
+from countfit.design.smooth_terms import SmoothTerm, is_smooth, random_spelling, read_smooth
 from countfit.design.syntax import Call, Chain, Constant, Name, Node, is_call, parse, title, unwrapped, walk
 from countfit.errors import CountfitError
 from countfit.phrases import quote
@@ -33,6 +34,7 @@ class Formula:
     offsets: tuple[Node, ...] = ()
     absorbed: tuple[Node, ...] = ()
     random: tuple[RandomTerm, ...] = ()
+    smooths: tuple[SmoothTerm, ...] = ()
     others: tuple[str, ...] = ()  # the columns that "." could stand for
 
     @property
@@ -46,10 +48,10 @@ class Formula:
 
     @cached_property
     def all_variables(self) -> dict[str, Node]:
-        """With those that have random slopes."""
-        return self.variables | {
-            name: node for term in self.random for name, node in term.columns.variables.items()
-        }
+        """With those of smooths and of random slopes."""
+        nodes = [node for term in self.random for node in term.columns.variables.values()]
+        nodes += [node for term in self.smooths for node in (term.basis, term.by) if node is not None]
+        return self.variables | {title(node): node for node in nodes}
 
     @cached_property
     def groupings(self) -> tuple[Node, ...]:
@@ -118,8 +120,18 @@ def expand(text: str, others: tuple[str, ...] = (), one_sided: bool = False) -> 
         )
     terms = tuple(algebra.term(mask) for mask in masks)
     terms = tuple(term for term in terms if term != (response,))
-    random = tuple(algebra.random.values())
-    return Formula(text, response, terms, algebra.intercept, offsets, absorbed, random, algebra.others)
+    random, smooths = tuple(algebra.random.values()), []
+    for term in (term for term in terms if any(map(is_smooth, term))):
+        if len(term) > 1 or not isinstance(term[0], Call):
+            raise CountfitError(
+                f"{quote(term_name(term))} puts a smooth in an interaction. Write f + s(x, by = f), or te(x, "
+                "z)."
+            )
+        smooths.append(read_smooth(term[0]))
+    terms = tuple(term for term in terms if not is_smooth(term[0]))
+    return Formula(
+        text, response, terms, algebra.intercept, offsets, absorbed, random, tuple(smooths), algebra.others
+    )
 
 
 def _sides(text: str, one_sided: bool) -> tuple[Node | None, Node]:
@@ -220,6 +232,8 @@ class _Algebra:
             return self.variable(map(Name, self.others) if node.name == "." else [node])
         if _is_random(node):
             return self.random_terms(node.arguments[0])
+        if is_smooth(node) and (spelling := random_spelling(node)):
+            return self.random_terms(parse(spelling))
         if node.function in ("(", "+"):
             return self.terms(node.arguments[0], adding)
         if node.function == "-":
@@ -248,6 +262,7 @@ class _Algebra:
         if (
             len(node.rest) > 1
             or columns.random
+            or columns.smooths
             or columns.offsets
             or not (columns.terms or columns.intercept)
         ):

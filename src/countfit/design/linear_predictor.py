@@ -1,11 +1,13 @@
 """The columns of one linear predictor: a formula's terms, with the levels and centres that the data gave."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from countfit.data.arrays import Array
+from countfit.data.arrays import Array, spans_of
 from countfit.data.frame import Frame
 from countfit.data.lazy import cached_property
 from countfit.design.evaluate import numbers, variable
@@ -13,8 +15,22 @@ from countfit.design.factors import FACTOR_FUNCTIONS
 from countfit.design.formula import Formula
 from countfit.design.levels import Levels
 from countfit.design.operands import States
-from countfit.design.syntax import Call, Name, Node
-from countfit.design.terms import CodedTerm, Variable, code_terms
+from countfit.design.smooth_terms import SmoothTerm
+from countfit.design.splines import SmoothBasis, variables_of
+from countfit.design.syntax import Call, Name, Node, title
+from countfit.design.terms import MAX_COEFFICIENTS, CodedTerm, Variable, code_terms
+from countfit.errors import CountfitError
+from countfit.phrases import quote
+
+
+class Curve(NamedTuple):
+    """A smooth, or its curve for one level of its `by` factor."""
+
+    name: str
+    term: SmoothTerm
+    basis: SmoothBasis
+    level: str | None
+    columns: slice
 
 
 @dataclass(frozen=True)
@@ -24,6 +40,7 @@ class LinearPredictor:
     means: Mapping[str, Array]  # rough means of each numeric variable's columns
     states: States
     indicators: frozenset[str] = frozenset()  # the numeric variables that are only ever 0 or 1
+    bases: Mapping[str, SmoothBasis] = field(default_factory=dict)  # of the smooths, by their variable
 
     @property
     def has_intercept(self) -> bool:
@@ -38,8 +55,55 @@ class LinearPredictor:
         return code_terms(self.formula, tuple(variables))
 
     @cached_property
-    def width(self) -> int:
+    def smooth_terms(self) -> list[CodedTerm]:
+        """Their columns follow the others, and have no names."""
+        found, start = [], self.named_width
+        for term in self.formula.smooths:
+            names = tuple(title(node) for node in (term.basis, term.by) if node is not None)
+            shape = tuple(len(self.levels.get(name) or self.means[name]) for name in names)
+            columns, start = range(start, start + prod(shape)), start + prod(shape)
+            if start > MAX_COEFFICIENTS:
+                raise CountfitError(
+                    f"With {quote(term.call.label)} the model has {start:,} coefficients; the limit is "
+                    f"{MAX_COEFFICIENTS:,}. Lower k, or merge levels."
+                )
+            found.append(
+                CodedTerm(
+                    term.name,
+                    names,
+                    tuple(name in self.levels for name in names),
+                    (0,) * len(names),
+                    shape,
+                    columns,
+                    False,
+                )
+            )
+        return found
+
+    @cached_property
+    def all_terms(self) -> list[CodedTerm]:
+        return [*self.terms, *self.smooth_terms]
+
+    @cached_property
+    def curves(self) -> list["Curve"]:
+        found = []
+        for term, coded in zip(self.formula.smooths, self.smooth_terms, strict=True):
+            basis, by = self.bases[coded.variables[0]], "" if term.by is None else title(term.by)
+            levels = self.levels[by].names if by in self.levels else [None]
+            for level, span in zip(
+                levels, spans_of([basis.width] * len(levels), coded.columns.start), strict=False
+            ):
+                name = term.name + f":{by}" * bool(by) + f"[{level}]" * (level is not None)
+                found.append(Curve(name, term, basis, level, span))
+        return found
+
+    @cached_property
+    def named_width(self) -> int:
         return self.terms[-1].columns.stop if self.terms else int(self.has_intercept)
+
+    @cached_property
+    def width(self) -> int:
+        return self.smooth_terms[-1].columns.stop if self.smooth_terms else self.named_width
 
     @cached_property
     def names(self) -> list[str]:
@@ -100,7 +164,7 @@ class LinearPredictor:
     def shares(self) -> Array:
         """Roughly the share of rows in which each column is not zero."""
         shares = [np.ones(int(self.has_intercept))]
-        for term in self.terms:
+        for term in self.all_terms:
             share = np.ones(1)
             for name, skip, size in zip(term.variables, term.skipped, term.shape, strict=True):
                 counts = self.levels[name].counts if name in self.levels else None
@@ -112,11 +176,14 @@ class LinearPredictor:
     @property
     def stored_width(self) -> int:
         """How many numbers a row of the matrix takes."""
-        return 1 + sum(len(term.table) for term in self.terms)
+        return 1 + sum(len(term.table) for term in self.all_terms)
 
     def values(self, name: str, frame: Frame) -> Array:
         """A factor's codes, or a numeric variable's columns as rows."""
-        node = self.formula.variables[name]
+        if name in self.bases:
+            term = next(term for term in self.formula.smooths if term.basis.label == name)
+            return self.bases[name].columns(variables_of(term, frame, self.states))
+        node = self.formula.all_variables[name]
         if name in self.levels:
             is_column = isinstance(node, Name) or name in frame.overrides
             column = frame.factor(name) if is_column else variable(node, frame, self.states)

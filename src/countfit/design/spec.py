@@ -6,7 +6,8 @@ from itertools import combinations
 
 from countfit.data.lazy import cached_property
 from countfit.design.formula import Formula, columns_in, crossing
-from countfit.design.syntax import Call, Chain, Name, Node, title, unwrapped
+from countfit.design.smooth_terms import SmoothTerm
+from countfit.design.syntax import Call, Chain, Name, Node, is_call, title, unwrapped
 from countfit.errors import CountfitError
 
 MEAN, DISPERSION, ZERO = "mean", "dispersion", "zero"
@@ -120,6 +121,15 @@ class Spec:
         return {
             name: node for formula in self.formulas.values() for name, node in formula.all_variables.items()
         }
+
+    @cached_property
+    def smooths(self) -> list[SmoothTerm]:
+        return [term for formula in self.formulas.values() for term in formula.smooths]
+
+    @cached_property
+    def plain_variables(self) -> dict[str, Node]:
+        """All but the bases of smooths."""
+        return {name: node for name, node in self.variables.items() if not is_call(node, "smooth")}
 
     @cached_property
     def groupings(self) -> dict[str, Node]:

@@ -90,6 +90,7 @@ def sole_terms(design: Design) -> dict[str, CodedTerm]:
     uses.update(
         name for formula in spec.formulas.values() for term in formula.terms for name in columns_in(term)
     )
+    uses.update(columns_in(term.call for term in spec.smooths))
     # The levels of these columns are not the levels of their term.
     uses.update(
         _inner_categories(design).keys() - _plain_factors(design).keys() - banded_columns(design).keys()

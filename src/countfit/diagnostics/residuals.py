@@ -32,7 +32,7 @@ class Residuals:
     fitted: FittedModel
     distribution: Likelihood
     scale: float
-    coefficient_count: int
+    coefficient_count: float
     seed: int = 0
 
     @staticmethod

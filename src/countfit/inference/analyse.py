@@ -1,6 +1,7 @@
 """From a formula, data and the options of `fit` to an analysis."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -30,10 +31,12 @@ from countfit.inference.options import (
 )
 from countfit.optimize.problem import Problem
 from countfit.phrases import plural, quote, suggest
+from countfit.progress import progress_bar
 
 COLUMN_OPTIONS = ("exposure", "weights", "frequency", "time")
 MODEL_OPTIONS = ("link", "inflation", "hurdle", "truncated", "dispersion")
 OPTIONS = ("family", "link", *COLUMN_OPTIONS, "se", "cluster", "lags", *MODEL_OPTIONS[1:])
+WORTH_WATCHING = 50_000  # rows
 WIDEST_OFFSET = 60.0
 
 
@@ -93,12 +96,16 @@ def _work_out(spec: Spec, source: Table, likelihood: Likelihood, options: Mappin
     _require_enough_rows(design)
     problem = Problem.of(likelihood, design, training_rows(design, table))
     _require_plausible_offsets(problem)
-    analysis, is_doubted, reason, poisson = (
-        choose(problem) if is_auto else Choice(Analysis.of(problem), False, "")
-    )
+    with ExitStack() as stack:
+        if problem.latent.is_dear and design.totals.rows > WORTH_WATCHING:
+            problem.latent.on_pass = stack.enter_context(progress_bar(None, " passes")).update
+            stack.callback(setattr, problem.latent, "on_pass", bool)
+        analysis, is_doubted, reason, poisson = (
+            choose(problem) if is_auto else Choice(Analysis.of(problem), False, "")
+        )
+        analysis.coefficients  # noqa: B018  (two with one name are refused now, not when they are first used)
     is_doubted |= is_auto and spec.weights is not None
     analysis.request = Request(options, reason, is_doubted, poisson, [*source.notes, *notes], source)
-    analysis.coefficients  # noqa: B018  (two with one name are refused now, not when they are first used)
     if not table.in_memory:
         errors_of(analysis)  # robust errors take a pass, which belongs on the cluster that did the fit
         analysis.passes = table.passes

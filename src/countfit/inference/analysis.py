@@ -87,7 +87,9 @@ class Analysis:
 
     @cached_property
     def maximum(self) -> float:
-        return self.solution.value
+        """Of the log-likelihood itself, without any penalty."""
+        problem, parameters = self.solution.problem, self.solution.parameters
+        return self.solution.value - problem.log_prior(parameters)[0]
 
     @cached_property
     def iterations(self) -> int:
@@ -130,18 +132,20 @@ class Analysis:
         return self.problem.latent.effect_count - self.problem.latent.redundant_effects()
 
     @cached_property
-    def coefficient_count(self) -> int:
-        return int(np.count_nonzero(~self.coefficients.aliased)) + self.absorbed_count
+    def coefficient_count(self) -> float:
+        """A smooth counts by its effective degrees of freedom."""
+        count = int(np.count_nonzero(~self.coefficients.aliased)) + self.absorbed_count
+        return round(count + self.fitted.smooth_edf, 4) if self.design.has_smooths else count
 
     @cached_property
-    def parameter_count(self) -> int:
+    def parameter_count(self) -> float:
         """Everything estimated, as AIC counts it."""
         dispersion = DISPERSION in self.asked.parts and DISPERSION not in self.design.parts
         layout = self.fitted.layout
         return self.coefficient_count + dispersion + self.family.is_scaled + layout.size - layout.width
 
     @cached_property
-    def df_resid(self) -> int:
+    def df_resid(self) -> float:
         return self.nobs - (self.coefficient_count if self.fitted.is_glm else self.parameter_count)
 
     @cached_property

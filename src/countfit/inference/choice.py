@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from countfit.design.spec import DISPERSION
 from countfit.families import Family, relatives
 from countfit.inference.analysis import Analysis
@@ -79,7 +81,7 @@ def choose(problem: Problem) -> Choice:
 
 
 def _is_at_limit(analysis: Analysis) -> bool:
-    return DISPERSION not in analysis.solution.problem.likelihood.parts
+    return not analysis.solution.problem.layout.spans.get(DISPERSION) or analysis.family.given == np.inf
 
 
 def _out_of_total(binomial: Analysis, beta: Analysis, quasi: Callable[[], Analysis]) -> Choice:

@@ -60,7 +60,7 @@ def _with_profiles(
 def _profiles_by_default(analysis: Analysis) -> bool:
     """A loaded model cannot give other intervals than the original did, so it asks for the data."""
     if analysis.has_data:
-        return profile.is_affordable(analysis)
+        return profile.is_affordable(analysis) and not analysis.problem.latent.is_dear
     saved = coefficient_table.if_known(analysis, 0.95, None)
     return saved is not None and "profile" in saved.label
 
@@ -87,8 +87,8 @@ def _with_one_sided_limits(table: ResultTable, analysis: Analysis, level: float)
 def _profile_obstacle(analysis: Analysis, errors: Errors) -> str | None:
     if errors.is_robust:
         return "they trust the likelihood, which robust errors do not"
-    if analysis.design.absorbed:
-        return "the model has absorbed effects"
+    if analysis.design.absorbed or analysis.design.has_smooths:
+        return "the model has absorbed effects or smooths"
     if analysis.fitted.edge is not None or analysis.fitted.has_plateau or not analysis.scale > 0:
         return "the maximum lies on a boundary"
     return None

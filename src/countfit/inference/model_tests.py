@@ -27,7 +27,10 @@ class ModelTest(NamedTuple):
 
 def nested_test(first: Analysis, second: Analysis) -> ModelTest:
     both_chosen = bool(first.request.reason and second.request.reason)
-    small, large = sorted((first, second), key=partial(_size, both_chosen))
+    small, large = sorted(
+        (first, second),
+        key=lambda each: (each.design.column_count * each.design.has_smooths, _size(both_chosen, each)),
+    )
     is_robust = any(errors_of(each).is_robust for each in (small, large))
     if not (is_robust or (small.family.has_likelihood and large.family.has_likelihood)):
         raise CountfitError(
@@ -40,13 +43,15 @@ def nested_test(first: Analysis, second: Analysis) -> ModelTest:
             "observations), so they cannot be compared. Drop incomplete rows first, then fit both."
         )
     df = _size(both_chosen, large) - _size(both_chosen, small)
+    if large.design.has_smooths and (small.design.column_count != large.design.column_count or df):
+        df = max(df + 1, 1)  # choosing the smoothness uses about one more
     if not df:
         raise CountfitError(
             "The models have as many parameters as each other, so they are not nested. Compare them by AIC."
         )
     edges, errors = boundary_count(small, large, not both_chosen), errors_of(large)
     is_plain = (
-        not edges
+        not (edges or large.design.has_smooths)
         and small.absorbed_count == large.absorbed_count
         and df == large.coefficient_count - small.coefficient_count
     )

@@ -83,6 +83,7 @@ def _is_spanned(small: Design, large: Analysis, part: str) -> bool:
     if (
         same_offset
         and terms[0] <= terms[1]
+        and set(inner.smooths) <= set(outer.smooths)
         and set(inner.absorbed) <= set(outer.absorbed)
         and inner.intercept <= outer.intercept
     ):

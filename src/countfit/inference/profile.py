@@ -114,7 +114,11 @@ def _infinite_contrasts(analysis: Analysis, drifted: Problem) -> dict[int, Array
     contrasts, layout = {}, drifted.layout
     for part in analysis.design.spans.keys() & layout.spans.keys():
         transform = analysis.design.parts[part].uncentred(drifted.columns(part).transform)
-        for column in np.flatnonzero(np.isinf(analysis.solution.problem.columns(part).limits)):
+        for column in np.flatnonzero(
+            np.isinf(
+                analysis.solution.problem.columns(part).limits[: analysis.design.parts[part].named_width]
+            )
+        ):
             contrast = np.zeros(layout.variances.stop)
             contrast[layout.spans[part]] = transform[column]
             if contrast.any():

@@ -43,11 +43,12 @@ def anova(analysis: Analysis, kind: int) -> ResultTable:
     ]
     names = [analysis.asked.prefix(own.part) + own.term.name for own in terms]
     refit = cache(partial(_refit, analysis))
+    uses_wald = errors.is_robust or design.has_smooths
     tests, deviances, refitted = [], [], []
     for k, own in enumerate(terms):
         others = terms[k + 1 :] if kind == 1 else [t for t in terms if t != own and _contains(t, own)]
         later = frozenset(term for term in others if term.part == own.part)
-        test, deviance = _wald_test(analysis, own, later) if errors.is_robust else None, np.nan
+        test, deviance = _wald_test(analysis, own, later) if uses_wald else None, np.nan
         if test is None:
             refitted.append(names[k])
             (large, large_count), (small, small_count) = refit(later), refit(later | {own})
@@ -64,9 +65,9 @@ def anova(analysis: Analysis, kind: int) -> ResultTable:
         "statistic": np.array([test.statistic / (test.df or np.nan if is_f else 1) for test in tests]),
         "p": np.array([test.p for test in tests]),
     }
-    short = ("Wald " if errors.is_robust else "deviance ") + ("F" if is_f else "chi-squared")
+    short = ("Wald " if uses_wald else "deviance ") + ("F" if is_f else "chi-squared")
     method = f"Type {kind} {short} tests; {errors.method}"
-    if not errors.is_robust:
+    if not uses_wald:
         columns["deviance"] = np.array(deviances)
     elif refitted:
         method += f"; scaled deviance for {listing(refitted)}, as some estimates are infinite"
@@ -97,9 +98,14 @@ def _refit(analysis: Analysis, without: frozenset[_Term]) -> tuple[float, int]:
         problem = problem.without(
             part, [k for entry in without if entry.part == part for k in entry.term.columns]
         )
-    solution = analysis.refit(problem).solution
-    kept = map(solution.problem.columns, analysis.design.parts)
-    return solution.value, sum(len(np.union1d(own.columns, np.flatnonzero(own.limits))) for own in kept)
+    smaller = analysis.refit(problem)
+    kept = (
+        (smaller.solution.problem.columns(part), linear) for part, linear in analysis.design.parts.items()
+    )
+    return smaller.maximum, sum(
+        int((np.union1d(own.columns, np.flatnonzero(own.limits)) < linear.named_width).sum())
+        for own, linear in kept
+    )
 
 
 def _wald_test(analysis: Analysis, own: _Term, later: frozenset[_Term]) -> JointTest | None:

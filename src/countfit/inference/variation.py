@@ -99,7 +99,7 @@ def _interval(analysis: Analysis, component: Component, level: float) -> tuple[f
 
     def at(changes: Array) -> Array:
         roots = np.tile(root, (len(changes), 1, 1))
-        roots[:, *term.entries] += changes @ square_root(covariance).T
+        roots[:, term.entries[0], term.entries[1]] += changes @ square_root(covariance).T
         return _value(term, roots, first, second)
 
     error = float(np.linalg.norm(at(1e-6 * np.eye(len(covariance))) - value) / 1e-6)

@@ -9,7 +9,7 @@ then have the effective score g - t + WZv. The optimizer gets an information tha
 log|H|. Errors use differences of the gradient.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations_with_replacement, product
@@ -72,7 +72,6 @@ class Laplace(Strategy):
     sizes: Array  # the typical size of each column of Z
     generators: Array  # L is the sum of these, each times a variance parameter
     last: _Mode | None = None  # to start the next search for the mode from
-    on_pass: Callable[[], Any] = bool  # to show progress
 
     cost = 10
     least_gain = 1e-9
@@ -392,7 +391,7 @@ class Laplace(Strategy):
         return RoughInformation(matrix, gradient[: len(conditional)] - conditional)
 
     def exact_information(
-        self, model: RowModel, rows: Rows, parameters: Array, rough: Information
+        self, model: RowModel, rows: Rows, parameters: Array, rough: Information, penalty: PerRow
     ) -> Information:
         """Where each effect is well determined, log|H| hardly bends in the coefficients, and
         theirs is kept.
@@ -425,6 +424,7 @@ class Laplace(Strategy):
             top,
             np.linalg.solve(directions[places].T, np.reshape(changes, (len(places), layout.size))),
         )
+        lines += (penalty + np.zeros_like(matrix))[places]
         matrix[places], matrix[:, places] = lines, lines.T
         return Information(_positive((matrix + matrix.T) / 2, layout.width, self.variance_scales()))
 

@@ -19,7 +19,8 @@ from countfit.design.block import Block
 from countfit.design.coded import Coded
 from countfit.design.design import LatentTerm
 from countfit.design.spec import MEAN
-from countfit.linalg import Solver
+from countfit.latent.random_covariance import RandomCovariance
+from countfit.linalg import Solver, pseudo_inverse
 
 
 class EffectCovariance(Protocol):
@@ -91,6 +92,23 @@ class Posterior:
         if not self.roots:
             return block
         return replace(block, effects=tuple(replace(z, codes=np.full(len(block), -1)) for z in block.effects))
+
+    def effective_count(self, covariance: Array, width: int) -> float:
+        """The random effects' number, less their variances as shares of what the prior alone gives."""
+        if not isinstance(self.covariance, RandomCovariance):
+            return 0
+        # Given the variance parameters, which follow the coefficients.
+        conditional, count = pseudo_inverse(pseudo_inverse(covariance, 1e-15)[:width, :width], 1e-15), 0.0
+        for number, (root, span) in enumerate(zip(self.roots, self.spans, strict=True)):
+            slopes, prior = (
+                self.slopes[span, :width].reshape(len(root), -1, width),
+                pseudo_inverse(root @ root.T),
+            )
+            variances = self.covariance.of_levels(number).sum(axis=2) + np.einsum(
+                "jgp,kgp->jk", slopes @ conditional, slopes
+            )
+            count += np.sum(prior * (slopes.shape[1] * root @ root.T - variances))
+        return float(count)
 
     def _random(self, block: Block, part: str) -> Iterator[tuple[int, Coded, Array]]:
         """For each of the part's random terms: its number, the rows' groups, and its columns as lines."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from countfit.data.arrays import Array
+from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.data.table import Rows
 from countfit.design.block import Block
@@ -46,6 +46,7 @@ class Strategy:
     cost = 1  # roughly how many plain passes take as long as one of its own
 
     least_gain = 1e-22  # in log-likelihood, that its passes can tell from nothing
+    on_pass: Callable[[], Any] = bool  # to show progress
     is_dear = False  # then simpler models are fitted only if the first peak leaves doubt
 
     def reuses_information(self, is_large: bool) -> bool:
@@ -84,7 +85,7 @@ class Strategy:
         return Information(sums)
 
     def exact_information(
-        self, model: RowModel, rows: Rows, parameters: Array, rough: Information
+        self, model: RowModel, rows: Rows, parameters: Array, rough: Information, penalty: PerRow
     ) -> Information:
         """For the errors, given the one that the optimizer had."""
         return rough

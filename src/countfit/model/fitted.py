@@ -75,15 +75,19 @@ class FittedModel:
         for (part, span), own in zip(self.design.spans.items(), parts, strict=True):
             names += [self.asked.prefix(part) + name for name in own.linear.names]
             if part in self.layout.spans:
-                gradients[span, self.layout.spans[part]] = own.linear.uncentred(own.free.transform)
+                gradients[span, self.layout.spans[part]] = own.linear.uncentred(own.free.transform)[
+                    : len(own.linear.names)
+                ]
         if len(set(names)) < len(names):
             name = next(name for name, count in Counter(names).items() if count > 1)
             raise CountfitError(
                 f"Two coefficients would be called {quote(name)}. Rename the column or level."
             )
-        values = np.concatenate([own.estimates for own in parts])
+        values = np.concatenate([own.estimates[: own.linear.named_width] for own in parts])
         gradients[~np.isfinite(values)] = np.nan
-        return Coefficients(names, values, gradients, np.concatenate([own.aliased for own in parts]))
+        return Coefficients(
+            names, values, gradients, np.concatenate([own.aliased[: own.linear.named_width] for own in parts])
+        )
 
     @cached_property
     def parameters(self) -> Array:
@@ -91,6 +95,14 @@ class FittedModel:
         parts = (self.parts[name] for name in self.layout.spans)
         return np.concatenate(
             [np.linalg.solve(own.free.transform[own.free.kept], own.centred[own.free.kept]) for own in parts]
+        )
+
+    @cached_property
+    def smooth_edf(self) -> float:
+        """The effective number of the smooths' coefficients: their number, less what the penalty takes."""
+        parts = (self.parts[name] for name in self.design.parts)
+        return sum(int((~own.aliased[own.linear.named_width :]).sum()) for own in parts) - float(
+            np.sum(self.covariance * self.penalty)
         )
 
     def over_new_groups(self, quantity: Any) -> Likelihood:

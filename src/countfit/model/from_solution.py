@@ -43,10 +43,12 @@ def fitted_model(asked: Problem, solution: Solution, as_in_r: bool = True) -> Fi
     """Unless `as_in_r`, theta stays a parameter like the others."""
     if not solution.is_rough:
         own = solution.problem
-        exact = own.latent.exact_information(
-            own.row_model, own.rows, solution.parameters, solution.information
-        )
-        solution = replace(solution, information=exact)
+        rough = solution.information
+        if not rough.is_exact:
+            exact = own.latent.exact_information(
+                own.row_model, own.rows, solution.parameters, rough, own.precision
+            )
+            solution = replace(solution, information=exact)
     family, information, edge = _estimated_family(asked, solution), solution.information, None
     problem, parameters = (
         with_theta_fixed(asked, solution) if as_in_r else (solution.problem, solution.parameters)
@@ -56,7 +58,11 @@ def fitted_model(asked: Problem, solution: Solution, as_in_r: bool = True) -> Fi
         edge = _edge(problem, parameters)
     if uses_expected and not problem.likelihood.family.is_canonical:
         expected = RowModel(partial(expected_derivatives, problem.likelihood.family, edge), problem.layout)
-        information = problem.latent.evaluate(expected, problem.rows, parameters, 2).required_information()
+        information = (
+            problem.latent.evaluate(expected, problem.rows, parameters, 2)
+            .required_information()
+            .plus(problem.precision)
+        )
     posterior = problem.latent.posterior(problem.row_model, problem.rows, parameters, information)
     if solution.plateau is not None:
         information = _hold_plateau(problem, information)
@@ -71,7 +77,7 @@ def fitted_model(asked: Problem, solution: Solution, as_in_r: bool = True) -> Fi
         parts,
         _in_design(problem, parameters, posterior),
         information.inverse,
-        0.0,
+        problem.precision,
         uses_expected,
         edge,
         solution.plateau is not None,

@@ -38,6 +38,7 @@ def _describe(fitted: FittedModel, name: str) -> Part:
         terms=[prefix + term for term in linear.names],
         references=[prefix + level for level in map(linear.reference, linear.terms) if level],
         additions=[
+            *dict.fromkeys(curve.name for curve in linear.curves),
             *offsets,
             *(f"effect[{title(node)}]" for node in linear.formula.groupings),
         ],

@@ -19,6 +19,7 @@ from countfit.families import Family, Likelihood, relatives
 from countfit.families.base import Derivatives, Predictors
 from countfit.latent.absorbed import Absorbing
 from countfit.latent.laplace import Laplace
+from countfit.latent.penalty import Penalty
 from countfit.latent.quadrature import Quadrature
 from countfit.latent.strategy import NO_LATENT_TERMS, Point, RowModel, Strategy
 from countfit.linalg import Information
@@ -35,6 +36,7 @@ class Problem:
     rows: Rows
     latent: Strategy = NO_LATENT_TERMS
     changed: Mapping[str, WorkingColumns] = field(default_factory=dict)  # parts that steps have changed
+    penalty: Penalty | None = None  # of the smooths, once their strengths are chosen
     barrier: float = 0.0  # how strongly rows are held back from a bound on their predictor
     sampled: int = 0  # how many rows it has, if they are a weighted sample
     is_full_rank: bool = False  # whether dependent columns have been dealt with
@@ -109,7 +111,49 @@ class Problem:
         )
 
     def evaluate(self, parameters: Array, order: int, model: RowModel | None = None) -> Point:
-        return self.latent.evaluate(model or self.row_model, self.rows, parameters, order)
+        point = self.latent.evaluate(model or self.row_model, self.rows, parameters, order)
+        if self.penalty is None:
+            return point
+        value, gradient = self.log_prior(parameters)
+        information = point.information and point.information.plus(self.precision)
+        return Point(
+            parameters,
+            point.value + value,
+            point.gradient + gradient if order else point.gradient,
+            information,
+        )
+
+    @cached_property
+    def precision(self) -> PerRow:
+        """The smooths' penalty matrix, in the working parameters."""
+        if self.penalty is None:
+            return 0.0
+        matrix = np.zeros((self.layout.variances.stop,) * 2)
+        for part, span in self.layout.spans.items():
+            if part in self.penalty.diagonals:
+                matrix[span, span] = (
+                    self.columns(part).transform.T
+                    * self.penalty.diagonals[part]
+                    @ self.columns(part).transform
+                )
+        return matrix
+
+    @cached_property
+    def _tilt(self) -> Array:
+        assert self.penalty is not None
+        tilt, layout = np.zeros(self.layout.size), self.layout
+        for part in layout.spans.keys() & self.penalty.tilts.keys():
+            tilt[layout.spans[part]] = self.penalty.tilts[part] @ self.columns(part).transform
+        if self.penalty.variance_tilt is not None and self.latent.variance_count:
+            tilt[layout.variances] = self.penalty.variance_tilt
+        return tilt
+
+    def log_prior(self, parameters: Array) -> tuple[float, PerRow]:
+        """What the smooths add to the log-likelihood and to its gradient."""
+        if self.penalty is None:
+            return 0.0, 0.0
+        pull = np.pad(self.precision @ parameters[: len(self.precision)], (0, self.latent.effect_count))
+        return float(parameters @ (self._tilt - 0.5 * pull)), self._tilt - pull
 
     def gram(self, part: str, weights: Callable[[Block], PerRow]) -> Information:
         """X.T @ diag(w) @ X for one part, beside any absorbed effects."""
@@ -121,7 +165,12 @@ class Problem:
         sums = self.rows.sum(
             lambda block: cross(block, layout.jacobian(block), [[block.spread(weights(block))]])
         )
-        return latent.information(self.rows, sums)
+        gram = latent.information(self.rows, sums)
+        if self.penalty is None or part not in self.penalty.diagonals:
+            return gram
+        # A penalty determines a column that the rows do not, however weak it is.
+        is_penalised = self.penalty.diagonals[part][self.columns(part).columns] > 0
+        return gram.plus(np.diag(is_penalised * max(gram.diagonal.max(initial=0), 1.0)))
 
     def magnitudes(self, part: str) -> Array:
         """The largest absolute value of each of the part's working columns."""

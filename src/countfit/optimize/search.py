@@ -81,7 +81,7 @@ def _from_ungrouped(problem: Problem) -> list[Peak]:
     thinned = problem.ungrouped()
     if problem.design.totals.rows >= LARGE:
         size, kept = (
-            max(30 * problem.design.width, 4_000),
+            max(30 * problem.design.column_count, 4_000),
             {part: problem.columns(part).columns for part in problem.design.parts},
         )
         blocks = problem.rows.gather(Thinning(problem.design, kept, size), list)

@@ -15,6 +15,7 @@ from countfit.optimize.finish import Solution, finish
 from countfit.optimize.problem import Problem
 from countfit.optimize.rank import DependentColumns, without_dependence
 from countfit.optimize.search import DECISIVE, LARGE
+from countfit.optimize.smoothness import solve_smoothly
 from countfit.optimize.steps import has_step, sloped_columns
 from countfit.optimize.subsample import find_peaks
 
@@ -23,6 +24,8 @@ NEAR_ENOUGH = 1e-2  # a gain in log-likelihood
 
 @np.errstate(all="ignore")  # trial steps overflow by design
 def solve(problem: Problem) -> Solution:
+    if problem.design.has_smooths and problem.penalty is None:
+        return solve_smoothly(problem, solve)
     if problem.likelihood.is_mixture and not problem.rows.in_memory and problem.design.totals.rows < LARGE:
         # Which of its many peaks is found must not depend on how the rows are stored.
         problem = replace(problem, rows=regroup(problem.rows.gather(lambda block: block, list), LARGE))

@@ -58,7 +58,7 @@ def _sample_size(problem: Problem) -> int | None:
     if problem.latent is not NO_LATENT_TERMS or problem.layout.width < 2 or likelihood.family.bound:
         return None
     share = 50 if likelihood.zeros else 16
-    size = max(30 * problem.design.width, 4_000, min(rows // share, 60_000))
+    size = max(30 * problem.design.column_count, 4_000, min(rows // share, 60_000))
     if not (problem.rows.in_memory or likelihood.is_mixture):  # a better start saves a pass
         return min(max(size, min(rows // share, 200_000)), rows) if size < 250_000 else None
     return size if rows >= max(LARGE, 4 * size) else None

@@ -10,18 +10,22 @@ from countfit.design.formula import expand
 from countfit.design.levels import Levels
 from countfit.design.linear_predictor import LinearPredictor
 from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, Support, has_trials
+from countfit.design.splines import SmoothBasis, Spline
 from countfit.design.transforms import MAX_DEGREE, MAX_SPLINE_COLUMNS, State
 from countfit.storage.values import (
     Fields,
     exactly,
     optional,
+    read_array,
     read_count,
     read_number,
     read_numbers,
     read_text,
     read_texts,
     require,
+    write_array,
     write_number,
+    write_numbers,
 )
 
 ROLES = ("exposure", "weights", "frequency")
@@ -55,6 +59,7 @@ def write_design(design: Design) -> Fields:
             _write_levels(levels) for levels in {t.levels.name: t.levels for t in design.latent}.values()
         ],
         "eventless": [_write_levels(levels) for levels in design.eventless.values()],
+        "smooths": {name: _write_basis(basis) for name, basis in linear.bases.items()},
         "totals": _write_totals(design.totals),
     }
 
@@ -82,11 +87,17 @@ def read_design(fields: Fields, coefficient_count: int) -> Design:
     factors = _by_name(fields["factors"])
     centres = {read_text(each["name"]): read_numbers(each["centres"]) for each in fields["numeric"]}
     states = {call: _read_state(state) for call, state in fields["transforms"].items()}
+    indicators, bases = (
+        frozenset(read_texts(fields["indicators"])),
+        {name: _read_basis(own) for name, own in fields["smooths"].items()},
+    )
     parts = {
-        part: LinearPredictor(formula, factors, centres, states, frozenset(read_texts(fields["indicators"])))
+        part: LinearPredictor(formula, factors, centres, states, indicators, bases)
         for part, formula in formulas.items()
     }
-    require(sum(d.width for d in parts.values()) == coefficient_count, "the terms are not the formula's")
+    require(
+        sum(d.named_width for d in parts.values()) == coefficient_count, "the terms are not the formula's"
+    )
     return Design(
         spec,
         parts,
@@ -95,6 +106,35 @@ def read_design(fields: Fields, coefficient_count: int) -> Design:
         optional(_read_levels, response["outcomes"]),
         _read_totals(fields["totals"]),
     )
+
+
+def _write_basis(basis: SmoothBasis) -> Fields:
+    splines = [
+        {
+            "knots": write_numbers(own.knots),
+            "cyclic": own.is_cyclic,
+            "values": write_array(own.values),
+            "roughness": write_numbers(own.roughness),
+        }
+        for own in basis.splines
+    ]
+    return {"splines": splines, "centres": write_numbers(basis.centres), "constant": basis.has_constant}
+
+
+def _read_basis(fields: Fields) -> SmoothBasis:
+    splines = []
+    for own in fields["splines"]:
+        knots, is_cyclic = read_numbers(own["knots"]), exactly(bool, own["cyclic"])
+        count = len(knots) - is_cyclic
+        splines.append(
+            Spline(
+                knots,
+                is_cyclic,
+                read_array(own["values"], count, count),
+                read_numbers(own["roughness"]).reshape(count),
+            )
+        )
+    return SmoothBasis(splines, read_numbers(fields["centres"]), exactly(bool, fields["constant"]))
 
 
 def _write_levels(levels: Levels) -> Fields:

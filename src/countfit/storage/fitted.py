@@ -35,6 +35,7 @@ def write_fitted(fitted: FittedModel) -> Fields:
         "has_certain_zeros": fitted.has_certain_zeros,
         "parts": {name: _write_part(part) for name, part in sorted(fitted.parts.items())},
         "covariance": write_array(fitted.covariance),
+        "penalty": write_array(fitted.penalty) if fitted.design.has_smooths else None,
         "latent": _write_posterior(fitted.posterior),
     }
 
@@ -56,7 +57,7 @@ def read_fitted(fields: Fields, design: Design) -> FittedModel:
         parts,
         _read_posterior(fields["latent"], design, count, size),
         read_array(fields["covariance"], size, size),
-        0.0,
+        0.0 if fields["penalty"] is None else read_array(fields["penalty"], size, size),
         exactly(bool, fields["is_glm"]),
         None if edge is None else (edge[0], edge[1]),
         exactly(bool, fields["has_plateau"]),

@@ -17,6 +17,7 @@ from countfit.inference.few_events import LEVELS, eventless_bounds, sparse_share
 from countfit.inference.intervals import coefficient_table, wald_table
 from countfit.inference.notes import notes_of
 from countfit.inference.results import ResultTable
+from countfit.inference.smooths import smooth_table
 from countfit.inference.term_tests import ANOVA_TYPES, anova
 from countfit.inference.variation import group_variation, variance_shares
 from countfit.model.fitted import FittedModel
@@ -75,6 +76,7 @@ def write_results(analysis: Analysis) -> Fields:
         "new_counts": optional(write_family, analysis.overdispersed),
         "sparse_shares": write_numbers(sparse_shares(analysis)),
         "variance_shares": {name: write_number(own) for name, own in variance_shares(analysis).items()},
+        "smooths": optional(_write_table, _if_available(partial(smooth_table, analysis))),
         "term_tests": _write_term_tests(analysis),
         "sentences": _if_available(partial(explain, analysis, LEVEL)),
         "residual_quantiles": write_numbers(residual_quantiles(analysis)),
@@ -122,6 +124,8 @@ def read_results(fields: Fields, fitted: FittedModel) -> Analysis:
         group_variation.remember(analysis, _read_table(fields["group_variation"]), LEVEL)
     for kind, table in fields["term_tests"].items():
         anova.remember(analysis, _read_table(table), int(kind))
+    if fields["smooths"] is not None:
+        smooth_table.remember(analysis, _read_table(fields["smooths"]))
     if fields["sentences"] is not None:
         explain.remember(analysis, read_texts(fields["sentences"]), LEVEL)
     return analysis

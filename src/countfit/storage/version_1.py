@@ -76,7 +76,9 @@ class _Working:
 
 
 def migrate(old: Fields) -> Fields:
-    old = old | {"design": upgrade_formulas(old["design"]) | {"exposed_zeros": False, "indicators": []}}
+    old = old | {
+        "design": upgrade_formulas(old["design"]) | {"exposed_zeros": False, "indicators": [], "smooths": {}}
+    }
     for key in ("asked", "likelihood"):
         old["estimate"][key]["zero_link"] = "logit"
     design, estimate = read_design(old["design"], len(old["results"]["coefficients"])), old["estimate"]
@@ -120,6 +122,7 @@ def migrate(old: Fields) -> Fields:
     fitted = {key: estimate[key] for key in ("asked", "family", "likelihood", "is_glm", "edge")} | {
         "has_plateau": plateau is not None,
         "has_certain_zeros": True,
+        "penalty": None,
         "parts": parts,
         "covariance": write_array(Information(information).inverse),
         "latent": _latent(estimate, parameters[:start], parameters[start:], shift),
@@ -178,6 +181,7 @@ def _results(old: Fields, design: Design, fitted: Fields) -> Fields:
         "new_counts": None,
         "term_tests": {},
         "variance_shares": {},
+        "smooths": None,
         "sparse_shares": ["nan"] * design.width,
         "statistics": statistics | {"maximum": estimate["maximum"]},
         "counts": {

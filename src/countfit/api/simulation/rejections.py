@@ -1,6 +1,5 @@
 """Power and type I error: how often each term is significant in data from a stated model."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from inspect import signature
@@ -10,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from countfit.api.fitting import fit
 from countfit.api.simulation.generator import Generator, Statement
@@ -19,12 +17,12 @@ from countfit.arguments import require_count, require_seed
 from countfit.errors import CountfitError
 from countfit.families import Family
 from countfit.phrases import quote, suggest
+from countfit.progress import progress_bar
 
 MOST_SIZES = 100
 MOST_REPLICATES = 100_000
 MOST_TOTAL_ROWS = 1_000_000_000
 HOPELESS = 25  # if this many fits fail before any succeeds, the fault is in the request
-QUIET_SECONDS = 2.0
 
 Outcome = dict[str, float] | CountfitError  # p-values by term, or why there are none
 
@@ -65,7 +63,7 @@ def power(
     example = statement.predictors.example(sizes[-1], np.random.default_rng(seed))
     generator = Generator(statement, coefficients, example)
     tables, notes = {}, []
-    with _progress_bar(len(sizes) * replicates, progress) as bar:
+    with progress_bar(len(sizes) * replicates, "fit", progress) as bar:
         for size in reversed(sizes):  # the largest first, as its failures are the least likely to be chance
             found, failures = [], []
             for outcome in _outcomes(generator, analyse, size, replicates, seed):
@@ -105,18 +103,6 @@ def _analysis(analysis: Mapping[str, Any] | None) -> Mapping[str, Any]:
         if name not in known:
             raise CountfitError(f"analysis= has no option {quote(name)}. {suggest(name, known, 'options')}")
     return analysis or {}
-
-
-def _progress_bar(total: int, wanted: bool | None) -> tqdm:
-    if wanted is None and "ipykernel" in sys.modules:  # a notebook's standard error is no terminal
-        wanted = True
-    return tqdm(
-        total=total,
-        unit="fit",
-        delay=QUIET_SECONDS,
-        leave=False,
-        disable=None if wanted is None else not wanted,
-    )
 
 
 def _outcomes(

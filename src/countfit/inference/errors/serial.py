@@ -32,6 +32,7 @@ class _Shocks:
     sums: TimeSums
     root: Array  # of the model's covariance
     residual_df: float
+    roughness: float
 
     @cached_property
     def table(self) -> Array:
@@ -54,7 +55,10 @@ class _Shocks:
         cross = size * self.table.T @ dpttrs(pivots, links, self.table)[0]
         values, axes = np.linalg.eigh(np.eye(len(cross) - 1) - cross[1:, 1:])
         values = np.maximum(values, 1e-12)
-        squares = max(self.sums.squares - cross[0, 0] - np.square(cross[0, 1:] @ axes) @ (1 / values), 1e-300)
+        squares = max(
+            self.sums.squares + self.roughness - cross[0, 0] - np.square(cross[0, 1:] @ axes) @ (1 / values),
+            1e-300,
+        )
         logged = self.residual_df * np.log(squares) + np.log(pivots).sum() - logdet + np.log(values).sum()
         return -0.5 * logged, squares / self.residual_df
 
@@ -106,9 +110,20 @@ class _Shocks:
 @remembered
 def _shocks(analysis: Analysis, time: str) -> list[_Shocks]:
     """One that all rows at a time share and, where several series run side by side, one for each of those."""
+    fitted = analysis.fitted
+    # A smooth's penalty counts as rows of its own.
+    roughness = np.sum(
+        fitted.penalty
+        * np.outer(*[np.pad(fitted.parameters, (0, fitted.layout.size - fitted.layout.width))] * 2)
+    )
     root, series = square_root(analysis.fitted.covariance), series_factors(analysis, time)
     return [
-        _Shocks(time_sums(analysis, time, own), root, max(analysis.df_resid, 1))
+        _Shocks(
+            time_sums(analysis, time, own),
+            root,
+            max(analysis.df_resid + fitted.smooth_edf, 1),
+            float(roughness),
+        )
         for own in ([(), series] if series else [()])
     ]
 

@@ -115,7 +115,7 @@ def test_extreme_log_probabilities_match_high_precision(theta, count, mean):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_listed_family_is_fitted_printed_and_saved(name, tmp_path):
-    formula = "I(y > 1) ~ x" if FAMILIES[name]().support.binary else "y ~ x"
+    formula = "cbind(y, 60 - y + 0 * x) ~ x" if FAMILIES[name]().support.binary else "y ~ x"
     m = cf.fit(formula, counts(), family=name)
     assert cf.load(m.save(tmp_path / "m.json")).summary() == m.summary()
     assert len(m.check()) == 6

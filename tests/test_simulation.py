@@ -7,7 +7,6 @@ from scipy import stats
 from scipy.special import expit
 
 import countfit as cf
-from countfit.api.simulation import rejections
 
 ARMS = {"arm": ["placebo", "drug"]}
 
@@ -183,7 +182,7 @@ def test_a_size_does_not_depend_on_the_others_and_the_analysis_may_add_terms():
 
 
 def test_progress_goes_to_standard_error_only_when_wanted(monkeypatch, capsys):
-    monkeypatch.setattr(rejections, "QUIET_SECONDS", 0)
+    monkeypatch.setattr("countfit.progress.QUIET_SECONDS", 0)
     cf.power("y ~ x", [1, 0], replicates=3)
     assert capsys.readouterr() == ("", "")
     cf.power("y ~ x", [1, 0], replicates=3, progress=True)

@@ -9,9 +9,13 @@ from countfit.phrases import quote, suggest
 
 _CREDITS = {
     "biochemists": "Articles by 915 doctoral students in biochemistry. Long (1990), from the R package pscl.",
+    "cattle": "New cases of pleuropneumonia in 15 herds, out of each herd's size. Lesnoff et al. (2004), "
+    "from the R package lme4.",
     "epilepsy": "Seizures of 59 patients over four periods. Thall and Vail (1990), from the R package MASS.",
     "fishing": "Deep-sea fish in 147 trawls. Bailey et al. (2008), in Zuur, Hilbe and Ieno (2013), "
     "from the R package COUNT.",
+    "grouse_ticks": "Ticks on 403 grouse chicks, in broods within locations. Elston, Moss, Boulinier, "
+    "Arrowsmith and Lambin (2001), from the R package lme4; height is centred, in 100 m.",
     "hair_eye": "Hair and eye colour of 592 students. Snee (1974), split by sex by Friendly, "
     "from R's datasets.",
     "medpar": "Days in hospital of 1,495 patients. 1991 Medpar records, in Hilbe (2011), "
@@ -19,6 +23,8 @@ _CREDITS = {
     "quine": "Days absent of 146 pupils. S. Quine, in Aitkin (1978), from the R package MASS.",
     "salamanders": "Salamanders in 23 streams. Price, Muncy, Bonner, Drayer and Barton (2016), "
     "from the R package glmmTMB.",
+    "seatbelts": "Drivers killed or seriously injured each month in Great Britain, 1969 to 1984, and the "
+    "seat belt law of 1983. Harvey and Durbin (1986), from R's datasets.",
     "ships": "Wave damage to cargo ships, with months of service. McCullagh and Nelder (1983), from the R "
     "package MASS; the rows with some service.",
     "takeover_bids": "Takeover bids for 126 firms. Jaggia and Thosar (1993), from the R package Ecdat.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -55,8 +56,15 @@ class LatentTerm:
     def entries(self) -> tuple[Array, ...]:
         """Those of the root L of its effects' covariance L L' that are parameters."""
         width = self.columns.width
-        # Type: ignore[return-value].
         return np.tril_indices(width) if self.is_correlated else np.diag_indices(width)
+
+    @property
+    def components(self) -> dict[str, tuple[int, int]]:
+        """Its standard deviations and correlations by name, with the columns that each is of."""
+        names, where = self.columns.names, self.levels.name
+        pairs = combinations(range(len(names)), 2) if self.is_correlated else ()
+        deviations = {f"sd({name} | {where})": (k, k) for k, name in enumerate(names)}
+        return deviations | {f"cor({names[j]}, {names[k]} | {where})": (j, k) for j, k in pairs}
 
 
 @dataclass(frozen=True)
@@ -95,9 +103,7 @@ class Design:
 
     @property
     def has_lone_intercept(self) -> bool:
-        """Whether one random intercept in the mean is all, so that the likelihood is a product over its
-        groups.
-        """
+        """Whether one random intercept in the mean is all: the likelihood is then a product over groups."""
         return [(term.part, term.columns.names) for term in self.random] == [
             (MEAN, ["Intercept"])
         ] and not self.has_smooths

@@ -128,7 +128,7 @@ def expand(text: str, others: tuple[str, ...] = (), one_sided: bool = False) -> 
                 "z)."
             )
         smooths.append(read_smooth(term[0]))
-    terms = tuple(term for term in terms if not is_smooth(term[0]))
+    terms = tuple(term for term in terms if not any(map(is_smooth, term)))
     return Formula(
         text, response, terms, algebra.intercept, offsets, absorbed, random, tuple(smooths), algebra.others
     )
@@ -153,8 +153,8 @@ def _is_random(node: Node) -> bool:
 
 
 def _grouping_side(node: Node) -> Node:
-    inside = node.arguments[0] if isinstance(node, Call) else node
-    return inside.rest[-1][1] if _is_random(node) and isinstance(inside, Chain) else node
+    inside = unwrapped(node)
+    return inside.rest[-1][1] if isinstance(inside, Chain) else node
 
 
 def _nested(node: Node) -> list[Node]:

@@ -46,12 +46,7 @@ class Component(NamedTuple):
 def components(fitted: FittedModel) -> list[Component]:
     found = []
     for number, (term, root) in enumerate(zip(fitted.design.random, fitted.posterior.roots, strict=True)):
-        names, where = term.columns.names, f"{term.levels.name})"
-        pairs = [(k, k) for k in range(len(names))] + [
-            *combinations(range(len(names)), 2)
-        ] * term.is_correlated
-        for j, k in pairs:
-            name = f"sd({names[j]} | {where}" if j == k else f"cor({names[j]}, {names[k]} | {where}"
+        for name, (j, k) in term.components.items():
             name = "group_sd" if fitted.design.has_lone_intercept else fitted.asked.prefix(term.part) + name
             found.append(Component(name, number, j, k, float(_value(term, root[None], j, k)[0])))
     return found

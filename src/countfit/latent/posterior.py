@@ -140,7 +140,7 @@ class Posterior:
             lines[number] = z[rows] * (self.roots[number].T @ z)[columns] * (groups.codes < 0)
         return np.concatenate(lines) / np.maximum(self.deviation(block, part), 1e-300)
 
-    def redrawn(self, seed: Sequence[int]) -> "Posterior":
+    def redrawn(self, seed: Sequence[int] | np.random.Generator) -> "Posterior":
         """With random effects drawn afresh for every known group. Absorbed effects stay as they are."""
         if not self.roots:
             return self

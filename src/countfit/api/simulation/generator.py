@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from math import inf
-from numbers import Real
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from countfit.api.simulation.parameters import stated_coefficients, stated_family
+from countfit.api.simulation.parameters import stated_coefficients, stated_family, stated_roots
 from countfit.api.simulation.predictors import Described, Resampled, design_names, predictors_of, settle_rows
 from countfit.arguments import require_seed
 from countfit.data.arrays import Array
@@ -19,16 +18,17 @@ from countfit.design.block import Block
 from countfit.design.build import build_design
 from countfit.design.design import Design
 from countfit.design.encode import new_rows
-from countfit.design.spec import DISPERSION, Spec, Support
+from countfit.design.formula import columns_in
+from countfit.design.spec import DISPERSION, MEAN, Spec, Support, has_trials
 from countfit.design.syntax import Name
 from countfit.errors import CountfitError
 from countfit.families import Family, Likelihood
 from countfit.inference.options import exposes_zeros, read_model, refuse_unsupported, require_column_names
+from countfit.latent.posterior import Posterior
 from countfit.phrases import quote
 
 LARGEST_MEAN = 1e12
 PIECE_ROWS = 50_000
-GROUP = "group"  # stands beside the parts, for each row's level of the random intercept
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Statement:
     spec: Spec
     likelihood: Likelihood
     predictors: Described | Resampled
-    group_sd: float
+    group_sd: Any
     options: Mapping[str, Any]  # those with which `fit` has the same model
 
     @staticmethod
@@ -53,7 +53,7 @@ class Statement:
         hurdle: str | None = None,
         dispersion: str | None = None,
         truncated: bool = False,
-        group_sd: float | None = None,
+        group_sd: float | Mapping[str, float] | None = None,
         **parameters: float,
     ) -> "Statement":
         require_column_names({"exposure": exposure})
@@ -69,7 +69,7 @@ class Statement:
         )
         spec = Spec(
             formulas,
-            Support(),
+            Support(has_trials=has_trials(formulas[MEAN])),
             likelihood.family.link.name == "log",
             exposure,
             exposed_zeros=exposes_zeros(likelihood),
@@ -79,7 +79,7 @@ class Statement:
         own_link = likelihood.family.link.name  # left out if usual, so that another family can be fitted
         options = {"family": stated.name, "link": None if own_link == stated.links[0] else own_link}
         options |= {"exposure": exposure, **parts}
-        return Statement(spec, likelihood, predictors_of(design, spec), group_sd or 0.0, options)
+        return Statement(spec, likelihood, predictors_of(design, spec), group_sd, options)
 
 
 def _refuse_undrawable(spec: Spec, group_sd: Any) -> None:
@@ -87,15 +87,21 @@ def _refuse_undrawable(spec: Spec, group_sd: Any) -> None:
         raise CountfitError(
             f"The response must be a plain name used nowhere else, not {quote(spec.response.label)}."
         )
+    if spec.trials is not None and not isinstance(spec.trials, Name):
+        name = spec.response.label
+        raise CountfitError(f"Name the column of totals, as in cbind({name}, total - {name}).")
     if spec.formula.absorbed:
         raise CountfitError(
             "Absorbed effects have no coefficients to simulate from. Enter the grouping as a factor, or as "
             "(1 | group) with group_sd=."
         )
-    if bool(spec.formula.random) == (group_sd is None):
-        raise CountfitError("A random intercept needs both (1 | group) in the formula and group_sd=.")
-    if group_sd is not None and not (isinstance(group_sd, Real) and 0 <= float(group_sd) < inf):
-        raise CountfitError(f"group_sd must be a number from 0 up, not {group_sd!r}.")
+    if spec.smooths:
+        raise CountfitError(
+            f"{spec.smooths[0].name} has no coefficients to simulate from. State the curve, as in sin(x) or "
+            "I(x^2). To draw from a fitted smooth, use the fit's own simulate()."
+        )
+    if bool(spec.group_columns) == (group_sd is None):
+        raise CountfitError("Random terms need both (1 | group) in the formula and group_sd=.")
 
 
 class Generator:
@@ -109,30 +115,36 @@ class Generator:
             for part in likelihood.parts
         }
         self.coefficients = stated_coefficients(coefficients, [t for names in terms.values() for t in names])
+        self.roots = (
+            stated_roots(statement.group_sd, self.model.random, likelihood.prefix)
+            if self.model.random
+            else []
+        )
         self.by_part = {
             part: np.array([self.coefficients[t] for t in names]) for part, names in terms.items()
         }
 
-    def _linear_predictors(self, block: Block) -> list[Array]:
+    def _linear_predictors(self, effects: Posterior, block: Block) -> list[Array]:
         # Blocks hold centred columns, so what centring took off is put back.
         found = [
-            block.spread(block.predictor(part, values) + self.model.parts[part].centres @ values)
+            block.predictor(part, values)
+            + self.model.parts[part].centres @ values
+            + effects.times(block, part, effects.values)
             for part, values in self.by_part.items()
         ]
-        return [*found, block.effects[0].codes if block.effects else block.spread(0)]
+        is_given = [z.codes >= 0 for z in block.effects] + (
+            [] if block.trials is None else [block.trials > 0]
+        )
+        return [block.spread(each) for each in (*found, *block.constants, np.all(is_given, axis=0))]
 
     def respond(self, frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         """The predictors with a response, which is missing where one of them is."""
-        likelihood, groups = (
-            self.statement.likelihood,
-            next((term.levels for term in self.model.random), None),
-        )
-        rows = new_rows(self.model, as_table(frame))
-        table = rows.per_row(self._linear_predictors, [*self.by_part, GROUP]).to_numpy(dtype=float)
-        complete = table[:, -1] >= 0
-        *eta, codes = table[complete].T
-        if groups is not None:
-            eta[0] = eta[0] + rng.normal(0, self.statement.group_sd, len(groups))[codes.astype(int)]
+        likelihood, rows = self.statement.likelihood, new_rows(self.model, as_table(frame))
+        effects = Posterior(self.model.random, np.empty(0), np.empty(0), roots=self.roots).redrawn(rng)
+        names = [*self.by_part, *["trials"] * likelihood.support.has_trials, "complete"]
+        table = rows.per_row(partial(self._linear_predictors, effects), names).to_numpy(dtype=float)
+        complete = table[:, -1] > 0
+        eta = list(table[complete, :-1].T)
         _require_means(likelihood.family, eta[0])
         if DISPERSION in self.by_part and abs(eta[1]).max(initial=0) > np.log(LARGEST_MEAN):
             raise CountfitError("The dispersion coefficients are too large. They are on the log scale.")
@@ -162,7 +174,9 @@ def _draw(likelihood: Likelihood, eta: list[Array], rng: np.random.Generator) ->
 def _survey(spec: Spec, example: pd.DataFrame) -> Design:
     """A survey wants a response, and one with no events where there is no exposure."""
     frame = example.copy(deep=False)
-    frame[spec.response_name] = (example[spec.exposures] != 0).all(axis=1).astype(float)
+    frame[spec.response_name] = (
+        (example[[*spec.exposures, *columns_in([spec.trials])]] != 0).all(axis=1).astype(float)
+    )
     return build_design(spec, as_table(frame).select(spec.columns))[0]
 
 
@@ -174,6 +188,10 @@ def _require_means(family: Family, eta: Array) -> None:
         )
     if family.needs_positive_predictor and eta.max(initial=0) > family.link.forward(LARGEST_MEAN):
         raise CountfitError(f"These coefficients give a mean above the limit of {LARGEST_MEAN:g}.")
+    if family.bound < 0 and eta.max(initial=0) > 0:
+        raise CountfitError(
+            f"These coefficients give a probability of {np.exp(eta.max()):.3g}. Lower the intercept."
+        )
     if family.link.name == "log" and eta.max(initial=0) > np.log(LARGEST_MEAN):
         raise CountfitError(
             f"These coefficients give a mean of exp({eta.max():.3g}); the limit is {LARGEST_MEAN:g}. They "
@@ -200,7 +218,8 @@ def simulate(
     design: a data frame, or a dict that gives each column as "normal" (the default), a (low, high) range,
         a list of levels to cross with the other lists, one number, an array, or a function of (rng, n).
     model: also `link`, `exposure`, `inflation`, `hurdle`, `dispersion` and `truncated`, as in `fit`, and
-        `group_sd` for a random intercept.
+        `group_sd`: one random intercept's standard deviation, or a dict by grouping or by the names in
+        `group_variation()`.
     """
     statement = Statement.of(formula, family, design, **model)
     rows, rng = settle_rows(n, statement.predictors), np.random.default_rng(require_seed(seed))

@@ -1,15 +1,19 @@
 """The true values that a simulation is given: the family's parameter and the coefficients."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf, isfinite
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from countfit.arguments import require_positive
+from countfit.data.arrays import Array
+from countfit.design.design import LatentTerm
 from countfit.errors import CountfitError
 from countfit.families import FAMILIES, DispersedFamily, Family, NegBin
+from countfit.linalg import square_root
 from countfit.phrases import listing, plural, quote, suggest
 
 MODEL_OPTIONS = ("link", "exposure", "inflation", "hurdle", "dispersion", "truncated", "group_sd")
@@ -84,3 +88,36 @@ def stated_coefficients(given: Any, terms: Sequence[str]) -> dict[str, float]:
                 f"The coefficient of {quote(name)} must be a finite number, not {quote(value)}."
             )
     return {term: float(values.get(term, 0.0)) for term in terms}
+
+
+def stated_roots(given: Any, terms: Sequence[LatentTerm], prefix: Callable[[str], str]) -> list[Array]:
+    """For each random term, a root L of the covariance L L' of its effects. Correlations left out are 0."""
+    names = [prefix(term.part) + name for term in terms for name in term.components]
+    if not isinstance(given, Mapping | pd.Series):
+        given = {"group_sd": given}
+    short = {
+        prefix(t.part) + t.levels.name: f"{prefix(t.part)}sd(Intercept | {t.levels.name})" for t in terms
+    }
+    short |= {"group_sd": names[0]} if len(names) == 1 else {}
+    values = {short.get(name, name): value for name, value in given.items()}
+    deviations = [prefix(t.part) + name for t in terms for name, (j, k) in t.components.items() if j == k]
+    if not set(deviations) <= set(values) <= set(names):
+        example = ", ".join(f"{name!r}: 0.5" for name in names)
+        raise CountfitError(f"group_sd= must name each standard deviation, as in group_sd={{{example}}}.")
+    for name, value in values.items():
+        low, high, allowed = (0, inf, "from 0 up") if name in deviations else (-1, 1, "from -1 to 1")
+        if not (isinstance(value, Real) and low <= float(value) <= high and isfinite(value)):
+            raise CountfitError(f"In group_sd=, {name} must be a number {allowed}, not {value!r}.")
+    roots = []
+    for term in terms:
+        table = np.zeros((term.columns.width,) * 2)
+        for name, (j, k) in term.components.items():
+            table[j, k] = table[k, j] = values.get(prefix(term.part) + name, 0.0)
+        sd = table.diagonal().copy()
+        np.fill_diagonal(table, 1.0)
+        if np.linalg.eigvalsh(table)[0] < -1e-9:
+            raise CountfitError(f"No effects can have the correlations given for {quote(term.levels.name)}.")
+        # The term's columns are centred, which moves the intercept that the user's deviation is of.
+        uncentring = term.columns.uncentred(np.eye(len(sd)))
+        roots.append(np.linalg.solve(uncentring, sd[:, None] * square_root(table)))
+    return roots

@@ -25,9 +25,9 @@ class Described:
     """Columns that are drawn afresh for each data set, beside levels that are crossed."""
 
     def __init__(self, columns: Mapping[str, Any], spec: Spec) -> None:
-        for name in [*spec.exposures, *columns_in(spec.formula.groupings)]:
+        for name in [*spec.exposures, *spec.group_columns, *columns_in([spec.trials])]:
             if name not in columns:
-                example = "(1, 10)" if name in spec.exposures else "range(20)"
+                example = "range(20)" if name in spec.group_columns else "10" if spec.trials else "(1, 10)"
                 raise CountfitError(
                     f"The design must give {quote(name)}, as in design={{{name!r}: {example}}}."
                 )
@@ -75,7 +75,7 @@ class Resampled:
     """The rows of a data frame: as many whole copies as fit, and the rest drawn without replacement."""
 
     def __init__(self, frame: pd.DataFrame, spec: Spec) -> None:
-        for name in [*spec.prediction_columns, *columns_in(spec.formula.groupings)]:
+        for name in [*spec.prediction_columns, *spec.group_columns, *columns_in([spec.trials])]:
             if name not in frame.columns:
                 raise CountfitError(f"The design has no column {quote(name)}. {suggest(name, frame.columns)}")
         if not len(frame):

@@ -1,6 +1,6 @@
 """`fit`: from a formula, data and options to a `Fit`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -26,6 +26,7 @@ def fit(
     hurdle: str | None = None,
     dispersion: str | None = None,
     truncated: bool = False,
+    labels: Mapping[str, Any] | None = None,
 ) -> Fit:
     """Fit a regression on counts.
 
@@ -42,6 +43,9 @@ def fit(
     inflation, hurdle: a formula such as "~ z", for the chance of an extra zero or of a count above zero.
     dispersion: a formula for the log of the family's dispersion parameter.
     truncated: whether zeros cannot be observed.
+    labels: your own words for print, plots, sentences and the report, by column or coefficient. Each is a
+        name, a name and unit such as `("depth", "km")`, a dict of names for levels, or a name and such a
+        dict. The keys of data frames do not change.
     """
     return Fit(analyse(formula, data, given_options(locals())))
 

@@ -20,6 +20,7 @@ from countfit.families import Likelihood
 from countfit.inference.analysis import Analysis, Request
 from countfit.inference.choice import Choice, choose
 from countfit.inference.errors.estimators import errors_of
+from countfit.inference.labels import plain_labels, require_known_labels
 from countfit.inference.offsets import offset_range
 from countfit.inference.options import (
     exposes_zeros,
@@ -33,7 +34,7 @@ from countfit.phrases import plural, quote, suggest
 
 COLUMN_OPTIONS = ("exposure", "weights", "frequency", "time")
 MODEL_OPTIONS = ("link", "inflation", "hurdle", "truncated", "dispersion")
-OPTIONS = ("family", "link", *COLUMN_OPTIONS, "se", "cluster", "lags", *MODEL_OPTIONS[1:])
+OPTIONS = ("family", "link", *COLUMN_OPTIONS, "se", "cluster", "lags", *MODEL_OPTIONS[1:], "labels")
 WIDEST_OFFSET = 60.0
 
 
@@ -57,6 +58,7 @@ def specify(formula: str, options: Mapping[str, Any], source: Table) -> tuple[Sp
             )
         if not (isinstance(lags, Integral) and int(lags) >= 0):
             raise CountfitError(f"lags must be a whole number from 0 up, not {quote(lags)}.")
+    require_known_labels(options.get("labels", {}), source.names)
     clusters = read_clusters(options.get("cluster"), source.names)
     parts = {name: options[name] for name in MODEL_OPTIONS if name in options}
     likelihood, formulas = read_model(
@@ -127,6 +129,8 @@ def given_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     }
     if isinstance(given["family"], str) and given["family"] == "auto":
         given["family"] = None
+    if given["labels"] is not None:
+        given["labels"] = plain_labels(given["labels"])
     return {name: value for name, value in given.items() if value is not None}
 
 

@@ -21,12 +21,14 @@ from countfit.present.document import (
     p_value,
     percent_change,
 )
+from countfit.present.labels import labels_of
 
 
 def overview(analysis: Analysis) -> Document:
+    labels = labels_of(analysis)
     why = [f"Why: {analysis.request.reason}"] if analysis.request.reason else []
     facts = Lines([*model_lines(analysis), *grouping_lines(analysis), family_line(analysis), *why])
-    notes = [note for note in notes_of(analysis) if note != choice_note(analysis)]
+    notes = [labels.within(note) for note in notes_of(analysis) if note != choice_note(analysis)]
     return Document([headline(analysis), facts, *estimate_grids(analysis), *notes_section(notes)])
 
 
@@ -78,11 +80,11 @@ def estimate_grids(analysis: Analysis) -> list[Content]:
     has_ratios = analysis.family.link.ratio is not None
     rows = (ratio_table(analysis, table, None) if has_ratios else table).rows()
     cells = _ratio_cells if has_ratios else _coefficient_cells
-    contents: list[Content] = []
+    contents, labels = list[Content](), labels_of(analysis)
     for part in parts:
         own = {*part.terms, *part.references}
         header = ["", part.words.ratio or "coefficient", "95% interval", *["change"] * has_ratios, "p"]
-        lines = [[name, *cells(row)] for name, row in rows.items() if name in own]
+        lines = [[labels.coefficient(name, False), *cells(row)] for name, row in rows.items() if name in own]
         contents += [Heading(part.words.heading)] if len(parts) > 1 else []
         contents.append(Grid(header, lines, table.method + "." if part is parts[-1] else ""))
     return contents

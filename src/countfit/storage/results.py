@@ -16,6 +16,7 @@ from countfit.inference.errors.estimators import errors_of, standard_errors
 from countfit.inference.few_events import LEVELS, eventless_bounds, sparse_shares
 from countfit.inference.groups import group_variation
 from countfit.inference.intervals import coefficient_table, wald_table
+from countfit.inference.labels import plain_labels
 from countfit.inference.notes import notes_of
 from countfit.inference.results import ResultTable
 from countfit.inference.term_tests import ANOVA_TYPES, anova
@@ -88,8 +89,7 @@ def write_results(analysis: Analysis) -> Fields:
 
 def read_results(fields: Fields, fitted: FittedModel) -> Analysis:
     options = {
-        read_text(each["name"]): read_family(value) if isinstance(value := each["value"], dict) else value
-        for each in fields["options"]
+        read_text(each["name"]): _read_option(each["name"], each["value"]) for each in fields["options"]
     }
     analysis = Analysis(None, Request(options, read_text(fields["reason"])))
     analysis.fitted, errors = fitted, read_errors(fields["errors"], fitted)
@@ -130,6 +130,12 @@ def _require_same_coefficients(table: ResultTable, listed: list[Fields]) -> None
     slack = 1e-6 * np.nan_to_num(errors, posinf=0)
     same = np.isclose(table.columns["estimate"], values, rtol=1e-6, atol=slack, equal_nan=True)
     require(same.all(), "the coefficients do not follow from the parameters")
+
+
+def _read_option(name: str, value: Any) -> Any:
+    if name == "labels":
+        return plain_labels(value)
+    return read_family(value) if isinstance(value, dict) else value
 
 
 def _plain(value: Any) -> Any:

@@ -1,0 +1,211 @@
+"""Names as a person reads them: "mined: yes" for the key `mined[T.yes]`, in the user's words if given."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from countfit.data.columns import level_name
+from countfit.data.lazy import cached_property
+from countfit.design.design import Design
+from countfit.design.formula import columns_in
+from countfit.design.functions import factor_source
+from countfit.design.linear_predictor import LinearPredictor
+from countfit.design.spec import MEAN
+from countfit.design.syntax import Call, Chain, Constant, Name, Node, is_call, title, unwrapped
+from countfit.design.usage import BAND_FUNCTIONS
+from countfit.inference.analysis import Analysis
+from countfit.inference.labels import Label, read_labels
+
+CROSS = " × "
+TRUTHS = {"True": "yes", "False": "no"}
+END = r"\s*([-+]?(?:inf|\d+(?:\.\d*)?(?:e[-+]?\d+)?))\s*"
+BAND = re.compile(rf"([\[(]){END},{END}([\])])", re.IGNORECASE)
+POWERS = {"^2": "²", "^3": "³"}
+# What each column of these is called, before its number.
+BASES = {"poly": "degree", "bs": "spline", "ns": "spline"}
+
+
+def labels_of(analysis: Analysis, extra: Mapping[str, Any] | None = None) -> "Labels":
+    """`extra` is like the `labels=` of `fit`, and comes before those."""
+    given = read_labels(analysis.request.options.get("labels", {})) | read_labels(extra or {})
+    return Labels(analysis.design, {part.name: part.prefix for part in analysis.parts}, given)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each method takes a name as data frames have it, and returns one that it does not know unchanged."""
+
+    design: Design
+    prefixes: Mapping[str, str]  # of each part's keys
+    given: Mapping[str, Label]
+
+    def coefficient(self, key: str, with_part: bool = True) -> str:
+        """Also for a reference level's row. Under a part's own heading, ask for it without the part."""
+        return self._shown(key, self._coefficients, with_part)
+
+    def term(self, key: str, with_part: bool = True) -> str:
+        """For a whole term, as `anova` names it."""
+        return self._shown(key, self._terms, with_part)
+
+    def name(self, variable: str) -> str:
+        """Of a column, or of a variable or grouping of the model, without its unit."""
+        if (own := self.given.get(variable)) and own.name:
+            return own.name
+        return self._words(self._nodes[variable]) if variable in self._nodes else variable
+
+    def unit(self, variable: str) -> str:
+        return self._label(variable).unit
+
+    def with_unit(self, variable: str) -> str:
+        """As an axis or a table's row has it."""
+        unit = self.unit(variable)
+        return self.name(variable) + (unit and f" ({unit})")
+
+    def level(self, variable: str, level: object) -> str:
+        name = level_name(level)
+        return self._label(variable).levels.get(name) or TRUTHS.get(name) or _band(name)
+
+    def setting(self, variable: str, level: object) -> str:
+        return f"{self.name(variable)}: {self.level(variable, level)}"
+
+    @property
+    def response(self) -> str:
+        return self.name(self.design.spec.response_name)
+
+    def per_exposure(self, amount: float = 1.0) -> str:
+        """Such as "per unit of service" or "per 1,000 months of service"."""
+        spec = self.design.spec
+        name, unit = self.name(spec.exposure_name), self.unit(spec.exposure_name) or "units"
+        size = unit.removesuffix("s") if amount == 1 else f"{amount:,.10g} {unit}"
+        return f"per {size} of {name}"
+
+    def within(self, text: str) -> str:
+        """A note, with labels for the keys in it that hold a level."""
+        keys = sorted((key for key in self._coefficients if "[" in key and key in text), key=len)
+        if not keys:
+            return text
+        pattern = r"(?<![\w:])(?:" + "|".join(map(re.escape, reversed(keys))) + ")"
+        return re.sub(pattern, lambda found: f"'{self.coefficient(found[0])}'", text)
+
+    def _shown(self, key: str, known: Mapping[str, tuple[str, str]], with_part: bool) -> str:
+        part, words = known.get(key, (MEAN, key))
+        return f"{words} ({part} part)" if with_part and self.prefixes[part] else words
+
+    @cached_property
+    def _nodes(self) -> dict[str, Node]:
+        spec = self.design.spec
+        return {spec.response_name: spec.response, **spec.groupings, **spec.variables}
+
+    def _label(self, variable: str) -> Label:
+        """A factor made from one column has that column's unit and levels."""
+        node = self._nodes.get(variable)
+        source = variable if node is None else title(_subject(node))
+        own, inherited = self.given.get(variable, Label()), self.given.get(source, Label())
+        return Label(own.name, own.unit or inherited.unit, own.levels or inherited.levels)
+
+    def _words(self, node: Node) -> str:
+        node = _subject(node)
+        if isinstance(node, Name):
+            return self.given.get(node.name, Label()).name or node.name
+        if isinstance(node, Call) and is_call(node, "scale"):
+            return f"{self._words(node.arguments[0])}, scaled" if node.arguments else node.label
+        is_crossing = isinstance(node, Chain) and node.operator in "^:" and isinstance(node.operands[1], Name)
+        if is_call(node, "interaction", "paste", "paste0") or (
+            is_crossing and node.label in self.design.groupings
+        ):
+            return CROSS.join(map(self.name, columns_in([node])))
+        return re.sub(r"\^[23](?![\d.])", lambda power: POWERS[power[0]], self._spelt(node).label)
+
+    def _spelt(self, node: Node) -> Node:
+        """The expression with labels for its columns."""
+        if isinstance(node, Name):
+            return Constant(None, self._words(node))
+        if isinstance(node, Call):
+            return replace(node, arguments=tuple(map(self._spelt, node.arguments)))
+        if isinstance(node, Chain):
+            return Chain(self._spelt(node.first), tuple((op, self._spelt(each)) for op, each in node.rest))
+        return node
+
+    def _piece(self, linear: LinearPredictor, variable: str, place: int) -> str:
+        if variable in linear.levels:
+            unit = self.unit(variable)
+            return self.setting(variable, linear.levels[variable].names[place]) + (unit and f" {unit}")
+        if len(linear.means[variable]) > 1:
+            kind = BASES.get(getattr(self._nodes[variable], "function", ""), "column")
+            return f"{self.name(variable)} ({kind} {place + 1})"
+        is_named = variable in linear.indicators and self._label(variable).levels
+        return self.setting(variable, 1) if is_named else self.with_unit(variable)
+
+    @cached_property
+    def _coefficients(self) -> dict[str, tuple[str, str]]:
+        found: dict[str, tuple[str, str]] = {}
+        for part, linear in self.design.parts.items():
+            words = {"Intercept": "Intercept"}
+            for term in linear.terms:
+                if reference := linear.reference(term):
+                    words[reference] = self._piece(linear, term.variables[0], 0)
+                for column, cell in zip(term.columns, term.cells, strict=True):
+                    pieces = (self._piece(linear, *each) for each in zip(term.variables, cell, strict=True))
+                    words[linear.names[column]] = CROSS.join(pieces)
+            found |= self._keyed(part, words)
+        return found
+
+    @cached_property
+    def _terms(self) -> dict[str, tuple[str, str]]:
+        found: dict[str, tuple[str, str]] = {}
+        for part, linear in self.design.parts.items():
+            found |= self._keyed(
+                part, {t.name: CROSS.join(map(self.name, t.variables)) for t in linear.terms}
+            )
+        return found
+
+    def _keyed(self, part: str, words: Mapping[str, str]) -> dict[str, tuple[str, str]]:
+        """By key. Names that would read alike stay as they are, and a label for a whole key comes first."""
+        prefix, counts, found = self.prefixes[part], Counter(words.values()), {}
+        for name, text in words.items():
+            is_whole = prefix + name in self.given and prefix + name not in self._nodes
+            text = self.with_unit(prefix + name) if is_whole else text if counts[text] == 1 else name
+            found[prefix + name] = part, text
+        return found
+
+
+def _subject(node: Node) -> Node:
+    """What a variable is about, inside the calls that only code it."""
+    inside = factor_source(node)
+    if is_call(inside, *BAND_FUNCTIONS) and len(columns := columns_in([inside])) == 1:
+        assert isinstance(inside, Call)
+        if inside.function != "ifelse" or _has_words(inside):
+            is_cut = inside.function == "cut" and inside.arguments
+            return _subject(inside.arguments[0]) if is_cut else Name(columns[0])
+    if (
+        isinstance(inside, Call)
+        and inside.arguments
+        and is_call(inside, *BASES, "as.numeric", "as.character", "cbind")
+    ):
+        return _subject(inside.arguments[0])
+    return unwrapped(inside)
+
+
+def _has_words(call: Call) -> bool:
+    return any(isinstance(getattr(each, "value", None), str) for each in call.arguments[1:])
+
+
+def _band(name: str) -> str:
+    """Words for an interval such as (1,1.5]."""
+    if not (found := BAND.fullmatch(name)):
+        return name
+    opening, closing = found[1], found[4]
+    low, high = (_end(end) for end in found.group(2, 3))
+    if "inf" in low:
+        return f"up to {high}" if closing == "]" else f"under {high}"
+    if "inf" in high:
+        return f"{low} or more" if opening == "[" else f"over {low}"
+    return f"{low} to {high}" if closing == "]" else f"{low} to under {high}"
+
+
+def _end(text: str) -> str:
+    """Four digits may be a year, so they take no comma."""
+    value = float(text)
+    return f"{value:,.15g}" if abs(value) >= 10_000 else f"{value:.15g}"

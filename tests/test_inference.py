@@ -173,12 +173,11 @@ def test_rate_ratios():
 def test_sentences_stay_true():
     m = cf.fit("y ~ f * x + log(w) + z + I(z^2)", counts(), exposure="t")
     text = " ".join(m.explain().split())
-    assert f"b has {np.exp(m.coef['f[T.b]']):.3g} times the expected y per unit of t of a" in text
-    assert "where x is 0" in text
-    assert "where f is a" in text
-    assert f"Doubling w multiplies the expected y per unit of t by {2 ** m.coef['log(w)']:.3g}"[:-1] in text
+    assert f"Where x is 0, the rate of y per unit of t is {np.exp(m.coef['f[T.b]']):.3g} times" in text
+    assert "Where f is a" in text
+    assert f"{2 ** m.coef['log(w)']:.3f} times as high for each doubling of w" in text
     assert "increase of 1 in z" not in text
-    assert "Going from z" in text
+    assert "as high when z is" in text
 
 
 def test_adjusted_rates_and_their_ratios():
@@ -214,7 +213,7 @@ def test_where_there_is_no_slope_the_marginal_effect_is_of_one_more(side):
 
 
 def test_no_sentence_reads_a_coefficient_that_is_not_the_comparison():
-    assert "Each increase" not in cf.fit("y ~ x + offset(x / 2)", counts()).explain()
+    assert "each increase" not in cf.fit("y ~ x + offset(x / 2)", counts()).explain()
     table = {"f": list("aabbbb"), "g": list("vvuuvv"), "y": [3, 1, 2, 5, 7, 8]}
     assert "times" not in cf.fit("y ~ f * g", table, family="poisson").explain()
 

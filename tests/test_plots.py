@@ -180,8 +180,8 @@ def test_spread_uses_the_exposures_that_go_with_each_level():
 def test_forest_shows_each_models_ratios(quine):
     other = cf.fit("Days ~ Eth", load("quine"), family="poisson")
     ax = cf.plot(quine, other, names=["wide", "narrow"]).axes[0]
-    terms = [label.get_text() for label in ax.get_yticklabels()]
-    assert terms == list(quine.coef.index[1:]) and ax.get_xscale() == "log"
+    terms, shown = quine.coef.index[1:], [label.get_text() for label in ax.get_yticklabels()]
+    assert shown == ["Eth: N", "Age: F1", "Age: F2", "Age: F3"] and ax.get_xscale() == "log"
     first, second = (line.get_xdata() for line in ax.lines if line.get_marker() in ("o", "s"))
     np.testing.assert_allclose(first, np.exp(quine.coef[terms]))
     np.testing.assert_allclose(second, np.exp(other.coef.reindex(terms)))
@@ -216,7 +216,7 @@ def test_every_kind_draws_or_refuses(name):
     fit = cf.fit(formula, load(data) if data else separated(), **options)
     ax = plt.subplots()[1]
     for kind in KINDS:
-        if kind in refused.split() or (kind == "caterpillar" and name != "mixed"):
+        if kind in [*refused.split(), "event", "counterfactual"] or (kind == "caterpillar" and name != "mixed"):
             with pytest.raises(cf.CountfitError):
                 fit.plot(kind)
         elif kind == "diagnostics":

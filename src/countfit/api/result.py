@@ -1,12 +1,13 @@
 """`Fit`: the result of a fit. Each method hands its work to the layer that knows how."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from countfit.api.questions import Questions
 from countfit.arguments import require_choice, require_level, require_positive, require_seed
 from countfit.data.labels import index_of
 from countfit.diagnostics.checks import run_checks
@@ -17,12 +18,10 @@ from countfit.inference.analysis import Analysis
 from countfit.inference.errors.covariance import ModelBased
 from countfit.inference.errors.estimators import coefficient_covariance, errors_of, standard_errors
 from countfit.inference.intervals import coefficient_table
-from countfit.inference.margins import Margins
 from countfit.inference.notes import notes_of
 from countfit.inference.ratios import ratio_table
 from countfit.inference.results import ResultTable
 from countfit.inference.rsquared import pseudo_r_squared
-from countfit.inference.term_tests import ANOVA_TYPES, anova
 from countfit.present import printout, sentences
 from countfit.present.checks import Checks
 from countfit.present.document import Document, Lines, Shown
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Fit(Shown):
+class Fit(Questions, Shown):
     """A fitted model. Print it for the model, its rate ratios and its notes."""
 
     def __init__(self, analysis: Analysis) -> None:
@@ -57,9 +56,6 @@ class Fit(Shown):
     def _table(self, level: float, interval: str | None) -> ResultTable:
         require_choice("interval", interval, (None, "profile", "wald"))
         return coefficient_table(self.analysis, require_level(level), interval)
-
-    def _margins(self, level: float) -> Margins:
-        return Margins(self.analysis, require_level(level))
 
     # The estimates
 
@@ -127,36 +123,9 @@ class Fit(Shown):
         """exp(coefficient) with its interval and percent change. `per={"age": 10}` gives it for 10 units."""
         return ratio_table(self.analysis, self._table(level, interval), per).frame()
 
-    def anova(self, type: int = 2) -> pd.DataFrame:
-        """A test of each term: after the earlier terms (1), or after all that do not contain it (2)."""
-        require_choice("type", type, ANOVA_TYPES)
-        return anova(self.analysis, type).frame()
-
     def r2(self) -> pd.Series:
         """Pseudo R-squared, by several definitions."""
         return pseudo_r_squared(self.analysis)
-
-    def contrast(self, a: Any, b: Any, level: float = 0.95) -> pd.DataFrame:
-        """The expected response in scenario `a` minus and over that in `b`.
-
-        A scenario is a dict of values. Predictors that it leaves out keep each row's own value.
-        """
-        return self._margins(level).contrast(a, b).frame()
-
-    def marginal_effects(
-        self, variables: str | Sequence[str] | None = None, level: float = 0.95
-    ) -> pd.DataFrame:
-        """The average slope of the expected response, or its difference from a factor's reference level."""
-        wanted = [variables] if isinstance(variables, str) else variables
-        return self._margins(level).marginal_effects(wanted).frame()
-
-    def adjusted_means(self, factor: str, scale: str = "response", level: float = 0.95) -> pd.DataFrame:
-        """The average expected response, or "rate", if every row had each level in turn."""
-        return self._margins(level).adjusted_means(factor, scale).frame()
-
-    def pairwise(self, factor: str, scale: str = "response", level: float = 0.95) -> pd.DataFrame:
-        """The ratio of each pair of adjusted means; `p_holm` allows for their number."""
-        return self._margins(level).pairwise(factor, scale).frame()
 
     def absorbed_effects(self) -> dict[str, pd.Series]:
         """Each factor's effects. The first holds the intercept; the others are zero at their first level."""
@@ -220,11 +189,46 @@ class Fit(Shown):
         return summary(self.analysis, errors, dispersion or self.analysis.scale)
 
     def explain(self, level: float = 0.95) -> Document:
-        """Each effect as a sentence."""
+        """Each effect that the data determine, as a sentence in the words of `labels=`.
+
+        Parameters
+        ----------
+        level : float
+            Of the intervals.
+
+        Returns
+        -------
+        str
+            A list of sentences, which a notebook shows as HTML.
+
+        Examples
+        --------
+        >>> cf.fit("breaks ~ wool", cf.datasets.load("warpbreaks"), family="poisson").explain()
+        - The expected number of breaks is 0.814 times as high when wool is B as when it
+          is A (19% lower; 95% interval 0.735 to 0.900).
+        """
         return Document([Lines(sentences.explain(self.analysis, require_level(level)), bullets=True)])
 
     def equation(self, format: str = "text", digits: int = 4) -> str:
-        """The fitted model as "text" or "latex"."""
+        """The fitted model as an equation.
+
+        Parameters
+        ----------
+        format : {"text", "latex"}
+            A notebook shows LaTeX as mathematics.
+        digits : int
+            Significant digits of the coefficients.
+
+        Returns
+        -------
+        str
+            A level in square brackets is 1 for the rows that have it, and 0 for the others.
+
+        Examples
+        --------
+        >>> cf.fit("breaks ~ wool", cf.datasets.load("warpbreaks")).equation(digits=3)
+        'log(E[breaks]) = 3.44 - 0.206 * [wool: B]'
+        """
         return equation(self.analysis, format, digits)
 
     def check(self, seed: int = 0) -> Checks:

@@ -29,7 +29,7 @@ from countfit.errors import CountfitError
 MAX_CELLS = 100_000
 
 # These keep a column's values as the levels, unless they are given labels.
-FACTOR_FUNCTIONS = ("factor", "as.factor", "C", "relevel")
+FACTOR_FUNCTIONS = ("factor", "as.factor", "C", "relevel", "i")
 FACTOR_MAKERS = (*FACTOR_FUNCTIONS, "cut", "interaction")
 
 

@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from countfit.data.lazy import cached_property
-from countfit.design.syntax import Call, Chain, Constant, Name, Node, parse, title, walk
+from countfit.design.events import coded_name, event_variables
+from countfit.design.syntax import Call, Chain, Constant, Name, Node, is_call, parse, title, walk
 from countfit.errors import CountfitError
 from countfit.phrases import quote
 
@@ -66,7 +67,7 @@ INTERCEPT = Formula("1")
 
 
 def term_name(term: Term) -> str:
-    return ":".join(title(node) for node in term)
+    return ":".join(map(coded_name, term))
 
 
 def columns_in(nodes: Iterable[Node | None]) -> list[str]:
@@ -176,7 +177,7 @@ class _Algebra:
             lowest = mask & -mask
             nodes.append(self.variables[lowest.bit_length() - 1])
             mask ^= lowest
-        return tuple(nodes)
+        return tuple(sorted(nodes, key=lambda node: not is_call(node, "i")))
 
     def terms(self, node: Node, adding: bool) -> dict[int, None]:
         if isinstance(node, Chain):
@@ -202,6 +203,8 @@ class _Algebra:
                 raise CountfitError("offset() takes one argument, as in offset(log(years)).")
             self.offsets[node.label] = node.arguments[0]
             return {}
+        if node.function == "i":
+            return _union(self.variable(event_variables(node)))
         return self.variable([node])
 
     def variable(self, nodes: Iterable[Node]) -> dict[int, None]:

@@ -16,6 +16,7 @@ from countfit.data.arrays import Array
 from countfit.data.columns import Factor, as_factor, level_name
 from countfit.design import factors
 from countfit.design.dates import DAY, SECONDS, Dates, read_durations
+from countfit.design.events import event_factor
 from countfit.design.operands import (
     Operand,
     Value,
@@ -217,7 +218,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "as.character": _as_character, "as.factor": _as_factor, "factor": factors.factor,
     "C": factors.patsy_factor, "Treatment": _treatment, "relevel": factors.relevel, "cut": factors.cut,
     "interaction": factors.interaction, "paste": factors.paste, "paste0": _paste0, "ifelse": factors.ifelse,
-    ".prints_as": _prints_as,
+    "i": event_factor, ".prints_as": _prints_as,
 }  # fmt: skip
 
 

@@ -96,6 +96,8 @@ def _needs(node: Node, states: States) -> list[Node]:
         return [Call("factor", (given["x"],))]
     if function == "relevel" and not isinstance(getattr(given["ref"], "value", None), str):
         return [Call("as.factor", (given["x"],))]
+    if function == "i" and "ref" in given:  # plots put the reference back in its place
+        return [Call("as.factor", (given["x"],))]
     if function == "interaction":
         return [Call("as.factor", (each,)) for name, each in arguments(node) if name in ("first", "others")]
     if function == "cut" and len(_setting(given["breaks"], states).value) == 1:

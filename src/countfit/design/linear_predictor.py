@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,11 +10,12 @@ from countfit.data.arrays import Array
 from countfit.data.frame import Frame
 from countfit.data.lazy import cached_property
 from countfit.design.evaluate import numbers, variable
+from countfit.design.events import coded_name
 from countfit.design.factors import FACTOR_FUNCTIONS
 from countfit.design.formula import Formula
 from countfit.design.levels import Levels
 from countfit.design.operands import States
-from countfit.design.syntax import Call, Name, Node
+from countfit.design.syntax import Call, Name, Node, is_call
 from countfit.design.terms import CodedTerm, Variable, code_terms
 
 
@@ -32,10 +34,18 @@ class LinearPredictor:
     @cached_property
     def terms(self) -> list[CodedTerm]:
         variables = (
-            Variable(name, name in self.levels, len(self.levels.get(name) or self.means[name]))
+            Variable(
+                name,
+                name in self.levels,
+                len(self.levels.get(name) or self.means[name]),
+                self._is_logical(name),
+            )
             for name in self.formula.variables
         )
         return code_terms(self.formula, tuple(variables))
+
+    def _is_logical(self, name: str) -> bool:
+        return name in self.levels and self.levels[name].names == ["False", "True"]
 
     @cached_property
     def width(self) -> int:
@@ -43,19 +53,25 @@ class LinearPredictor:
 
     @cached_property
     def names(self) -> list[str]:
-        def piece(name: str, skip: int, place: int) -> str:
+        def piece(term: CodedTerm, name: str, skip: int, place: int) -> str:
+            first = self.formula.variables[term.variables[0]]
+            if is_call(first, "i") and name != term.variables[0] and self._is_logical(name):
+                return name
             if name in self.levels:
-                return f"{name}[{'T.' * skip}{self.levels[name].names[place]}]"
+                shown = coded_name(self.formula.variables[name])
+                return f"{shown}[{'T.' * skip}{self.levels[name].names[place]}]"
             return name if len(self.means[name]) == 1 else f"{name}[{place + 1}]"
 
         names = ["Intercept"] * self.has_intercept
         for term in self.terms:
-            names += [":".join(map(piece, term.variables, term.skipped, cell)) for cell in term.cells]
+            names += [
+                ":".join(map(partial(piece, term), term.variables, term.skipped, cell)) for cell in term.cells
+            ]
         return names
 
     def reference(self, term: CodedTerm) -> str | None:
         """The name of the level that has no column, if the term is one factor that has such a level."""
-        return f"{term.name}[{self.levels[term.name].names[0]}]" if term.has_reference else None
+        return f"{term.name}[{self.levels[term.variables[0]].names[0]}]" if term.has_reference else None
 
     @cached_property
     def precedence(self) -> Array:

@@ -29,6 +29,12 @@ def factor_columns(design: Design) -> dict[str, Levels]:
     return _inner_categories(design) | _plain_factors(design)
 
 
+def indicator_columns(design: Design) -> dict[str, Levels]:
+    """The data's columns that enter as they are and hold only 0 and 1, with those as their levels."""
+    names = [name for name in design.spec.predictor_columns if name in design.parts[MEAN].indicators]
+    return {name: Levels(name, np.arange(2), np.ones(2)) for name in names}
+
+
 def _plain_factors(design: Design) -> dict[str, Levels]:
     return {node.name: levels for node, levels in _factor_sources(design) if isinstance(node, Name)}
 

@@ -12,11 +12,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from countfit.data.arrays import Array, PerRow
+from countfit.data.counts import Counts
 from countfit.data.frame import Frame
 from countfit.data.lazy import cached_property
-from countfit.data.table import MemoryTable, Rows
+from countfit.data.table import Blocks, Rows
 from countfit.design.block import Block
-from countfit.design.encode import encode, new_rows
+from countfit.design.design import Design
+from countfit.design.encode import encode
 from countfit.design.evaluate import numbers_or_dates
 from countfit.design.levels import Levels
 from countfit.design.spec import MEAN
@@ -80,11 +82,17 @@ class Averager:
     fitted: FittedModel
     scale: str = "response"  # or "rate", or "link" for the mean's linear predictor
     bounding: FittedModel | None = None
+    unexposed: tuple[
+        str, ...
+    ] = ()  # exposures and offsets that the rows lack, so that each counts as one unit
 
     def _totals(self, block: Block, frame: Frame, factor: PerRow = 1.0) -> Array:
-        """What `Averages.lines` holds, then what it is to be divided by."""
+        design = self.fitted.design.without_offsets(self.unexposed) if self.unexposed else self.fitted.design
+        return self.totals(block, self.fitted.posterior.forget(encode(design, frame, strict=False)), factor)
+
+    def totals(self, block: Block, changed: Block, factor: PerRow = 1.0) -> Array:
+        """What `Averages.lines` holds, then what it is to be divided by. `block` gives the weights."""
         fitted, weight = self.fitted, block.weigh(factor)
-        changed = fitted.posterior.forget(encode(fitted.design, frame, strict=False))
         eta, exposure = fitted.predictors(changed), block.total(1.0)
         value, gradient = eta[0], [1.0, *[0.0] * (fitted.predictor_count - 1)]
         if self.scale != "link":
@@ -130,6 +138,17 @@ class Averager:
         return found
 
 
+def bare_block(frame: Frame, weights: Array | None = None) -> Block:
+    """Rows to average over. Each scenario encodes them afresh, so they need no columns."""
+    return Block(frame, Counts(np.zeros(len(frame))), {}, weights=weights)
+
+
+def level_settings(design: Design, column: str, levels: Levels) -> list[Scenario]:
+    """A scenario for each level. Bands are set by the name of their variable."""
+    is_banded = banded_columns(design).get(column) is levels
+    return [{levels.name if is_banded else column: value} for value in levels.values.tolist()]
+
+
 def _mean_over(rows: Rows, totals: Callable[[Block], Array]) -> Averages:
     def checked(block: Block) -> Array:
         block.frame.store.require_unchanged()
@@ -152,27 +171,33 @@ class Population:
         return self.others or self.analysis.rows
 
     def needs_rows(self, scenarios: Sequence[Scenario]) -> bool:
-        return not all(
-            set(self.averager.fitted.design.spec.prediction_columns) <= set(each) for each in scenarios
+        spec = self.analysis.design.spec
+        # An exposure that multiplies the mean, and does nothing else, cancels from one row's rate.
+        is_proportional = not self.analysis.asked.is_truncated and not any(
+            formula.offsets for part, formula in spec.formulas.items() if part != MEAN
         )
+        if self.averager.scale == "rate" and spec.has_rate and is_proportional:
+            spec = spec.without_offsets(spec.offset_columns)
+        return not all(set(spec.prediction_columns) <= set(each) for each in scenarios)
 
     def under(self, scenarios: Sequence[Scenario]) -> Averages:
         if self.needs_rows(scenarios):
             return _mean_over(self.rows, partial(self.averager.scenarios, scenarios))
-        one_row = MemoryTable({name: [value] for name, value in scenarios[0].items()} or {"": [0]})
-        return _mean_over(
-            new_rows(self.averager.fitted.design, one_row), partial(self.averager.scenarios, scenarios)
-        )
+        offsets = self.analysis.design.spec.offset_columns
+        unexposed = tuple(name for name in offsets if not all(name in each for each in scenarios))
+        one_row = Blocks([bare_block(Frame.bare(range(1)))])
+        return _mean_over(one_row, partial(replace(self.averager, unexposed=unexposed).scenarios, scenarios))
 
     @np.errstate(all="ignore")
     def by_level(self, column: str, levels: Levels, held: Scenario) -> Averages:
         """With every row at each level in turn."""
-        key = (
-            levels.name if column in banded_columns(self.analysis.design) else column
-        )  # bands are set by name
-        scenarios = [{**held, key: value} for value in levels.values.tolist()]
+        scenarios = [{**held, **each} for each in level_settings(self.analysis.design, column, levels)]
         term = self._multiplying_terms.get(column)
-        if term is None or not term.has_reference:
+        if (
+            term is None
+            or not term.has_reference
+            or levels is not self.analysis.design.parts[MEAN].levels[term.variables[0]]
+        ):
             return self.under(scenarios)
         reference, ratios = self.under(scenarios[:1]), np.exp(self.analysis.coefficients.values[term.columns])
         return Averages.join([reference, self._times(term, reference, ratios, ratios)])
@@ -182,7 +207,7 @@ class Population:
         terms = {
             name: term for name, term in self._multiplying_terms.items() if term.is_plain and name in columns
         }
-        found = self._differences(self._spreads([name for name in columns if name not in terms]), held)
+        found = self._differences(self._spreads([name for name in columns if name not in terms], held), held)
         overall = self.under([held]) if terms else None
         for name, term in terms.items():
             assert overall is not None
@@ -229,12 +254,12 @@ class Population:
         )
         return {name: found[k : k + 1] for k, name in enumerate(spreads)}
 
-    def _spreads(self, columns: Sequence[str]) -> dict[str, float]:
+    def _spreads(self, columns: Sequence[str], held: Scenario) -> dict[str, float]:
         if not columns:
             return {}
 
         def extremes(block: Block) -> list[Array]:
-            values = (numbers_or_dates(Name(name), block.frame, {}) for name in columns)
+            values = (numbers_or_dates(Name(name), block.frame.fill(held), {}) for name in columns)
             return [np.array([(x.min(), x.max()) for x in values])]
 
         ends = np.array(self.rows.sum(extremes))

@@ -1,70 +1,164 @@
 """What each coefficient compares and under what conditions, so that a sentence about it can be true."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from countfit.data.arrays import Array
+from countfit.data.lazy import cached_property
 from countfit.design.block import Block
-from countfit.design.evaluate import numbers_or_dates
 from countfit.design.formula import columns_in
 from countfit.design.linear_predictor import LinearPredictor
-from countfit.design.sample import observations
-from countfit.design.syntax import Call, Name
+from countfit.design.syntax import Call, Name, is_call
 from countfit.design.terms import CodedTerm
-from countfit.design.usage import date_columns, numeric_columns
 from countfit.inference.analysis import Analysis
-from countfit.inference.margins import Margins
-from countfit.inference.results import ResultTable
+from countfit.inference.combinations import combine, is_arbitrary
+from countfit.inference.effects import Change, Effect, averaged_effects
+from countfit.inference.errors.estimators import errors_of
+from countfit.inference.intervals import coefficient_table
+from countfit.inference.main_effects import numeric_partners, terms_above
+from countfit.inference.results import wald_columns
 
 LOG_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
+# An effect at zero has this correlation with its slope when zero lies two deviations from the data's
+# centre.
+FAR_FROM_ZERO = 0.9
 
 
-@dataclass(frozen=True)
-class Change:
-    """A "level" or "range" from `start` to `end`, a "step" or "deviation" of size `end`, or a "doubling"."""
-
-    kind: str
-    variable: str
-    end: str | float = ""
-    start: str | float = ""
-
-
-@dataclass(frozen=True)
-class Effect:
-    part: str | None  # None: the overall expected response, averaged over the rows
-    changes: tuple[Change, ...]  # none for a baseline, several for an interaction
-    conditions: tuple[tuple[str, str], ...]
-    analysis: float  # on the predictor's scale, or for part None the log of a ratio
-    lower: float
-    upper: float
-    within: tuple[str, ...] = ()  # the groupings inside whose groups the comparison can be made
-
-
-def effects(analysis: Analysis, table: ResultTable, margins: Margins) -> list[Effect]:
-    design, found, curved = analysis.design, [], dict[str, None]()
-    intervals = np.column_stack([table.columns[name] for name in ("estimate", "lower", "upper")])
-    for part, linear in design.parts.items():
-        values, aliased = intervals[design.spans[part]], analysis.coefficients.aliased[design.spans[part]]
-        arbitrary = analysis.fitted.parts[part].arbitrary
-        entangled = _entangled(linear, columns_in(design.spec.offsets))
+def effects(analysis: Analysis, level: float) -> list[Effect]:
+    """Those that coefficients give, then averages for the columns whose coefficients cannot be read."""
+    found, averaged = list[Effect](), dict[str, None]()
+    for part, linear in analysis.design.parts.items():
+        reader = _Reader(analysis, level, part, linear)
         for term in linear.terms:
-            if entangled.keys() & set(term.variables) or _has_empty_cell(linear, term, aliased):
-                continue
-            within = _varies_within(analysis, part, term)
-            for column, cell in zip(term.columns, term.cells, strict=True):
-                if not np.isnan(values[column, 0]) and (np.isinf(values[column, 0]) or not arbitrary[column]):
-                    effect = _effect(part, linear, term, cell, *values[column].tolist())
-                    found.append(replace(effect, within=within))
-        curved |= dict.fromkeys(name for names in entangled.values() for name in names)
-    numeric = numeric_columns(design)
-    for name in curved:
-        found += _across_range(analysis, margins, name) if name in numeric else []
-    return found
+            if reader.can_read(term):
+                found += reader.effects(term)
+            elif len(term.variables) == 1 or reader.entangled & set(term.variables):
+                unread = reader.entangled & set(term.variables) or term.variables
+                averaged |= dict.fromkeys(
+                    columns_in(linear.formula.variables[name] for name in sorted(unread))
+                )
+    return found + [effect for name in averaged for effect in averaged_effects(analysis, level, name)]
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """The coefficients of one part."""
+
+    analysis: Analysis
+    level: float
+    part: str
+    linear: LinearPredictor
+
+    @cached_property
+    def entangled(self) -> set[str]:
+        """Variables whose coefficients cannot be read one by one, such as x beside I(x^2)."""
+        linear = self.linear
+        sources = {name: columns_in([node]) for name, node in linear.formula.variables.items()}
+        in_offsets = columns_in(self.analysis.design.spec.offsets)
+        uses = Counter(column for columns in (*sources.values(), in_offsets) for column in columns)
+        # An event study compares two groups within each period, whatever else the period does.
+        periods = {name for name, node in linear.formula.variables.items() if is_call(node, "i")}
+        periods -= {term.variables[0] for term in linear.terms if len(term.variables) == 1}
+        return {
+            name
+            for name, columns in sources.items()
+            if any(uses[column] > 1 for column in columns)
+            or (name not in linear.levels and len(linear.means[name]) > 1)
+        } - periods
+
+    def can_read(self, term: CodedTerm) -> bool:
+        """A term below an interaction is an effect at zero, which must be a value that rows could have."""
+        above = terms_above(self.linear, term)
+        if any(self.entangled & set(each.variables) for each in (term, *above)):
+            return False
+        return not any(
+            numeric_partners(self.linear, term, each) and self._is_far(term, each) for each in above
+        )
+
+    @np.errstate(all="ignore")
+    def _is_far(self, term: CodedTerm, other: CodedTerm) -> bool:
+        gradients = self.analysis.coefficients.gradients[self.analysis.design.spans[self.part]]
+        pair = gradients[[term.columns[0], other.columns[0]]]
+        (first, shared), (_, second) = pair @ self.analysis.fitted.covariance @ pair.T
+        return bool(shared**2 > FAR_FROM_ZERO**2 * first * second)
+
+    @cached_property
+    def _intervals(self) -> Array:
+        """Each coefficient's estimate and limits; NaN if it would change with what was aliased."""
+        columns = coefficient_table(self.analysis, self.level, None).columns
+        found = np.column_stack([columns[name] for name in ("estimate", "lower", "upper")])
+        found = found[self.analysis.design.spans[self.part]]
+        return np.where(is_arbitrary(self.analysis.fitted.parts[self.part])[:, None], np.nan, found)
+
+    def effects(self, term: CodedTerm) -> Iterator[Effect]:
+        within = _varies_within(self.analysis, self.part, term)
+        for column, cell in zip(term.columns, term.cells, strict=True):
+            if not np.isnan(self._intervals[column, 0]):
+                effect = self._effect(term, cell, self._intervals[column])
+                yield replace(effect, within=within, simple=self._simple(term, column, cell, effect, within))
+
+    def _effect(self, term: CodedTerm, cell: tuple[int, ...], interval: Array) -> Effect:
+        linear, changes, conditions, factor = self.linear, [], dict[str, str | float](), 1.0
+        for name, skip, place in zip(term.variables, term.skipped, cell, strict=True):
+            if name not in linear.levels:
+                change, step = _numeric_change(linear, name)
+                changes.append(change)
+                factor *= step
+            elif skip:
+                levels = linear.levels[name].names
+                changes.append(Change("level", name, levels[place], levels[0]))
+            else:
+                conditions[name] = linear.levels[name].names[place]
+        compared = {name for name in term.variables if name not in conditions}
+        for other in (each for each in linear.terms if compared <= set(each.variables)):
+            conditions |= dict(
+                _origin(linear, name) for name in other.variables if name not in term.variables
+            )
+        if is_call(linear.formula.variables[term.variables[0]], "i"):
+            changes.reverse()  # the groups are compared, and the period changes that comparison
+        changes.sort(key=lambda change: change.kind == "level")
+        if steps := [k for k, change in enumerate(changes) if change.kind == "step"]:
+            size = (
+                max(abs(interval[0]), abs(interval[2] - interval[1]) / 4) * factor
+                if np.isfinite(interval).all()
+                else 0
+            )
+            if size and not 0.005 < size < (5 if self._is_ratio else np.inf):
+                step = 10.0 ** np.floor(np.log10((0.3 if size < 1 else 3) / size))  # so that the effect shows
+                changes[steps[-1]], factor = replace(changes[steps[-1]], end=step), factor * step
+        return Effect(self.part, tuple(changes), tuple(conditions.items()), *(interval * factor).tolist())
+
+    @property
+    def _is_ratio(self) -> bool:
+        return self.analysis.asked.wording(self.part, "").ratio is not None
+
+    def _simple(
+        self, term: CodedTerm, column: int, cell: tuple[int, ...], effect: Effect, within: tuple[str, ...]
+    ) -> Effect | None:
+        """For an interaction of two, the first one's effect at the second one's level."""
+        if not (len(effect.changes) == len(term.variables) == 2 and effect.changes[1].kind == "level"):
+            return None
+        partner = effect.changes[1]
+        k = 1 - term.variables.index(partner.variable)
+        main = next((each for each in self.linear.terms if each.variables == term.variables[k : k + 1]), None)
+        if main is None or main.skipped[0] != term.skipped[k] or not self.can_read(main):
+            return None
+        analysis, weights = self.analysis, np.zeros((1, self.analysis.design.width))
+        start = analysis.design.spans[self.part].start
+        weights[0, [start + column, start + main.columns[cell[k] - main.skipped[0]]]] = 1.0
+        values, gradients = combine(analysis.fitted, weights)
+        if np.isnan(values[0]) or not np.isfinite(effect.value):
+            return None
+        variances, df = errors_of(analysis).of(gradients)
+        limits = wald_columns(values, np.sqrt(variances), df, self.level)
+        found = self._effect(main, cell[k : k + 1], np.r_[values, limits["lower"], limits["upper"]])
+        found = found.for_step(effect.changes[0])
+        conditions = dict(found.conditions) | {partner.variable: partner.end}
+        return replace(found, conditions=tuple(conditions.items()), within=within)
 
 
 def _varies_within(analysis: Analysis, part: str, term: CodedTerm) -> tuple[str, ...]:
@@ -83,62 +177,14 @@ def _varies_within(analysis: Analysis, part: str, term: CodedTerm) -> tuple[str,
     return tuple(name for name in names if analysis.rows.sum(partial(varies, name)))
 
 
-def _has_empty_cell(linear: LinearPredictor, term: CodedTerm, aliased: Array) -> bool:
-    """Below an interaction with an aliased column, coefficients are not the usual comparisons."""
-    above = (
-        other
-        for other in linear.terms
-        if len(other.variables) > 1 and set(term.variables) <= set(other.variables)
-    )
-    return any(aliased[other.columns.start : other.columns.stop].any() for other in above)
-
-
-def _entangled(linear: LinearPredictor, in_offsets: list[str]) -> dict[str, list[str]]:
-    """Variables whose coefficients cannot be read one by one, such as x beside I(x^2), with their columns."""
-    sources = {name: columns_in([node]) for name, node in linear.formula.variables.items()}
-    uses = Counter(column for columns in (*sources.values(), in_offsets) for column in columns)
-    return {
-        name: columns
-        for name, columns in sources.items()
-        if any(uses[column] > 1 for column in columns)
-        or (name not in linear.levels and len(linear.means[name]) > 1)
-    }
-
-
-def _effect(
-    part: str,
-    linear: LinearPredictor,
-    term: CodedTerm,
-    cell: tuple[int, ...],
-    value: float,
-    lower: float,
-    upper: float,
-) -> Effect:
-    changes, conditions, factor = [], {}, 1.0
-    for name, skip, place in zip(term.variables, term.skipped, cell, strict=True):
-        if name not in linear.levels:
-            change, step = _numeric_change(linear, name)
-            changes.append(change)
-            factor *= step
-        elif skip:
-            levels = linear.levels[name].names
-            changes.append(Change("level", name, levels[place], levels[0]))
-        else:
-            conditions[name] = linear.levels[name].names[place]
-    compared = {name for name in term.variables if name not in conditions}
-    for other in linear.terms:
-        if compared <= set(other.variables):
-            for name in other.variables:
-                if name not in term.variables:
-                    conditions[name] = linear.levels[name].names[0] if name in linear.levels else "0"
-    size = max(abs(value), abs(upper - lower) / 4)
-    if len(changes) == 1 and changes[0].kind == "step" and 0 < size < np.inf and not 0.005 < size < 5:
-        # A step whose effect shows in three digits.
-        factor = 10.0 ** np.floor(np.log10((0.3 if size < 1 else 3) / size))
-        changes[0] = replace(changes[0], end=factor)
-    return Effect(
-        part, tuple(changes), tuple(conditions.items()), value * factor, lower * factor, upper * factor
-    )
+def _origin(linear: LinearPredictor, name: str) -> tuple[str, str | float]:
+    """Where a variable adds nothing to the predictor."""
+    if name in linear.levels:
+        return name, linear.levels[name].names[0]
+    change = _numeric_change(linear, name)[0]
+    if change.kind == "deviation":
+        return change.variable, float(f"{linear.states[name]['center']:.4g}")
+    return change.variable, change.start if change.kind == "level" else float(change.kind == "doubling")
 
 
 def _numeric_change(linear: LinearPredictor, name: str) -> tuple[Change, float]:
@@ -153,32 +199,4 @@ def _numeric_change(linear: LinearPredictor, name: str) -> tuple[Change, float]:
             return Change("doubling", node.arguments[0].name), np.log(2) / np.log(LOG_BASES[node.function])
         if node.function == "scale":
             return Change("deviation", node.arguments[0].name, linear.states[node.label]["scale"]), 1.0
-    return Change("step", name, 1.0), 1.0
-
-
-def _landmarks(found: list[Array]) -> Array:
-    """The quartiles or, where most rows share one value, those of the distinct values."""
-    values = np.concatenate(found)
-    quartiles = np.quantile(values, [0.25, 0.5, 0.75])
-    return quartiles if np.ptp(quartiles) else np.quantile(np.unique(values), [0, 0.5, 1])
-
-
-def _across_range(analysis: Analysis, margins: Margins, name: str) -> list[Effect]:
-    """A curve has no single ratio, so compare its quartiles."""
-    stride = analysis.stride(10_000)
-
-    def values(block: Block) -> Array:
-        return numbers_or_dates(Name(name), observations(block, stride).frame, {})
-
-    quartiles = analysis.rows.gather(values, _landmarks)
-    digits = 2 - int(np.floor(np.log10(np.ptp(quartiles) or 1.0)))
-    points: list[Any] = sorted({round(float(value), digits) for value in quartiles})
-    if name in date_columns(analysis.design):
-        points = list(dict.fromkeys(str(np.datetime64(int(np.ceil(days)), "D")) for days in quartiles))
-    found = []
-    for low, high in pairwise(points):
-        row = margins.contrast({name: high}, {name: low}).rows()["ratio"]
-        ratio = np.array([row["estimate"], row["lower"], row["upper"]])
-        if (ratio > 0).all():
-            found.append(Effect(None, (Change("range", name, high, low),), (), *np.log(ratio)))
-    return found
+    return Change("level", name, "1", "0") if name in linear.indicators else Change("step", name, 1.0), 1.0

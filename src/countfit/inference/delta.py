@@ -34,6 +34,11 @@ class Estimates(NamedTuple):
         }
         return Estimates(columns, *(np.concatenate([piece[k] for piece in pieces]) for k in (1, 2)))
 
+    def times(self, factor: float) -> "Estimates":
+        """In another unit. The tests do not change."""
+        scaled = {name: self.columns[name] * factor for name in ("estimate", "se", "lower", "upper")}
+        return self._replace(columns=self.columns | scaled)
+
 
 @dataclass(frozen=True)
 class DeltaMethod:
@@ -133,10 +138,13 @@ class DeltaMethod:
         changed = {near: -sign * np.log(unit * np.expm1(fall / events)), far: sign * np.inf, "p": p}
         return columns | {name: np.where(rows, own, columns[name]) for name, own in changed.items()}
 
-    def table(self, found: Estimates, names: Sequence[Any], index: str) -> ResultTable:
+    def table(
+        self, found: Estimates, names: Sequence[Any], index: str | tuple[str, ...], is_averaged: bool = True
+    ) -> ResultTable:
         method = describe_method(self.errors, self.level, "delta-method")
-        method += "; averaged over groups" if self.analysis.design.random else ""
-        blank = [name for name, is_blank in zip(names, found.undetermined, strict=True) if is_blank]
+        method += "; averaged over groups" if is_averaged and self.analysis.design.random else ""
+        titles = (", ".join(name) if isinstance(name, tuple) else name for name in names)
+        blank = [name for name, is_blank in zip(titles, found.undetermined, strict=True) if is_blank]
         notes = [
             f"No estimate for {listing(blank)}: "
             f"{UNDETERMINED.format(what='it' if len(blank) == 1 else 'them')}."

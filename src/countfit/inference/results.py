@@ -18,7 +18,7 @@ ESTIMATE_COLUMNS = ("estimate", "se", "statistic", "p", "lower", "upper")
 
 @dataclass(frozen=True)
 class ResultTable:
-    key: str  # what the rows are, such as "term"
+    key: str | tuple[str, ...]  # what the rows are, such as "term"; for several, each name is a tuple
     names: Sequence[Any]
     columns: Mapping[str, Array]
     label: str  # its method in brief, for the table's corner
@@ -29,7 +29,12 @@ class ResultTable:
     def frame(self) -> pd.DataFrame:
         columns = list(enumerate(self.columns.values()))
         numbers = np.array([column for _, column in columns if column.dtype == float])
-        table = pd.DataFrame(numbers.T, index_of(self.names, self.key), copy=False)
+        index = (
+            index_of(self.names, self.key)
+            if isinstance(self.key, str)
+            else pd.MultiIndex.from_tuples(self.names, names=self.key)
+        )
+        table = pd.DataFrame(numbers.T, index, copy=False)
         for place, column in columns:
             if column.dtype != float:
                 table.insert(place, -1 - place, index_of(column.tolist()).values)

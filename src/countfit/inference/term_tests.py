@@ -5,17 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from countfit.data.arrays import Array
 from countfit.design.terms import CodedTerm
 from countfit.inference.analysis import Analysis, remembered
-from countfit.inference.errors.covariance import JointTest
+from countfit.inference.combinations import combine, is_moved
+from countfit.inference.delta import UNDETERMINED
+from countfit.inference.errors.covariance import Errors, JointTest
 from countfit.inference.errors.estimators import errors_of
 from countfit.inference.few_events import NoEventsRule
+from countfit.inference.main_effects import averaging_weights, numeric_partners, terms_above
 from countfit.inference.results import ResultTable
 from countfit.inference.tails import chi_squared
 from countfit.linalg import square_root
+from countfit.optimize.columns import Residualise
+from countfit.optimize.problem import Problem
 from countfit.phrases import capital, listing
 
-ANOVA_TYPES = (1, 2)
+ANOVA_TYPES = (1, 2, 3)
 TOO_FEW_UNITS = (
     "too few clusters or rows support these contrasts together, so p is the least of their own p-values "
     "times "
@@ -43,14 +49,27 @@ def anova(analysis: Analysis, kind: int) -> ResultTable:
     ]
     names = [analysis.asked.prefix(own.part) + own.term.name for own in terms]
     refit = cache(partial(_refit, analysis))
-    tests, deviances, refitted = [], [], []
+    tests, deviances, refitted, undetermined = [], [], [], []
     for k, own in enumerate(terms):
         others = terms[k + 1 :] if kind == 1 else [t for t in terms if t != own and _contains(t, own)]
         later = frozenset(term for term in others if term.part == own.part)
-        test, deviance = _wald_test(analysis, own, later) if errors.is_robust else None, np.nan
+        test, deviance, weights = None, np.nan, None
+        if kind == 3:
+            later, weights = frozenset(), averaging_weights(design.parts[own.part], own.term)
+        if weights is not None and weights.any():
+            if not _is_determined(analysis, own, weights):
+                undetermined.append(names[k])
+                test = JointTest(np.nan, 0, errors.df, np.nan)
+            elif errors.is_robust:
+                test = _averaged_wald_test(analysis, own, weights)
+        elif errors.is_robust:
+            test = _wald_test(analysis, own, later)
         if test is None:
             refitted.append(names[k])
-            (large, large_count), (small, small_count) = refit(later), refit(later | {own})
+            large, large_count = refit(later)
+            small, small_count = (
+                refit(later | {own}) if weights is None else _refit_at_zero(analysis, own, weights)
+            )
             df = large_count - small_count
             deviance = max(2 * (large - small), 0.0) if df else 0.0
             test = deviance_test(
@@ -58,7 +77,7 @@ def anova(analysis: Analysis, kind: int) -> ResultTable:
             )
         tests.append(test)
         deviances.append(deviance)
-    is_f = errors.has_own_df or np.isfinite(errors.df)
+    is_f = in_f_form(errors)
     columns = {
         "df": np.array([test.df for test in tests]),
         "statistic": np.array([test.statistic / (test.df or np.nan if is_f else 1) for test in tests]),
@@ -73,7 +92,30 @@ def anova(analysis: Analysis, kind: int) -> ResultTable:
     residual_df = np.array([test.residual_df for test in tests])
     weak = [name for name, df in zip(names, residual_df, strict=True) if np.isnan(df)]
     notes = [f"{capital(listing(weak))}: {TOO_FEW_UNITS}"] if weak else []
+    if undetermined:
+        notes.append(
+            f"No test of {listing(undetermined)}: {UNDETERMINED.format(what='the average over all levels')}. "
+            "Use type=2."
+        )
+    notes += _origin_notes(analysis) if kind == 3 else []
     return ResultTable("term", names, columns, short, method, residual_df, notes)
+
+
+def in_f_form(errors: Errors) -> bool:
+    """Whether joint tests report F, and not chi-squared."""
+    return errors.has_own_df or bool(np.isfinite(errors.df))
+
+
+def _origin_notes(analysis: Analysis) -> list[str]:
+    found = {
+        name: None
+        for linear in analysis.design.parts.values()
+        for term in linear.terms
+        for other in terms_above(linear, term)
+        for name in numeric_partners(linear, term, other)
+    }
+    note = f"A term that interacts with {listing(list(found))} is tested where that is zero."
+    return [f"{note} Centre it, or use type=2."] if found else []
 
 
 def deviance_test(analysis: Analysis, deviance: float, df: int, is_separated: bool) -> JointTest:
@@ -92,7 +134,21 @@ def _refit(analysis: Analysis, without: frozenset[_Term]) -> tuple[float, int]:
     """The maximum without some terms, and the number of coefficients that are not aliased."""
     if not without:
         return analysis.maximum, int(np.count_nonzero(~analysis.coefficients.aliased))
-    problem = analysis.problem.using(analysis.fitted.likelihood if analysis.fitted.is_glm else analysis.asked)
+    return _maximum_without(analysis, analysis.problem, without)
+
+
+def _refit_at_zero(analysis: Analysis, own: _Term, weights: Array) -> tuple[float, int]:
+    """With the term's averaged effect at zero, so that its coefficients follow from the higher terms'."""
+    problem, higher = analysis.problem, np.flatnonzero(weights.any(axis=0))
+    if len(higher):
+        recipes = np.eye(weights.shape[1])[:, higher]
+        recipes[own.term.columns] = -weights[:, higher]
+        problem = problem.after(Residualise(own.part, higher, recipes, np.zeros(len(higher))))
+    return _maximum_without(analysis, problem, frozenset([own]))
+
+
+def _maximum_without(analysis: Analysis, problem: Problem, without: frozenset[_Term]) -> tuple[float, int]:
+    problem = problem.using(analysis.fitted.likelihood if analysis.fitted.is_glm else analysis.asked)
     for part in analysis.design.parts:
         problem = problem.without(
             part, [k for entry in without if entry.part == part for k in entry.term.columns]
@@ -100,6 +156,26 @@ def _refit(analysis: Analysis, without: frozenset[_Term]) -> tuple[float, int]:
     solution = analysis.refit(problem).solution
     kept = map(solution.problem.columns, analysis.design.parts)
     return solution.value, sum(len(np.union1d(own.columns, np.flatnonzero(own.limits))) for own in kept)
+
+
+def _with_own(own: _Term, weights: Array) -> Array:
+    weights = weights.copy()
+    weights[:, own.term.columns] = np.eye(len(weights))
+    return weights
+
+
+def _is_determined(analysis: Analysis, own: _Term, weights: Array) -> bool:
+    aliasing = analysis.fitted.parts[own.part].aliasing
+    return aliasing is None or not is_moved(_with_own(own, weights), aliasing.coefficients).any()
+
+
+def _averaged_wald_test(analysis: Analysis, own: _Term, weights: Array) -> JointTest | None:
+    """None if the averaged effect is not finite."""
+    after = analysis.design.width - own.start - weights.shape[1]
+    values, gradients = combine(
+        analysis.fitted, np.pad(_with_own(own, weights), ((0, 0), (own.start, after)))
+    )
+    return None if np.isnan(values).any() else errors_of(analysis).joint(gradients, values)
 
 
 def _wald_test(analysis: Analysis, own: _Term, later: frozenset[_Term]) -> JointTest | None:

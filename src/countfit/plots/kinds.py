@@ -18,18 +18,22 @@ from countfit.inference.groups import random_intercepts
 from countfit.inference.intervals import coefficient_table
 from countfit.inference.nesting import same_rows
 from countfit.inference.ratios import ratio_table
+from countfit.inference.settings import held_values, listed_names
 from countfit.phrases import percent, quote, suggest
 from countfit.plots.draw import curves as draw_curves
+from countfit.plots.draw import events as draw_events
 from countfit.plots.draw import frequencies as draw_frequencies
 from countfit.plots.draw import intervals as draw_intervals
 from countfit.plots.draw import residuals as draw_residuals
 from countfit.plots.draw import variance as draw_variance
 from countfit.plots.draw.canvas import Panel, arrange, fix_margins
 from countfit.plots.draw.style import literal
-from countfit.plots.values import curves, frequencies, residuals, spread, variance
-from countfit.plots.values.rows import PlotRows, held_values
+from countfit.plots.values import curves, events, frequencies, residuals, spread, variance
+from countfit.plots.values.rows import PlotRows
+from countfit.present.labels import labels_of
 
 MOST_EFFECTS, MOST_FOREST_TERMS, MOST_ERROR_CURVES = 6, 40, 8
+MIXED_SCALES = "Some of these models give ratios and others differences, which cannot share an axis."
 
 Models = Mapping[str, Analysis]
 Names = str | Sequence[str] | None
@@ -96,7 +100,7 @@ def _qq(analysis: Analysis, level: float = 0.95, seed: int = 0) -> list[Panel]:
 
 
 def _residuals(analysis: Analysis, x: Names = None, type: str | None = None, seed: int = 0) -> list[Panel]:
-    columns: Sequence[str | None] = _listed("x", x) or [None]
+    columns: Sequence[str | None] = listed_names("x", x) or [None]
     tables = {name: residuals.scatter(analysis, name, type, seed) for name in columns}
     return [Panel(partial(draw_residuals.scatter, table, name is None)) for name, table in tables.items()]
 
@@ -119,7 +123,7 @@ def _effects(
 ) -> list[Panel]:
     plotted, held, found = PlotRows.of(analysis), held_values(at), []
     free = [name for name in analysis.design.spec.predictor_columns if name != by and name not in held]
-    if not (columns := _listed("x", x) or free[:MOST_EFFECTS]):
+    if not (columns := listed_names("x", x) or free[:MOST_EFFECTS]):
         raise CountfitError("by= and at= leave no predictor to plot against.")
     for name in columns:
         group = curves.partner(plotted, name, held) if by is None or by is True else by or None
@@ -151,24 +155,24 @@ def _forest(
     fits = list(models.values())
     is_ratio = fits[0].family.link.ratio is not None
     if any((analysis.family.link.ratio is not None) != is_ratio for analysis in fits):
-        raise CountfitError(
-            "Some of these models give ratios and others differences, which cannot share an axis."
-        )
+        raise CountfitError(MIXED_SCALES)
     chosen, note = _terms(fits, terms, MOST_FOREST_TERMS, lambda values: ~np.isnan(values))
-    tables = {}
+    tables, words = {}, _term_labels(fits, chosen)
     for name, analysis in models.items():
         table = coefficient_table(analysis, level, None)
         table = ratio_table(analysis, table, per) if is_ratio or per is not None else table
-        tables[name] = table.frame()[["estimate", "lower", "upper"]].reindex(chosen)
+        tables[name] = table.frame()[["estimate", "lower", "upper"]].reindex(chosen).set_axis(words)
     parts = [part for analysis in fits for part in analysis.parts if set(part.terms) & set(chosen)]
     meanings = {part.words.ratio or "coefficient" for part in parts}
     notes = [f"{percent(level)} intervals", note]
     if isinstance(per, Mapping):
-        notes.append("per " + ", ".join(f"{step:g} of {name}" for name, step in per.items()))
+        notes.append(
+            "per " + ", ".join(f"{step:g} of {labels_of(fits[0]).name(name)}" for name, step in per.items())
+        )
     elif per is not None:
         notes.append(f"per {per:g} units")
     notes += dict.fromkeys(
-        f"{part.prefix} terms multiply the {part.words.subject}" for part in parts if part.prefix
+        f"terms of the {part.name} part multiply the {part.words.subject}" for part in parts if part.prefix
     )
     quantity = meanings.pop() if len(meanings) == 1 else "ratio"
     draw = partial(draw_intervals.forest, tables, quantity, is_ratio, notes)
@@ -178,22 +182,34 @@ def _forest(
 def _dispersion(analysis: Analysis, terms: Names = None, level: float = 0.95) -> list[Panel]:
     chosen, note = _terms([analysis], terms, MOST_ERROR_CURVES, np.isfinite)
     table = variance.error_curves(analysis, chosen, level)
-    return [Panel(partial(draw_variance.dispersion, table, [note]))]
+    return [Panel(partial(draw_variance.dispersion, table, _term_labels([analysis], chosen), [note]))]
 
 
 def _caterpillar(analysis: Analysis, level: float = 0.95) -> list[Panel]:
-    table = random_intercepts(analysis, level).frame()
+    table, labels = random_intercepts(analysis, level).frame(), labels_of(analysis)
+    grouping = str(table.index.name)
+    table = table.rename(index=partial(labels.level, grouping)).rename_axis(labels.name(grouping))
     draw = partial(draw_intervals.caterpillar, table, analysis.family.link.name)
     return [Panel(draw, draw_intervals.caterpillar_height(len(table)))]
 
 
-def _listed(option: str, names: Names) -> list[str]:
-    if names is None:
-        return []
-    found = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
-    if not all(isinstance(name, str) for name in found):
-        raise CountfitError(f"{option}= takes a name or a list of names, not {quote(names)}.")
-    return list(dict.fromkeys(map(str, found)))
+def _event(models: Models, term: str | None = None, level: float = 0.95) -> list[Panel]:
+    studies = {name: events.event_study(analysis, term, level) for name, analysis in models.items()}
+    if len({study.is_ratio for study in studies.values()}) > 1:
+        raise CountfitError(MIXED_SCALES)
+    return [Panel(partial(draw_events.event_study, studies, level))]
+
+
+def _counterfactual(
+    analysis: Analysis, without: Any = None, x: str | None = None, level: float = 0.95
+) -> list[Panel]:
+    return [Panel(partial(draw_events.series, events.series(analysis, without, x, level)))]
+
+
+def _term_labels(fits: Sequence[Analysis], terms: Sequence[str]) -> list[str]:
+    """Each in the words of the first model that has it."""
+    labels = [(set(analysis.coefficients.names), labels_of(analysis)) for analysis in fits]
+    return [next(own for names, own in labels if term in names).coefficient(term) for term in terms]
 
 
 def _terms(
@@ -202,7 +218,7 @@ def _terms(
     """The terms asked for, or else the first that are not intercepts; and a note if some are left out."""
     found = [analysis.coefficients for analysis in fits]
     known = list(dict.fromkeys(each.names[k] for each in found for k in np.flatnonzero(usable(each.values))))
-    if wanted := _listed("terms", terms):
+    if wanted := listed_names("terms", terms):
         for term in wanted:
             if term not in known:
                 raise CountfitError(f"{quote(term)} has no estimate to plot. {suggest(term, known, 'terms')}")
@@ -243,4 +259,6 @@ KINDS = {
     "forest": Kind(_forest, overlays=True),
     "dispersion": Kind(_dispersion),
     "caterpillar": Kind(_caterpillar),
+    "event": Kind(_event, overlays=True),
+    "counterfactual": Kind(_counterfactual),
 }

@@ -3,9 +3,9 @@
 import html
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from countfit.phrases import printable
 
@@ -33,6 +33,17 @@ def number(value: float, digits: int = 4) -> str:
         return f"{value:.{min(digits, 3) - 1}e}"
     size = math.floor(math.log10(abs(float(f"{value:.{digits}g}"))))
     return f"{value:,.{max(digits - 1 - size, 0)}f}"
+
+
+def interval(row: Mapping[str, Any], digits: int) -> str:
+    lower, upper = number(row["lower"], digits), number(row["upper"], digits)
+    return f"{lower or '?'} to {upper or '?'}" if lower or upper else ""
+
+
+def ratio_digits(*ratios: float) -> int:
+    """Enough to tell ratios near 1 from 1."""
+    gap = max((abs(ratio - 1) for ratio in ratios if not math.isnan(ratio)), default=1.0)
+    return 3 if not 0 < gap < 0.1 else min(2 - math.floor(math.log10(gap)), 8)
 
 
 def p_value(p: float) -> str:

@@ -2,30 +2,62 @@
 
 import math
 import re
+from collections.abc import Callable
 
 from countfit.arguments import require_choice
 from countfit.inference.analysis import Analysis
 from countfit.phrases import printable
+from countfit.present.labels import labels_of
 
 LATEX_ESCAPES = {
     "\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}",
 }  # fmt: skip
+MATH_ESCAPES = {"\\": r"\backslash ", "^": r"\hat{}", "~": r"\sim ", "<": r"\lt ", ">": r"\gt ", "|": "|"}
+SPECIAL = r"[\\^~<>|#$%&_{}]"
 
 
 def _latex_text(text: str) -> str:
-    escaped = re.sub(
-        r"[\\^~<>|#$%&_{}]", lambda found: LATEX_ESCAPES.get(found[0], "\\" + found[0]), printable(text)
-    )
+    escaped = re.sub(SPECIAL, lambda found: LATEX_ESCAPES.get(found[0], "\\" + found[0]), printable(text))
     return rf"\text{{{escaped}}}"
+
+
+def _notebook_text(text: str) -> str:
+    """Notebooks show escapes within text as they are typed, so special characters stand outside it."""
+    pieces = re.findall(rf"({SPECIAL})|((?:(?!{SPECIAL}).)+)", printable(text))
+    return "".join(
+        MATH_ESCAPES.get(sign, "\\" + sign) if sign else rf"\text{{{run}}}" for sign, run in pieces
+    )
+
+
+class Latex(str):
+    """LaTeX for a document, which a notebook shows as mathematics."""
+
+    for_notebook = ""
+
+    def _repr_latex_(self) -> str:
+        return f"$$\n{self.for_notebook}\n$$"
 
 
 def equation(analysis: Analysis, style: str, digits: int) -> str:
     require_choice("format", style, ("text", "latex"))
     require_choice("digits", digits, range(1, 18))
-    is_latex, parts, found = style == "latex", analysis.parts, analysis.coefficients
+    if style == "text":
+        return _write(analysis, digits, printable, False)
+    latex = Latex(_write(analysis, digits, _latex_text, True))
+    latex.for_notebook = _write(analysis, digits, _notebook_text, True)
+    return latex
+
+
+def _write(analysis: Analysis, digits: int, word: Callable[[str], str], is_latex: bool) -> str:
+    parts, found, labels = analysis.parts, analysis.coefficients, labels_of(analysis)
     coefficients = dict(zip(found.names, found.values.tolist(), strict=True))
-    word, times = (_latex_text, r" \cdot ") if is_latex else (printable, " * ")
+    times = r" \cdot " if is_latex else " * "
+
+    def factor(term: str) -> str:
+        """Brackets keep a label of several words together."""
+        text = labels.coefficient(term, False)
+        return word(f"[{text}]" if " " in text else text)
 
     def amount(value: float) -> str:
         text = f"{abs(value):.{digits}g}"
@@ -41,11 +73,17 @@ def equation(analysis: Analysis, style: str, digits: int) -> str:
             if not math.isnan(value):
                 pieces.append(
                     f"{'-' if value < 0 else '+'} {amount(value)}"
-                    + ("" if name == "Intercept" else times + word(name))
+                    + ("" if name == "Intercept" else times + factor(term))
                 )
         right = " ".join([*pieces, *(f"+ {word(addition)}" for addition in part.additions)]) or "0"
         right = re.sub(r"^\+ |^(-) ", lambda sign: sign[1] or "", right)
-        left = r"\mu" if is_latex and part.words.symbol == "mu" else word(part.words.symbol)
+        left = (
+            r"\mu"
+            if is_latex and part.words.symbol == "mu"
+            else word(
+                part.words.symbol.replace(f"[{analysis.design.spec.response_name}]", f"[{labels.response}]")
+            )
+        )
         if part.words.link != "identity":
             left = (
                 rf"\operatorname{{{part.words.link}}}({left})" if is_latex else f"{part.words.link}({left})"

@@ -67,8 +67,18 @@ class Labels:
         name = level_name(level)
         return self._label(variable).levels.get(name) or TRUTHS.get(name) or _band(name)
 
-    def setting(self, variable: str, level: object) -> str:
-        return f"{self.name(variable)}: {self.level(variable, level)}"
+    def value(self, variable: str, value: object) -> str:
+        """A level or a number, with any unit."""
+        text, unit = (
+            _figure(value) if isinstance(value, float) else self.level(variable, value),
+            self.unit(variable),
+        )
+        return (
+            f"{text} {_singular(unit) if text == '1' else unit}" if unit and re.search(r"\d", text) else text
+        )
+
+    def setting(self, variable: str, value: object) -> str:
+        return f"{self.name(variable)}: {self.value(variable, value)}"
 
     @property
     def response(self) -> str:
@@ -78,7 +88,7 @@ class Labels:
         """Such as "per unit of service" or "per 1,000 months of service"."""
         spec = self.design.spec
         name, unit = self.name(spec.exposure_name), self.unit(spec.exposure_name) or "units"
-        size = unit.removesuffix("s") if amount == 1 else f"{amount:,.10g} {unit}"
+        size = _singular(unit) if amount == 1 else f"{amount:,.10g} {unit}"
         return f"per {size} of {name}"
 
     def within(self, text: str) -> str:
@@ -128,15 +138,15 @@ class Labels:
             return Chain(self._spelt(node.first), tuple((op, self._spelt(each)) for op, each in node.rest))
         return node
 
-    def _piece(self, linear: LinearPredictor, variable: str, place: int) -> str:
+    def piece(self, linear: LinearPredictor, variable: str, place: int) -> str:
+        """For one level or column of a variable."""
         if variable in linear.levels:
-            unit = self.unit(variable)
-            return self.setting(variable, linear.levels[variable].names[place]) + (unit and f" {unit}")
+            return self.setting(variable, linear.levels[variable].names[place])
         if len(linear.means[variable]) > 1:
             kind = BASES.get(getattr(self._nodes[variable], "function", ""), "column")
             return f"{self.name(variable)} ({kind} {place + 1})"
         is_named = variable in linear.indicators and self._label(variable).levels
-        return self.setting(variable, 1) if is_named else self.with_unit(variable)
+        return self.setting(variable, "1") if is_named else self.with_unit(variable)
 
     @cached_property
     def _coefficients(self) -> dict[str, tuple[str, str]]:
@@ -145,9 +155,9 @@ class Labels:
             words = {"Intercept": "Intercept"}
             for term in linear.terms:
                 if reference := linear.reference(term):
-                    words[reference] = self._piece(linear, term.variables[0], 0)
+                    words[reference] = self.piece(linear, term.variables[0], 0)
                 for column, cell in zip(term.columns, term.cells, strict=True):
-                    pieces = (self._piece(linear, *each) for each in zip(term.variables, cell, strict=True))
+                    pieces = (self.piece(linear, *each) for each in zip(term.variables, cell, strict=True))
                     words[linear.names[column]] = CROSS.join(pieces)
             found |= self._keyed(part, words)
         return found
@@ -197,7 +207,7 @@ def _band(name: str) -> str:
     if not (found := BAND.fullmatch(name)):
         return name
     opening, closing = found[1], found[4]
-    low, high = (_end(end) for end in found.group(2, 3))
+    low, high = (_figure(float(end)) for end in found.group(2, 3))
     if "inf" in low:
         return f"up to {high}" if closing == "]" else f"under {high}"
     if "inf" in high:
@@ -205,7 +215,10 @@ def _band(name: str) -> str:
     return f"{low} to {high}" if closing == "]" else f"{low} to under {high}"
 
 
-def _end(text: str) -> str:
+def _singular(unit: str) -> str:
+    return re.sub(r"(?<=[a-z]{2}[^\Wsui])s$", "", unit)
+
+
+def _figure(value: float) -> str:
     """Four digits may be a year, so they take no comma."""
-    value = float(text)
     return f"{value:,.15g}" if abs(value) >= 10_000 else f"{value:.15g}"

@@ -16,10 +16,12 @@ from countfit.present.document import (
     Grid,
     Heading,
     Lines,
+    interval,
     notes_section,
     number,
     p_value,
     percent_change,
+    ratio_digits,
 )
 from countfit.present.labels import labels_of
 
@@ -60,7 +62,7 @@ def grouping_lines(analysis: Analysis) -> list[str]:
         row = group_variation(analysis, 0.95).rows()["group_sd"]
         lines.append(
             f"Random intercept: standard deviation {number(row['estimate'], 3)} (95% interval "
-            f"{_interval(row, 3)}; against no grouping, {p_equals(row['p'])})"
+            f"{interval(row, 3)}; against no grouping, {p_equals(row['p'])})"
         )
     return lines
 
@@ -91,25 +93,14 @@ def estimate_grids(analysis: Analysis) -> list[Content]:
 
 
 def _coefficient_cells(row: Mapping[str, Any]) -> list[str]:
-    return [number(row["estimate"]) or "no estimate", _interval(row, 4), p_value(row["p"])]
+    return [number(row["estimate"]) or "no estimate", interval(row, 4), p_value(row["p"])]
 
 
 def _ratio_cells(row: Mapping[str, Any]) -> list[str]:
     if row["meaning"] == "reference":
         return ["1", "", "reference", ""]
-    digits = _digits(row["estimate"], row["lower"], row["upper"])
-    cells = [number(row["estimate"], digits) or "no estimate", _interval(row, digits)]
+    digits = ratio_digits(row["estimate"], row["lower"], row["upper"])
+    cells = [number(row["estimate"], digits) or "no estimate", interval(row, digits)]
     if row["meaning"] == "baseline":
         return [*cells, "baseline", ""]
     return [*cells, percent_change(row["percent_change"]), p_value(row["p"])]
-
-
-def _interval(row: Mapping[str, Any], digits: int) -> str:
-    lower, upper = number(row["lower"], digits), number(row["upper"], digits)
-    return f"{lower or '?'} to {upper or '?'}" if lower or upper else ""
-
-
-def _digits(*ratios: float) -> int:
-    """Enough to tell ratios near 1 from 1."""
-    gap = max((abs(ratio - 1) for ratio in ratios if not math.isnan(ratio)), default=1.0)
-    return 3 if not 0 < gap < 0.1 else min(2 - math.floor(math.log10(gap)), 8)

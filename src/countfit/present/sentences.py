@@ -1,93 +1,181 @@
 """Effects as sentences."""
 
 import math
-from collections.abc import Sequence
+import re
+from dataclasses import dataclass
 
-from countfit.design.spec import MEAN, Spec
+from countfit.design.spec import DISPERSION, MEAN
+from countfit.design.syntax import Chain, unwrapped
+from countfit.families.links import LOG
 from countfit.inference.analysis import Analysis, remembered
-from countfit.inference.comparisons import Change, Effect, effects
-from countfit.inference.intervals import coefficient_table
-from countfit.inference.margins import Margins
-from countfit.model.wording import Part
+from countfit.inference.comparisons import effects
+from countfit.inference.effects import Change, Effect
 from countfit.phrases import capital, listing, percent
-from countfit.present.document import number, percent_change
+from countfit.present.document import number, ratio_digits
+from countfit.present.labels import Labels, labels_of
+
+PLURAL = re.compile(r"[a-z]{2}[^\W\dsuia_]s\b", re.IGNORECASE)
+IS_A_MEASURE = re.compile(r"\b(of|in|number|count|total)s?\b|[_(]|^num", re.IGNORECASE)
 
 
 @remembered
 def explain(analysis: Analysis, level: float) -> list[str]:
-    parts, margins = (
-        {part.name: part for part in analysis.parts},
-        Margins(analysis, level),
-    )
-    found = effects(analysis, coefficient_table(analysis, level, None), margins)
-    lines = [_sentence(effect, parts.get(effect.part or ""), analysis.design.spec, level) for effect in found]
+    writer = _Writer(analysis, labels_of(analysis), level)
+    lines = [line for effect in effects(analysis, level) if (line := writer.sentence(effect))]
     return lines or ["No effect here can be put in one sentence. See contrast() and the effects plot."]
 
 
-def _amount(value: float | str) -> str:
-    return value if isinstance(value, str) else f"{value:,.10g}"
-
-
-def _action(change: Change) -> str:
-    """The change as a noun phrase."""
-    if change.kind == "level":
-        return f"{change.variable} {change.end} rather than {change.start}"
-    if change.kind == "doubling":
-        return f"doubling {change.variable}"
-    if change.kind == "deviation":
-        return f"one standard deviation ({number(float(change.end), 3)}) more {change.variable}"
-    if change.kind == "range":
-        return f"going from {change.variable} = {_amount(change.start)} to {_amount(change.end)}"
-    return f"each increase of {_amount(change.end)} in {change.variable}"
+def expected(analysis: Analysis, labels: Labels, per: float | None = None) -> str:
+    """What the model's mean is, such as "expected number of claims". With `per`, as a rate."""
+    response, link, outcomes = labels.response, analysis.family.link, analysis.design.outcomes
+    if link.power is None and link is not LOG:
+        return f"probability of {response}" + (
+            f" being {labels.level(outcomes.name, outcomes.names[1])}" if outcomes else ""
+        )
+    if per is not None and analysis.design.spec.has_rate:
+        return f"rate of {response} {labels.per_exposure(per)}"
+    is_counted = (
+        PLURAL.search(response) and not IS_A_MEASURE.search(response) and analysis.design.totals.whole
+    )
+    return f"expected {'number of ' if is_counted else ''}{response}"
 
 
 def _exp(value: float) -> float:
     return math.inf if value > 700 else math.exp(value)
 
 
-def _subject(part: Part | None, spec: Spec) -> str:
-    if part is None:
-        return f"expected {spec.response_name}"
-    subject = part.words.subject
-    if part.name == MEAN and spec.has_rate:
-        subject += f" per unit of {spec.exposure_name}"
-    return f"square root of the {subject}" if part.words.link == "sqrt" else subject
+@dataclass(frozen=True)
+class _Writer:
+    analysis: Analysis
+    labels: Labels
+    level: float
 
+    def sentence(self, effect: Effect) -> str:
+        """Empty for an infinite estimate with no limit."""
+        if math.isinf(effect.value) and not math.isfinite(effect.upper if effect.value < 0 else effect.lower):
+            return ""
+        if effect.simple is not None:
+            other, noun = effect.changes[1], "ratio" if self._is_ratio(effect) else "difference"
+            size, brackets = self._figures(effect, "times the", ("more than the", "less than the"), False)
+            reference = self._state(other.variable, other.start)
+            return f"{self.sentence(effect.simple)} That is {size} {noun} where {reference} {brackets}."
+        lead = self._lead(effect)
+        return capital(f"{lead}{', ' * bool(lead)}{self._claim(effect)}.")
 
-def _figures(effect: Effect, is_ratio: bool, level: float) -> tuple[str, str]:
-    """The effect's size, and the brackets that follow it."""
-    value, lower, upper = (_exp(v) if is_ratio else v for v in (effect.analysis, effect.lower, effect.upper))
-    digits = 4 if is_ratio and 0.95 < value < 1.05 else 3
-    size = number(value, digits).replace("inf", "infinity")
-    interval = f"{percent(level)} interval {number(lower, digits) or '?'} to {number(upper, digits) or '?'}"
-    change = percent_change(100 * (value - 1)) if is_ratio and effect.changes else ""
-    return size, f"({change}; {interval})" if change else f"({interval})"
+    def _is_ratio(self, effect: Effect) -> bool:
+        return self.analysis.asked.wording(effect.part or MEAN, "").ratio is not None
 
+    def _lead(self, effect: Effect) -> str:
+        """What the claim is limited to."""
+        design, clauses = self.analysis.design, []
+        if effect.part is None:
+            clauses.append("on average over the data")
+        elif effect.part == MEAN and self.analysis.asked.zeros:
+            clauses.append("in the model's count part")
+        if effect.changes and effect.within and (len(effect.changes) == 1 or not design.absorbed):
+            clauses.append(f"within the same {listing([self.labels.name(name) for name in effect.within])}")
+        elif not effect.changes and design.random:
+            clauses.append("in a typical group")
+        if effect.conditions:
+            clauses.append("where " + listing([self._state(*each) for each in effect.conditions], 50))
+        return ", ".join(clauses)
 
-def _claim(changes: Sequence[Change], subject: str, size: str, is_ratio: bool) -> str:
-    if not changes:
-        return f"The {subject} is {size}"
-    first, *others = changes
-    if is_ratio and first.kind == "level" and not others:
-        return f"For {first.variable}, {first.end} has {size} times the {subject} of {first.start}"
-    cause = " combined with ".join(map(_action, others or changes))
-    cause = f"Having {cause}" if (others or changes)[0].kind == "level" else capital(cause)
-    if not others:
-        return f"{cause} {'multiplies' if is_ratio else 'changes'} the {subject} by {size}"
-    verb = f"multiplies by {size} the ratio" if is_ratio else f"adds {size} to the difference"
-    return f"{cause} {verb} in the {subject} that goes with {_action(first)}"
+    def _subject(self, effect: Effect) -> str:
+        analysis, spec = self.analysis, self.analysis.design.spec
+        words = analysis.asked.wording(effect.part or MEAN, self.labels.response)
+        if effect.part not in (None, MEAN):
+            return "dispersion parameter " * (effect.part == DISPERSION) + words.subject
+        sets_exposure = effect.part is None and effect.changes[0].variable in spec.offset_columns
+        subject = expected(analysis, self.labels, None if sets_exposure else 1.0)
+        if effect.part is None:
+            return subject
+        if words.ratio is None:
+            return "square root of the " * (words.link == "sqrt") + subject
+        return re.sub("^probability", words.ratio.removesuffix(" ratio"), subject)
 
+    def _claim(self, effect: Effect) -> str:
+        subject, is_ratio = self._subject(effect), self._is_ratio(effect)
+        verb = "are" if subject.startswith("odds") else "is"
+        if not effect.changes:
+            size, brackets = self._figures(effect, "", None, False)
+            return f"the {subject} {verb} {size} {brackets}"
+        *firsts, last = effect.changes
+        comparison = self._comparison(last, "as" if is_ratio else "than")
+        if not firsts:
+            size, brackets = self._figures(effect, "times as high", ("higher", "lower"), True)
+            return f"the {subject} {verb} {size} {comparison} {brackets}"
+        size, brackets = self._figures(effect, "times as large", ("larger", "smaller"), True)
+        noun = "ratio" if is_ratio else "difference"
+        inner = f"{noun} in the {subject} {self._contrast(firsts[0])}"
+        if len(firsts) > 1:
+            names = listing([self._named(each) for each in firsts], 50)
+            inner = f"interaction of {names} in the {subject}, as a {noun} of {noun}s,"
+        return f"the {inner} is {size} {comparison} {brackets}"
 
-def _sentence(effect: Effect, part: Part | None, spec: Spec, level: float) -> str:
-    """With no part, the effect is on the overall expected response."""
-    is_ratio = part is None or part.words.ratio is not None
-    size, brackets = _figures(effect, is_ratio, level)
-    text = f"{_claim(effect.changes, _subject(part, spec), size, is_ratio)} {brackets}"
-    if effect.conditions:
-        text += ", where " + listing([f"{name} is {value}" for name, value in effect.conditions], 50)
-    if part is None:
-        text += ", averaged over the rows; "
-        text += f"the effect of {effect.changes[0].variable} is not the same across its range"
-    elif effect.within:
-        text += f", within the same {listing(effect.within)}"
-    return text + "."
+    def _figures(
+        self, effect: Effect, times: str, signs: tuple[str, str] | None, with_percent: bool
+    ) -> tuple[str, str]:
+        """The effect's size with the words that follow a ratio or a difference, and its brackets."""
+        is_ratio, label = self._is_ratio(effect), percent(self.level)
+        value, lower, upper = (_exp(v) if is_ratio else v for v in (effect.value, effect.lower, effect.upper))
+        digits = ratio_digits(value, lower, upper) if is_ratio else 3
+        if math.isinf(effect.value):
+            side, limit, end = ("most", upper, "zero") if effect.value < 0 else ("least", lower, "infinite")
+            size = f"at {side} {number(limit, 3)} {times}".strip()
+            return size, f"({label} limit; the estimate itself is {end})"
+        ends = (number(end, digits).replace("inf", "infinity") or "?" for end in (lower, upper))
+        interval = " to ".join(ends)
+        if not is_ratio and signs:
+            size = f"{number(abs(value), digits)} {signs[value < 0]}"
+            return size, f"({label} interval for the difference {interval})"
+        change = abs(100 * (value - 1))
+        is_shown = is_ratio and with_percent and 0.01 < value < 10 and change >= 0.05
+        share = f"{change:.{int(change < 9.95)}f}% {'higher' if value > 1 else 'lower'}; " if is_shown else ""
+        return f"{number(value, digits)} {times * is_ratio}".strip(), f"({share}{label} interval {interval})"
+
+    def _is_condition(self, variable: str) -> bool:
+        """Whether the variable is a statement, such as x > 3."""
+        node = self.analysis.design.spec.variables.get(variable)
+        if node is None or not isinstance(unwrapped(node), Chain) or variable in self.labels.given:
+            return False
+        levels = self.analysis.design.parts[MEAN].levels.get(variable)
+        return levels is not None and levels.names == ["False", "True"]
+
+    def _state(self, variable: str, value: str | float) -> str:
+        name = self.labels.name(variable)
+        if self._is_condition(variable):
+            return name if value == "True" else f"{name} does not hold"
+        return f"{name} is {self._value(variable, value)}"
+
+    def _value(self, variable: str, value: str | float) -> str:
+        """Several reference levels share the name of the first."""
+        node = self.analysis.design.spec.variables.get(variable)
+        pooled = reference_levels(node) if node else []
+        return " or ".join(self.labels.value(variable, each) for each in (pooled if value in pooled else [value]))
+
+    def _comparison(self, change: Change, word: str) -> str:
+        if change.kind not in ("level", "range"):
+            return self._contrast(change)
+        start = f"when it is {self._value(change.variable, change.start)}"
+        start = "otherwise" if self._is_condition(change.variable) else start
+        return f"when {self._state(change.variable, change.end)} {word} {start}"
+
+    def _contrast(self, change: Change) -> str:
+        name = self.labels.name(change.variable)
+        if change.kind == "doubling":
+            return f"for each doubling of {name}"
+        if change.kind == "level":
+            end, start = (self.labels.value(change.variable, each) for each in (change.end, change.start))
+            return f"between {name} = {end} and {name} = {start}"
+        if change.kind == "deviation":
+            size = self.labels.value(change.variable, float(f"{change.end:.3g}"))
+            return f"for each increase of one standard deviation ({size}) in {name}"
+        return f"for each increase of {self.labels.value(change.variable, change.end)} in {name}"
+
+    def _named(self, change: Change) -> str:
+        name = self.labels.name(change.variable)
+        if change.kind != "level":
+            step = self._contrast(change).removesuffix(f" in {name}").removesuffix(f" of {name}")
+            return f"{name} ({step})"
+        end, start = (self.labels.value(change.variable, each) for each in (change.end, change.start))
+        return f"{name} ({end} against {start})"

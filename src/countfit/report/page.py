@@ -21,6 +21,7 @@ PANEL_SIZE, WIDE_PANEL = (4.8, 3.6), 6.4  # inches
 PLOT_NAMES = {
     "forest": "The forest plot",
     "caterpillar": "The caterpillar plot",
+    "event": "The event study",
     "effects": "The plot of effects",
     "rootogram": "The rootogram",
     "qq": "The Q-Q plot",
@@ -108,7 +109,7 @@ def effects_preface(predictors: int, most: int) -> list[Piece]:
 
 
 def picture(kind: str, panel: Panel) -> Picture:
-    is_wide = kind in ("forest", "caterpillar")
+    is_wide = kind in ("forest", "caterpillar", "event")
     figure = arrange(
         [panel], make=lambda size: detached_figure((WIDE_PANEL, size[1]) if is_wide else PANEL_SIZE)
     )

@@ -10,6 +10,7 @@ from typing import Any
 import countfit
 from countfit.arguments import require_seed
 from countfit.data.files import atomic_path
+from countfit.design.syntax import is_call
 from countfit.diagnostics.candidates import VARIED_OPTIONS, Candidate, candidate_fits, families_table
 from countfit.diagnostics.checks import run_checks
 from countfit.errors import CountfitError
@@ -24,9 +25,9 @@ from countfit.present.checks import Checks
 from countfit.present.comparisons import family_grids
 from countfit.present.document import Lines
 from countfit.present.equation import equation
+from countfit.present.labels import labels_of
 from countfit.present.printout import model_title
-from countfit.present.sentences import explain
-from countfit.report import page
+from countfit.report import findings, page
 from countfit.report.page import Code, Piece, Section, Unavailable
 
 MOST_ROWS_REFITTED = 200_000
@@ -59,7 +60,7 @@ def write_report(
         raise CountfitError(f"A report needs a file's name, such as 'report.html', not {quote(path)}.")
     seed = require_seed(seed)
     with atomic_path(path, inputs=inputs) as draft:  # first, so that a bad path costs no waiting
-        heading = title or f"{model_title(analysis)} of {analysis.design.spec.response_name}"
+        heading = title or f"{model_title(analysis)} of {labels_of(analysis).response}"
         text = page.render(
             heading,
             analysis.design.spec.formula.text,
@@ -74,7 +75,12 @@ def _sections(analysis: Analysis, data_call: str | None, families: bool | None, 
     design, request = analysis.design, analysis.request
     zeros = None if analysis.family.support.binary else design.totals.rows - design.totals.nonzero
     data = page.data_used(design.totals.rows, analysis.nobs, zeros, design.totals.dropped)
-    notes = [note for note in notes_of(analysis) if note not in (choice_note(analysis), *request.data_notes)]
+    labels = labels_of(analysis)
+    notes = [
+        labels.within(note)
+        for note in notes_of(analysis)
+        if note not in (choice_note(analysis), *request.data_notes)
+    ]
     groups = _pictures(analysis, "caterpillar") if design.random else []
     diagnostics = [
         piece
@@ -82,12 +88,22 @@ def _sections(analysis: Analysis, data_call: str | None, families: bool | None, 
         for piece in _pictures(analysis, kind, **({"seed": seed} if kind in ("qq", "residuals") else {}))
     ]
     table = _attempt("The table", partial(printout.estimate_grids, analysis))
-    words = _attempt("The wording", lambda: page.bullets(explain(analysis, 0.95)))
+    opening = [
+        *_if_available(partial(findings.evidence, analysis)),
+        *_attempt("The wording", partial(findings.findings, analysis)),
+    ]
+    words = _if_available(partial(findings.other_findings, analysis))
+    has_events = any(is_call(term[0], "i") and len(term) > 1 for term in design.spec.formula.terms)
+    events = _pictures(analysis, "event") if has_events else []
+    means = partial(_attempt, "The table", partial(findings.adjusted_means, analysis))
     preface = page.effects_preface(len(design.spec.predictor_columns), MOST_EFFECTS)
     return [
+        Section("Findings", opening),
         Section("Data", [data, *page.bullets(request.data_notes)]),
         Section("Model", [*_attempt("The description", partial(_model, analysis)), *page.bullets(notes)]),
-        Section("Estimates", [*table, *_pictures(analysis, "forest"), *groups]),
+        Section("Estimates", [*table, *_pictures(analysis, "forest"), *events, *groups]),
+        Section("Tests of terms", _attempt("The table", partial(findings.term_tests, analysis))),
+        *([Section("Adjusted means", means())] if findings.factors_for_means(analysis) else []),
         Section("What the model says", [*words, *preface, *_pictures(analysis, "effects")]),
         Section("Checks", _attempt("Checking", lambda: Checks(run_checks(analysis, seed)).verdicts())),
         Section("Diagnostic plots", diagnostics),
@@ -101,6 +117,11 @@ def _attempt(what: str, build: Callable[[], Iterable[Piece]]) -> list[Piece]:
         return list(build())
     except CountfitError as error:
         return [Unavailable(what, str(error))]
+
+
+def _if_available(build: Callable[[], Iterable[Piece]]) -> list[Piece]:
+    """For pieces whose absence another section explains."""
+    return [piece for piece in _attempt("", build) if not isinstance(piece, Unavailable)]
 
 
 def _pictures(analysis: Analysis, kind: str, **options: Any) -> list[Piece]:

@@ -23,7 +23,7 @@ def forest(
 ) -> None:
     """Each table has the same terms, and the columns estimate, lower and upper."""
     terms, handles = next(iter(tables.values())).index, []
-    left, right = _limits(pd.concat(tables.values()), is_ratio)
+    left, right = axis_limits(pd.concat(tables.values()), is_ratio)
     if is_ratio:
         log_scale(ax, "x", left, right)
     for row in range(0, len(terms), 2):
@@ -39,7 +39,7 @@ def forest(
             ax.plot(
                 np.full(len(rows), edge), rows, arrow, color=colour(k), markersize=5, clip_on=not len(rows)
             )
-    ax.set_yticks(range(len(terms)), [literal(term, 36) for term in terms])
+    ax.set_yticks(range(len(terms)), [literal(term, 44) for term in terms])
     ax.set(xlim=(left, right), ylim=(len(terms) - 0.5, -0.5))
     if len(tables) > 1:
         legend(ax, handles, list(tables), **BESIDE)
@@ -47,7 +47,7 @@ def forest(
     ax.tick_params(axis="y", length=0)
 
 
-def _limits(table: pd.DataFrame, is_ratio: bool) -> tuple[float, float]:
+def axis_limits(table: pd.DataFrame, is_ratio: bool) -> tuple[float, float]:
     with np.errstate(all="ignore"):
         values = np.log(table.to_numpy()) if is_ratio else table.to_numpy()
         is_wild = np.isfinite(values[:, :1]) & (abs(values - values[:, :1]) > np.log(WILDEST))

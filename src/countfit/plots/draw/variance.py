@@ -35,7 +35,7 @@ def variance(table: Variances, ax: Axes) -> None:
     finish(ax, "Variance against mean", f"Fitted {table.response}", "Variance about the fitted mean", [note])
 
 
-def dispersion(table: ErrorCurves, notes: Sequence[str], ax: Axes) -> None:
+def dispersion(table: ErrorCurves, terms: Sequence[str], notes: Sequence[str], ax: Axes) -> None:
     curves, handles = table.curves, []
     for k, term in enumerate(curves):
         handles += ax.plot(curves[term], color=colour(k), linestyle=dash(k))
@@ -50,7 +50,7 @@ def dispersion(table: ErrorCurves, notes: Sequence[str], ax: Axes) -> None:
         log_scale(ax, "y", curves.min(axis=None), curves.max(axis=None))
     else:
         ax.set_ylim(bottom=0)
-    names = [*curves, "Dispersion 1", f"Pearson's ratio, {number(table.estimated, 3) or 'unknown'}"]
+    names = [*terms, "Dispersion 1", f"Pearson's ratio, {number(table.estimated, 3) or 'unknown'}"]
     legend(ax, handles, names, **BESIDE)
     note = f"beyond its dot, a term's {percent(table.level)} interval includes no effect"
     finish(

@@ -14,9 +14,11 @@ from countfit.design.formula import columns_in
 from countfit.design.spec import MEAN
 from countfit.errors import CountfitError
 from countfit.families.links import IDENTITY
+from countfit.inference.averages import Population
 from countfit.inference.margins import Margins
 from countfit.plots.values.rows import PlotRows, grid, held_note
 from countfit.plots.values.sample import Axis, equal_bins
+from countfit.present.labels import labels_of
 
 AVERAGED_ROWS = 5_000
 MOST_POINTS = 400  # beyond it counts pile up on each other, so their means are shown
@@ -41,11 +43,12 @@ def _curves(
 ) -> dict[str, Array]:
     analysis = plotted.analysis
     is_large = analysis.design.totals.rows > AVERAGED_ROWS or not analysis.rows.in_memory
-    margins = Margins(analysis, level, Blocks([plotted.block(AVERAGED_ROWS)]) if is_large else None)
+    margins, rows = Margins(analysis, level), Blocks([plotted.block(AVERAGED_ROWS)]) if is_large else None
     # A curve has the intervals of predictions, and levels have those of adjusted means.
     delta = replace(margins.delta, errors=margins.delta.errors.without_data) if is_curve else margins.delta
     found = delta.means(
-        margins.population(scale).under(scenarios), IDENTITY if scale == "link" else analysis.family.link
+        Population(analysis, margins.averager(scale), rows).under(scenarios),
+        IDENTITY if scale == "link" else analysis.family.link,
     )
     return {name: found.columns[name] for name in ("estimate", "lower", "upper")}
 
@@ -72,7 +75,7 @@ def effect(
     level: float,
 ) -> EffectCurves:
     analysis, axis, shown = plotted.analysis, plotted.axis(x), plotted.matching(at)
-    spec, link = analysis.design.spec, analysis.family.link
+    spec, link, labels = analysis.design.spec, analysis.family.link, labels_of(analysis)
     require_choice("scale", scale, (None, "response", "rate", "link"))
     if x == by or x in at or by in at:
         raise CountfitError("x=, by= and at= must name different predictors.")
@@ -94,16 +97,32 @@ def effect(
     data = data.assign(weight=plotted.weights)[shown].dropna()
     as_means = len(data) > MOST_POINTS or scale == "link" or analysis.asked.support.binary
     data = _means(data, axis.levels is not None) if as_means else data.assign(y=data["y"] / data["exposure"])
-    quantity = spec.response_name + (f" per unit of {spec.exposure_name}" if is_rate else "")
+    quantity = (
+        f"{labels.response} {labels.per_exposure()}" if is_rate else labels.with_unit(spec.response_name)
+    )
     if scale == "link" and link is not IDENTITY:
         with np.errstate(all="ignore"):
             data["y"], quantity = link.forward(data["y"].to_numpy()), f"{link.name}({quantity})"
         # With a zero part the link is of the count part's mean, which the data's means do not estimate.
         if analysis.asked.zeros:
             data, quantity = data[:0], f"{quantity}, count part"
-    notes = [held_note(at), axis.note, group_note, "averaged over groups" * bool(analysis.design.random)]
+    notes = [
+        held_note(labels, at),
+        axis.note,
+        group_note,
+        "averaged over groups" * bool(analysis.design.random),
+    ]
     curves = pd.concat(pieces, ignore_index=True).assign(**found)
-    return EffectCurves(axis, quantity, by, names, curves, data[np.isfinite(data["y"])], as_means, notes)
+    return EffectCurves(
+        axis,
+        quantity,
+        by and labels.with_unit(by),
+        names,
+        curves,
+        data[np.isfinite(data["y"])],
+        as_means,
+        notes,
+    )
 
 
 def _groups(plotted: PlotRows, by: str | None) -> tuple[Array, list[str], list[dict[str, Any]], str]:

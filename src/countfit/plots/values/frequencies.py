@@ -14,6 +14,7 @@ from countfit.inference.analysis import Analysis
 from countfit.inference.by_row import require_counts
 from countfit.model.fitted import FittedModel
 from countfit.plots.values.sample import sample
+from countfit.present.labels import labels_of
 
 FEW_BARS, MOST_BARS, MOST_ASKED_BARS = 25, 60, 200
 EXACT_ROWS = 5_000
@@ -60,7 +61,7 @@ def frequencies(analysis: Analysis, starts: Array) -> Frequencies:
     observed, expected = analysis.rows.sum(
         partial(_totals, analysis.fitted, analysis.new_counts, starts, share)
     )
-    name, is_open = analysis.design.spec.response_name, not analysis.asked.support.binary
+    name, is_open = labels_of(analysis).response, not analysis.asked.support.binary
     return Frequencies(name, starts, observed, np.maximum(expected, 0.0), is_open)
 
 

@@ -26,6 +26,7 @@ from countfit.plots.values.sample import (
     sample,
     sample_note,
 )
+from countfit.present.labels import labels_of
 
 TAIL_POINTS, MIDDLE_POINTS = 300, 600
 EXTREMES = 20
@@ -109,7 +110,7 @@ def scatter(analysis: Analysis, x: str | None, kind: str | None, seed: int) -> S
         axis = Axis.of(analysis, x, found["x"])
     else:
         axis = Axis(
-            f"Fitted {analysis.design.spec.response_name}", np.where(abs(found["x"]) < NOTHING, 0, found["x"])
+            f"Fitted {labels_of(analysis).response}", np.where(abs(found["x"]) < NOTHING, 0, found["x"])
         )
     extreme = np.arange(len(axis.places)) >= sampled
     usable = ~extreme & np.isfinite(axis.places) & np.isfinite(found["residual"])

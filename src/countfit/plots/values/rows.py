@@ -17,9 +17,9 @@ from countfit.design.sample import GOLDEN
 from countfit.design.usage import date_columns
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
-from countfit.inference.margins import require_predictor, require_setting
-from countfit.phrases import quote
+from countfit.inference.settings import require_predictor, require_setting
 from countfit.plots.values.sample import MOST_LEVELS, Axis, Columns, column_values, sample
+from countfit.present.labels import Labels
 
 SCENE_SAMPLE = 100_000
 
@@ -58,8 +58,9 @@ class PlotRows:
         for name, value in at.items():
             require_setting("at=", name, value, list(self.columns))
             axis = Axis.of(self.analysis, name, self.columns[name], len(rows))
-            if axis.ticks is not None and level_name(value) in axis.ticks:
-                rows &= axis.places == axis.ticks.index(level_name(value))
+            names = [] if axis.levels is None else [*map(level_name, axis.levels.tolist())]
+            if level_name(value) in names:
+                rows &= axis.places == names.index(level_name(value))
         return rows
 
     def spaced(self, size: int) -> Array:
@@ -89,14 +90,10 @@ def grid(axis: Axis, rows: Array, size: int) -> tuple[Array, list[Any]]:
     return places, axis.values(places)
 
 
-def held_values(at: object) -> Mapping[str, Any]:
-    if not isinstance(at, Mapping | None):
-        raise CountfitError(f"at= takes a dict such as {{'age': 40}}, not {quote(at)}.")
-    return at or {}
-
-
-def held_note(at: Mapping[str, Any]) -> str:
-    return "at " + ", ".join(f"{name} = {level_name(value)}" for name, value in at.items()) if at else ""
+def held_note(labels: Labels, at: Mapping[str, Any]) -> str:
+    return "at " * bool(at) + ", ".join(
+        f"{labels.name(name)} = {labels.value(name, at[name])}" for name in at
+    )
 
 
 def _read(names: Sequence[str], dates: Sequence[str], block: Block) -> Columns:

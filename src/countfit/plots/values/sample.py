@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.data.arrays import Array
-from countfit.data.columns import Factor, level_name
+from countfit.data.columns import Factor
 from countfit.data.table import require_columns
 from countfit.design.block import Block
 from countfit.design.dates import DAY
@@ -18,6 +18,7 @@ from countfit.design.sample import observations
 from countfit.design.syntax import Name
 from countfit.design.usage import date_columns, factor_columns, stepped_columns
 from countfit.inference.analysis import Analysis
+from countfit.present.labels import labels_of
 
 SAMPLE = 20_000
 MOST_LEVELS = 24
@@ -67,12 +68,13 @@ def equal_bins(values: Array, count: int) -> Array:
 class Axis:
     """A column as a plot's horizontal axis. Levels stand at 0, 1, 2, ..."""
 
-    name: str
+    name: str  # as it is shown
     places: Array  # of the sample's rows; NaN for a gap, or a level that is not shown
     levels: Array | None = None
     hidden: int = 0
     is_date: bool = False  # then the places are days since 1970
     is_stepped: bool = False  # then a prediction may exist only at values that the column has
+    ticks: list[str] | None = None  # the levels as they are shown
 
     def values(self, places: Array) -> list[Any]:
         """What a numeric column holds at these places."""
@@ -81,23 +83,31 @@ class Axis:
         return list(pd.to_datetime((places * DAY).round(), unit="s"))
 
     @property
-    def ticks(self) -> list[str] | None:
-        return None if self.levels is None else [level_name(value) for value in self.levels.tolist()]
-
-    @property
     def note(self) -> str:
         return f"{self.hidden:,} rarer levels of {self.name} are not shown" if self.hidden else ""
 
     @staticmethod
     def of(analysis: Analysis, name: str, values: Array, most: int = MOST_LEVELS) -> "Axis":
-        known = factor_columns(analysis.design).get(name)
+        known, labels = factor_columns(analysis.design).get(name), labels_of(analysis)
         if known is not None:
             levels, counts = known.values, known.counts
         elif values.dtype.kind in "fiu" and len(np.unique(values)) > 2:
             dates, stepped = date_columns(analysis.design), stepped_columns(analysis.design)
-            return Axis(name, values.astype(float), is_date=name in dates, is_stepped=name in stepped)
+            return Axis(
+                labels.with_unit(name),
+                values.astype(float),
+                is_date=name in dates,
+                is_stepped=name in stepped,
+            )
         else:
             levels, counts = np.unique(values[~pd.isna(values)], return_counts=True)
         shown = levels[np.sort(np.argsort(-counts, kind="stable")[:most])]
         places = pd.Index(shown, dtype=object).get_indexer(pd.Index(values, dtype=object))
-        return Axis(name, np.where(places < 0, np.nan, places), shown, len(levels) - len(shown))
+        ticks = [labels.level(name, level) for level in shown.tolist()]
+        return Axis(
+            labels.with_unit(name),
+            np.where(places < 0, np.nan, places),
+            shown,
+            len(levels) - len(shown),
+            ticks=ticks,
+        )

@@ -14,6 +14,7 @@ from countfit.families import Likelihood
 from countfit.families.base import Predictors
 from countfit.plots.values.rows import PlotRows, grid, held_note
 from countfit.plots.values.sample import Axis, sample_note
+from countfit.present.labels import labels_of
 
 POOL, MIXED_ROWS, GRID, MOST_POINTS = 20_000, 200, 30, 3_000
 NEAR_SHARE = 0.3  # of the rows
@@ -55,8 +56,9 @@ def spread(plotted: PlotRows, x: str, at: Mapping[str, Any], level: float) -> Ba
     rows = plotted.spaced(MOST_POINTS)
     data = pd.DataFrame({"x": axis.places[rows], "y": plotted.y[rows]})[shown[rows]].dropna()
     band = pd.DataFrame({"x": places, "mean": mean, "lower": lower, "upper": upper})
-    notes = [held_note(at), axis.note, sample_note(analysis, MOST_POINTS)]
-    return Band(axis, analysis.design.spec.response_name, band, data, level, notes)
+    labels = labels_of(analysis)
+    notes = [held_note(labels, at), axis.note, sample_note(analysis, MOST_POINTS)]
+    return Band(axis, labels.with_unit(analysis.design.spec.response_name), band, data, level, notes)
 
 
 def _near(own: Array, place: float, is_level: bool) -> Array:

@@ -18,6 +18,7 @@ from countfit.inference.errors.estimators import coefficient_errors
 from countfit.inference.tails import critical
 from countfit.model.fitted import FittedModel
 from countfit.plots.values.sample import Columns, equal_bins, sample
+from countfit.present.labels import labels_of
 
 ZERO_MEAN = 1e-12  # rows fitted at zero have no variance to show
 
@@ -60,7 +61,7 @@ def variances(analysis: Analysis) -> Variances:
     grid = np.geomspace(bins["mean"].min() / 1.25, bins["mean"].max() * 1.25, 100)
     dispersion, theta = pearson.sum() / analysis.df_resid, _theta(**some)
     curves = {"poisson": grid, "quasipoisson": dispersion * grid, "negbin": grid + grid**2 / theta}
-    name = analysis.design.spec.response_name
+    name = labels_of(analysis).response
     return Variances(name, pd.DataFrame(bins), pd.DataFrame(curves, grid), dispersion, theta)
 
 

@@ -1,0 +1,101 @@
+"""The report's opening, its tests of terms and its adjusted means."""
+
+from countfit.design.formula import columns_in
+from countfit.errors import CountfitError
+from countfit.inference.analysis import Analysis
+from countfit.inference.errors.estimators import errors_of
+from countfit.inference.margins import Margins
+from countfit.inference.settings import columns_with_levels
+from countfit.inference.term_tests import anova
+from countfit.phrases import capital, listing
+from countfit.present import estimates
+from countfit.present.document import Heading, Lines
+from countfit.present.labels import labels_of
+from countfit.present.sentences import expected, explain
+from countfit.report.page import Piece, bullets
+
+MOST_FINDINGS, MOST_FACTORS, MOST_MEANS = 8, 6, 24
+MOST_WORK = 200_000_000  # rows times coefficients times refits
+
+
+def findings(analysis: Analysis) -> list[Piece]:
+    lines = explain(analysis, 0.95)
+    rest = (
+        f"These are the first {MOST_FINDINGS} of {len(lines):,}. The others are under “What the model says”."
+    )
+    return [*bullets(lines[:MOST_FINDINGS]), *[Lines([rest])] * (len(lines) > MOST_FINDINGS)]
+
+
+def other_findings(analysis: Analysis) -> list[Piece]:
+    return bullets(explain(analysis, 0.95)[MOST_FINDINGS:])
+
+
+def _require_affordable_tests(analysis: Analysis) -> None:
+    design = analysis.design
+    count = sum(len(linear.terms) for linear in design.parts.values())
+    if not count:
+        raise CountfitError("The model has no terms.")
+    if not errors_of(analysis).is_robust and design.totals.rows * design.width * count > MOST_WORK:
+        raise CountfitError("It takes another fit of a large table for each term. anova() gives it.")
+
+
+def evidence(analysis: Analysis) -> list[Piece]:
+    """Which terms the tests support."""
+    _require_affordable_tests(analysis)
+    labels, rows = labels_of(analysis), anova(analysis, 2).rows()
+    clear = [labels.term(name) for name, row in rows.items() if row["p"] < 0.05]
+    unclear = [labels.term(name) for name, row in rows.items() if row["p"] >= 0.05]
+    words = [f"There is evidence (p < 0.05) of an association with {listing(clear, 12)}."] * bool(clear)
+    words += [
+        f"The data do not settle whether there is {'one' if clear else 'an association'} with "
+        f"{listing(unclear, 12)}."
+    ] * bool(unclear)
+    return [Lines([" ".join(words)])] if words else []
+
+
+def term_tests(analysis: Analysis) -> list[Piece]:
+    _require_affordable_tests(analysis)
+    preface = Lines(["Each term is tested after all the others that do not contain it."])
+    return [preface, *estimates.term_tests(anova(analysis, 2).frame(), labels_of(analysis))]
+
+
+def factors_for_means(analysis: Analysis) -> list[str]:
+    levels = columns_with_levels(analysis.design)
+    names = analysis.design.spec.predictor_columns
+    return [name for name in names if name in levels and len(levels[name]) <= MOST_MEANS]
+
+
+def adjusted_means(analysis: Analysis) -> list[Piece]:
+    """A table for each factor, within the levels of any factor that it interacts with."""
+    design, labels, factors = analysis.design, labels_of(analysis), factors_for_means(analysis)
+    levels, per = columns_with_levels(design), _per(analysis)
+    words = f"The {expected(analysis, labels, per)} if every row had each level in turn, with all else as it is."
+    words += f" These are the first {MOST_FACTORS} of {len(factors):,} factors." * (
+        len(factors) > MOST_FACTORS
+    )
+    pairs = [
+        names
+        for formula in design.spec.formulas.values()
+        for names in map(columns_in, formula.terms)
+        if len(names) == 2
+    ]
+    pieces: list[Piece] = [Lines([words])]
+    for name in factors[:MOST_FACTORS]:
+        partners = [
+            a
+            for a, b in pairs
+            if b == name and a in factors and len(levels[a]) * len(levels[b]) <= MOST_MEANS
+        ][:1]
+        table = Margins(analysis, 0.95, per=per, by=partners).adjusted_means(name).frame()
+        pieces.append(Heading(capital(", by ".join(map(labels.name, [name, *partners])))))
+        pieces += estimates.adjusted_means(table, labels, "mean" if per is None else "rate")
+    return pieces
+
+
+def _per(analysis: Analysis) -> float | None:
+    """For rates, as many units of exposure as keep their figures above a tenth."""
+    totals, spec = analysis.design.totals, analysis.design.spec
+    if not spec.has_rate:
+        return None
+    rate = 1.0 if spec.offsets else totals.response / totals.exposure
+    return 1.0 if rate >= 0.1 else 1_000.0 if rate >= 1e-3 else 100_000.0

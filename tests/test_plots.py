@@ -216,7 +216,9 @@ def test_every_kind_draws_or_refuses(name):
     fit = cf.fit(formula, load(data) if data else separated(), **options)
     ax = plt.subplots()[1]
     for kind in KINDS:
-        if kind in [*refused.split(), "event", "counterfactual"] or (kind == "caterpillar" and name != "mixed"):
+        if kind in [*refused.split(), "event", "counterfactual"] or (
+            kind == "caterpillar" and name != "mixed"
+        ):
             with pytest.raises(cf.CountfitError):
                 fit.plot(kind)
         elif kind == "diagnostics":

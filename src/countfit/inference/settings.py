@@ -17,6 +17,7 @@ from countfit.data.table import Rows
 from countfit.design.block import Block
 from countfit.design.design import Design
 from countfit.design.encode import block_rows
+from countfit.design.formula import columns_in
 from countfit.design.levels import Levels
 from countfit.design.mask import complete_rows, non_negative
 from countfit.design.operands import level_array
@@ -164,13 +165,14 @@ def read_population(design: Design, data: Any, is_rate: bool, fixed: Collection[
         remedy = "ask for scale='rate'" if name in spec.exposures else "hold it at one value with at="
         raise CountfitError(f"The population has no column {quote(name)}. Add it, or {remedy}.")
     weights = [name for name in (spec.weights, spec.frequency) if name is not None and name in table.names]
-    table = table.select(columns := list(dict.fromkeys([*needed, *weights])) or table.names[:1])
+    trials = columns_in([spec.trials]) if set(columns_in([spec.trials])) <= present else []
+    table = table.select(columns := list(dict.fromkeys([*needed, *weights, *trials])) or table.names[:1])
     rows = table.blocks(partial(_cut, block_rows(design), columns, weights))
     exposures = [name for name in spec.exposures if is_rate and name in needed]
     count, size = rows.sum(partial(_size, exposures)) or (0, 0.0)
     if not size > 0:
         raise CountfitError(f"The population is empty: no row has all of {listing(columns, 9)} and a size.")
-    by = [*weights, *(name for name in spec.offset_columns if is_rate and name in needed)]
+    by = [*weights, *trials, *(name for name in spec.offset_columns if is_rate and name in needed)]
     method = f"averaged over a population of {plural(count, 'row')}, weighted "
     notes = [f"The population has no column {quote(name)}, so its rows count equally." for name in unexposed]
     if left_out := sum(table.map(len)) - count:

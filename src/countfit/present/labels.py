@@ -192,7 +192,7 @@ def _subject(node: Node) -> Node:
     if (
         isinstance(inside, Call)
         and inside.arguments
-        and is_call(inside, *BASES, "as.numeric", "as.character", "cbind")
+        and is_call(inside, *BASES, "as.numeric", "as.character")
     ):
         return _subject(inside.arguments[0])
     return unwrapped(inside)

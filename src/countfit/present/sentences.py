@@ -4,9 +4,9 @@ import math
 import re
 from dataclasses import dataclass
 
+from countfit.design.events import reference_levels
 from countfit.design.spec import DISPERSION, MEAN
 from countfit.design.syntax import Chain, unwrapped
-from countfit.families.links import LOG
 from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.comparisons import effects
 from countfit.inference.effects import Change, Effect
@@ -27,8 +27,8 @@ def explain(analysis: Analysis, level: float) -> list[str]:
 
 def expected(analysis: Analysis, labels: Labels, per: float | None = None) -> str:
     """What the model's mean is, such as "expected number of claims". With `per`, as a rate."""
-    response, link, outcomes = labels.response, analysis.family.link, analysis.design.outcomes
-    if link.power is None and link is not LOG:
+    response, support, outcomes = labels.response, analysis.family.support, analysis.design.outcomes
+    if support.binary or support.has_trials:
         return f"probability of {response}" + (
             f" being {labels.level(outcomes.name, outcomes.names[1])}" if outcomes else ""
         )
@@ -151,7 +151,9 @@ class _Writer:
         """Several reference levels share the name of the first."""
         node = self.analysis.design.spec.variables.get(variable)
         pooled = reference_levels(node) if node else []
-        return " or ".join(self.labels.value(variable, each) for each in (pooled if value in pooled else [value]))
+        return " or ".join(
+            self.labels.value(variable, each) for each in (pooled if value in pooled else [value])
+        )
 
     def _comparison(self, change: Change, word: str) -> str:
         if change.kind not in ("level", "range"):

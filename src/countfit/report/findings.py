@@ -69,7 +69,9 @@ def adjusted_means(analysis: Analysis) -> list[Piece]:
     """A table for each factor, within the levels of any factor that it interacts with."""
     design, labels, factors = analysis.design, labels_of(analysis), factors_for_means(analysis)
     levels, per = columns_with_levels(design), _per(analysis)
-    words = f"The {expected(analysis, labels, per)} if every row had each level in turn, with all else as it is."
+    words = (
+        f"The {expected(analysis, labels, per)} if every row had each level in turn, with all else as it is."
+    )
     words += f" These are the first {MOST_FACTORS} of {len(factors):,} factors." * (
         len(factors) > MOST_FACTORS
     )

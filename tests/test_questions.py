@@ -137,7 +137,7 @@ def test_simple_effects():
 
 def test_settings_and_populations():
     data = load("biochemists")
-    m = poisson("art ~ fem * ment + mar * kid5", data)
+    m = poisson("art ~ (fem + mar) * ment + kid5", data)
     assert_as_in_r(m.adjusted_means("fem", at={"ment": [0, 20], "kid5": 1}), "at")
     assert_as_in_r(
         m.adjusted_means("ment", by="fem", at={"ment": [0, 20], "kid5": 1}).iloc[[0, 2, 1, 3]], "at"

@@ -35,7 +35,7 @@ def fishing():
     ("term", "expected"),
     [
         ("relevel(factor(mined), ref = 'yes')", ["mined: no"]),
-        ("cut(DOP, c(-Inf, 1, 1.5, Inf))", ["DOP: 1 to 1.5", "DOP: over 1.5"]),
+        ("cut(DOP, c(-Inf, 0, 1.5, Inf))", ["DOP: 0 to 1.5", "DOP: over 1.5"]),
         ("cut(DOP, c(-Inf, 0, 1, Inf), right = FALSE)", ["DOP: 0 to under 1", "DOP: 1 or more"]),
         ("I(DOP > 0) + I(cover^2)", ["DOP > 0: yes", "shade²"]),
         ("ns(cover, 2)", ["shade (spline 1)", "shade (spline 2)"]),

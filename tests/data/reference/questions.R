@@ -41,7 +41,7 @@ means <- as.data.frame(grid); ratios <- as.data.frame(summary(pairs(grid, revers
 out$emmeans <- list(estimate = means$rate, se = means$SE, lower = means$asymp.LCL, ratio = ratios$ratio,
   ratio_se = ratios$SE, p_holm = ratios$p.value, difference_se = summary(pairs(regrid(grid)))$SE)
 
-m <- pois(art ~ fem * ment + mar * kid5, bio)
+m <- pois(art ~ (fem + mar) * ment + kid5, bio)
 both <- datagrid(model = m, mar = levels(bio$mar), grid_type = "counterfactual")
 out$at <- pair(avg_predictions(m, variables = list(ment = c(0, 20), fem = levels(bio$fem)),
   newdata = transform(bio, kid5 = 1), by = c("ment", "fem")))

@@ -27,9 +27,11 @@ def is_moved(weights: Array, direction: Array) -> Array:
 def is_arbitrary(part: FittedPart) -> Array:
     """Which coefficients have a value that would change with the choice of what is aliased."""
     if part.aliasing is None and part.aliased.any():  # a model saved in format 1 does not say which
-        return np.ones(len(part.values), dtype=bool)
+        return np.ones(part.linear.named_width, dtype=bool)
     found = np.isfinite(part.estimates) & (part.arbitrary != 0)
-    return found if part.aliasing is None else found | (_significant(part.aliasing.coefficients) != 0)
+    if part.aliasing is not None:
+        found |= _significant(part.aliasing.coefficients) != 0
+    return found[: part.linear.named_width]
 
 
 def combine(fitted: FittedModel, weights: Array) -> Combinations:
@@ -40,7 +42,8 @@ def combine(fitted: FittedModel, weights: Array) -> Combinations:
     """
     values, gradients = np.zeros(len(weights)), np.zeros((len(weights), fitted.layout.size))
     for name, span in fitted.design.spans.items():
-        part, own = fitted.parts[name], weights[:, span]
+        part = fitted.parts[name]
+        own = np.pad(weights[:, span], ((0, 0), (0, part.linear.width - part.linear.named_width)))
         unexplained = ~np.isfinite(part.estimates) & (part.arbitrary == 0)
         is_open = is_moved(own, part.arbitrary) | own[:, unexplained].any(axis=1)
         values += np.where(is_open, np.nan, own @ part.values)

@@ -58,8 +58,10 @@ class _Reader:
         """Variables whose coefficients cannot be read one by one, such as x beside I(x^2)."""
         linear = self.linear
         sources = {name: columns_in([node]) for name, node in linear.formula.variables.items()}
-        in_offsets = columns_in(self.analysis.design.spec.offsets)
-        uses = Counter(column for columns in (*sources.values(), in_offsets) for column in columns)
+        elsewhere = columns_in(
+            [*self.analysis.design.spec.offsets, *(term.call for term in linear.formula.smooths)]
+        )
+        uses = Counter(column for columns in (*sources.values(), elsewhere) for column in columns)
         # An event study compares two groups within each period, whatever else the period does.
         periods = {name for name, node in linear.formula.variables.items() if is_call(node, "i")}
         periods -= {term.variables[0] for term in linear.terms if len(term.variables) == 1}

@@ -49,6 +49,7 @@ def anova(analysis: Analysis, kind: int) -> ResultTable:
     ]
     names = [analysis.asked.prefix(own.part) + own.term.name for own in terms]
     refit = cache(partial(_refit, analysis))
+    uses_wald = errors.is_robust or design.has_smooths
     tests, deviances, refitted, undetermined = [], [], [], []
     for k, own in enumerate(terms):
         others = terms[k + 1 :] if kind == 1 else [t for t in terms if t != own and _contains(t, own)]
@@ -60,9 +61,9 @@ def anova(analysis: Analysis, kind: int) -> ResultTable:
             if not _is_determined(analysis, own, weights):
                 undetermined.append(names[k])
                 test = JointTest(np.nan, 0, errors.df, np.nan)
-            elif errors.is_robust:
+            elif uses_wald:
                 test = _averaged_wald_test(analysis, own, weights)
-        elif errors.is_robust:
+        elif uses_wald:
             test = _wald_test(analysis, own, later)
         if test is None:
             refitted.append(names[k])
@@ -83,9 +84,9 @@ def anova(analysis: Analysis, kind: int) -> ResultTable:
         "statistic": np.array([test.statistic / (test.df or np.nan if is_f else 1) for test in tests]),
         "p": np.array([test.p for test in tests]),
     }
-    short = ("Wald " if errors.is_robust else "deviance ") + ("F" if is_f else "chi-squared")
+    short = ("Wald " if uses_wald else "deviance ") + ("F" if is_f else "chi-squared")
     method = f"Type {kind} {short} tests; {errors.method}"
-    if not errors.is_robust:
+    if not uses_wald:
         columns["deviance"] = np.array(deviances)
     elif refitted:
         method += f"; scaled deviance for {listing(refitted)}, as some estimates are infinite"
@@ -153,9 +154,14 @@ def _maximum_without(analysis: Analysis, problem: Problem, without: frozenset[_T
         problem = problem.without(
             part, [k for entry in without if entry.part == part for k in entry.term.columns]
         )
-    solution = analysis.refit(problem).solution
-    kept = map(solution.problem.columns, analysis.design.parts)
-    return solution.value, sum(len(np.union1d(own.columns, np.flatnonzero(own.limits))) for own in kept)
+    smaller = analysis.refit(problem)
+    kept = (
+        (smaller.solution.problem.columns(part), linear) for part, linear in analysis.design.parts.items()
+    )
+    return smaller.maximum, sum(
+        int((np.union1d(own.columns, np.flatnonzero(own.limits)) < linear.named_width).sum())
+        for own, linear in kept
+    )
 
 
 def _with_own(own: _Term, weights: Array) -> Array:
@@ -171,10 +177,9 @@ def _is_determined(analysis: Analysis, own: _Term, weights: Array) -> bool:
 
 def _averaged_wald_test(analysis: Analysis, own: _Term, weights: Array) -> JointTest | None:
     """None if the averaged effect is not finite."""
-    after = analysis.design.width - own.start - weights.shape[1]
-    values, gradients = combine(
-        analysis.fitted, np.pad(_with_own(own, weights), ((0, 0), (own.start, after)))
-    )
+    lines, span = np.zeros((len(weights), analysis.design.width)), analysis.design.spans[own.part]
+    lines[:, span] = _with_own(own, weights)[:, : span.stop - span.start]
+    values, gradients = combine(analysis.fitted, lines)
     return None if np.isnan(values).any() else errors_of(analysis).joint(gradients, values)
 
 

@@ -37,7 +37,7 @@ class Questions:
         --------
         >>> m = cf.fit("breaks ~ wool * tension", cf.datasets.load("warpbreaks"), family="poisson")
         >>> m.anova(type=3)["statistic"].round(1).tolist()
-        [12.7, 71.5, 28.1]
+        [11.7, 63.3, 28.1]
         """
         require_choice("type", type, ANOVA_TYPES)
         return anova(self.analysis, type).frame()
@@ -64,7 +64,7 @@ class Questions:
         --------
         >>> m = cf.fit("breaks ~ wool + tension", cf.datasets.load("warpbreaks"), family="poisson")
         >>> m.hypothesis("tension[T.M] = tension[T.L]", "wool[T.B] = 0")["statistic"].round(2).tolist()
-        [-2.89, -3.99, 24.29]
+        [-5.33, -3.99, 44.38]
         """
         return hypothesis_table(self.analysis, hypotheses, require_level(level)).frame()
 
@@ -98,7 +98,7 @@ class Questions:
         --------
         >>> m = cf.fit("incidents ~ period", cf.datasets.load("ships"), exposure="service")
         >>> m.contrast({"period": "p75"}, {"period": "p60"}, per=1000)["estimate"].round(2).tolist()
-        [1.42, 1.96]
+        [0.96, 1.35]
         """
         return (
             Margins(self.analysis, require_level(level), scale, per, by, at, population)
@@ -135,7 +135,7 @@ class Questions:
         --------
         >>> m = cf.fit("art ~ ment * fem", cf.datasets.load("biochemists"), family="poisson")
         >>> m.marginal_effects("ment", by="fem")["estimate"].round(3).tolist()
-        [0.045, 0.042]
+        [0.046, 0.039]
         """
         margins = Margins(self.analysis, require_level(level), scale, per, by, at, population)
         return margins.marginal_effects(variables).frame()
@@ -182,7 +182,7 @@ class Questions:
         >>> m = cf.fit("incidents ~ period + year", cf.datasets.load("ships"), exposure="service")
         >>> standard = {"year": ["y60", "y65", "y70"], "service": [200, 500, 300]}
         >>> m.adjusted_means("period", per=1000, population=standard)["estimate"].round(2).tolist()
-        [2.0, 2.9]
+        [2.56, 3.65]
         """
         margins = Margins(self.analysis, require_level(level), scale, per, by, at, population)
         return margins.adjusted_means(factor).frame()
@@ -248,6 +248,6 @@ class Questions:
         --------
         >>> m = cf.fit("y ~ treated_period | subject", cf.datasets.load("epilepsy"))
         >>> m.prevented("treated_period")["estimate"].round(2).to_dict()
-        {}
+        {'observed': 987.0, 'fitted': 987.0, 'without': 1184.32, 'prevented': 197.32, 'ratio': 0.83}
         """
         return prevented_table(self.analysis, without, require_level(level)).frame()

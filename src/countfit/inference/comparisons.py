@@ -1,7 +1,6 @@
 """What each coefficient compares and under what conditions, so that a sentence about it can be true."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -96,12 +95,13 @@ class _Reader:
         found = found[self.analysis.design.spans[self.part]]
         return np.where(is_arbitrary(self.analysis.fitted.parts[self.part])[:, None], np.nan, found)
 
-    def effects(self, term: CodedTerm) -> Iterator[Effect]:
+    def effects(self, term: CodedTerm) -> list[Effect]:
         within = _varies_within(self.analysis, self.part, term)
-        for column, cell in zip(term.columns, term.cells, strict=True):
-            if not np.isnan(self._intervals[column, 0]):
-                effect = self._effect(term, cell, self._intervals[column])
-                yield replace(effect, within=within, simple=self._simple(term, column, cell, effect, within))
+        found = [
+            replace(self._effect(term, cell, self._intervals[column]), within=within)
+            for column, cell in zip(term.columns, term.cells, strict=True)
+        ]
+        return [effect for effect in self._with_simple(term, found) if not np.isnan(effect.value)]
 
     def _effect(self, term: CodedTerm, cell: tuple[int, ...], interval: Array) -> Effect:
         linear, changes, conditions, factor = self.linear, [], dict[str, str | float](), 1.0
@@ -138,29 +138,35 @@ class _Reader:
     def _is_ratio(self) -> bool:
         return self.analysis.asked.wording(self.part, "").ratio is not None
 
-    def _simple(
-        self, term: CodedTerm, column: int, cell: tuple[int, ...], effect: Effect, within: tuple[str, ...]
-    ) -> Effect | None:
-        """For an interaction of two, the first one's effect at the second one's level."""
-        if not (len(effect.changes) == len(term.variables) == 2 and effect.changes[1].kind == "level"):
-            return None
-        partner = effect.changes[1]
-        k = 1 - term.variables.index(partner.variable)
+    def _with_simple(self, term: CodedTerm, found: list[Effect]) -> list[Effect]:
+        """For an interaction of two, add the first one's effect at each of the second one's levels."""
+        changes, analysis = found[0].changes, self.analysis
+        if not (len(changes) == len(term.variables) == 2 and changes[1].kind == "level"):
+            return found
+        k = 1 - term.variables.index(changes[1].variable)
         main = next((each for each in self.linear.terms if each.variables == term.variables[k : k + 1]), None)
         if main is None or main.skipped[0] != term.skipped[k] or not self.can_read(main):
-            return None
-        analysis, weights = self.analysis, np.zeros((1, self.analysis.design.width))
-        start = analysis.design.spans[self.part].start
-        weights[0, [start + column, start + main.columns[cell[k] - main.skipped[0]]]] = 1.0
+            return found
+        weights = np.zeros((len(found), analysis.design.width))
+        own = weights[:, analysis.design.spans[self.part]]
+        for line, column, cell in zip(own, term.columns, term.cells, strict=True):
+            line[[column, main.columns[cell[k] - main.skipped[0]]]] = 1.0
         values, gradients = combine(analysis.fitted, weights)
-        if np.isnan(values[0]) or not np.isfinite(effect.value):
-            return None
         variances, df = errors_of(analysis).of(gradients)
         limits = wald_columns(values, np.sqrt(variances), df, self.level)
-        found = self._effect(main, cell[k : k + 1], np.r_[values, limits["lower"], limits["upper"]])
-        found = found.for_step(effect.changes[0])
-        conditions = dict(found.conditions) | {partner.variable: partner.end}
-        return replace(found, conditions=tuple(conditions.items()), within=within)
+
+        def with_simple(effect: Effect, cell: tuple[int, ...], interval: Array) -> Effect:
+            if np.isnan(interval[0]) or not np.isfinite(effect.value):
+                return effect
+            simple = self._effect(main, cell[k : k + 1], interval).for_step(effect.changes[0])
+            conditions = dict(simple.conditions) | {effect.changes[1].variable: effect.changes[1].end}
+            return replace(
+                effect, simple=replace(simple, conditions=tuple(conditions.items()), within=effect.within)
+            )
+
+        return [
+            *map(with_simple, found, term.cells, np.column_stack([values, limits["lower"], limits["upper"]]))
+        ]
 
 
 def _varies_within(analysis: Analysis, part: str, term: CodedTerm) -> tuple[str, ...]:

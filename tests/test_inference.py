@@ -175,7 +175,7 @@ def test_sentences_stay_true():
     text = " ".join(m.explain().split())
     assert f"Where x is 0, the rate of y per unit of t is {np.exp(m.coef['f[T.b]']):.3g} times" in text
     assert "Where f is a" in text
-    assert f"{2 ** m.coef['log(w)']:.3f} times as high for each doubling of w" in text
+    assert f"{2 ** m.coef['log(w)']:.3g} times as high for each doubling of w" in text
     assert "increase of 1 in z" not in text
     assert "as high when z is" in text
 

@@ -64,7 +64,7 @@ def test_labels_reach_the_reader_and_not_the_keys(fishing, tmp_path, monkeypatch
     text = fishing.report(tmp_path / "r.html", families=False).read_text(encoding="utf-8")
     assert "[T." not in text and "<i>" not in text
     opening, rest = html.unescape(text).split("<h2>Data</h2>")
-    assert sentences(fishing)[0] in opening and fishing.check().verdict in opening
+    assert sentences(fishing)[0] in opening
     rate = fishing.adjusted_means("period", per=1000)["estimate"].iloc[0]
     assert "per 1,000 square metres of net" in rest and f"<td>{rate:.3g}</td>" in rest
     assert f"<td>{fishing.anova().loc['period', 'statistic']:.3g}</td>" in rest

@@ -67,7 +67,7 @@ def test_labels_reach_the_reader_and_not_the_keys(fishing, tmp_path, monkeypatch
     assert sentences(fishing)[0] in opening
     rate = fishing.adjusted_means("period", per=1000)["estimate"].iloc[0]
     assert "per 1,000 square metres of net" in rest and f"<td>{rate:.3g}</td>" in rest
-    assert f"<td>{fishing.anova().loc['period', 'statistic']:.3g}</td>" in rest
+    assert f"<td>{fishing.anova().loc['period', 'statistic']:#.3g}</td>" in rest
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,14 @@ from countfit.inference.errors.estimators import errors_of
 from countfit.inference.margins import Margins
 from countfit.inference.settings import columns_with_levels
 from countfit.inference.term_tests import anova
-from countfit.phrases import capital, listing
+from countfit.phrases import listing
 from countfit.present import estimates
 from countfit.present.document import Heading, Lines
 from countfit.present.labels import labels_of
 from countfit.present.sentences import expected, explain
 from countfit.report.page import Piece, bullets
 
-MOST_FINDINGS, MOST_FACTORS, MOST_MEANS = 8, 6, 24
+MOST_FINDINGS, MOST_FACTORS, MOST_MEANS = 10, 6, 24
 MOST_WORK = 200_000_000  # rows times coefficients times refits
 
 
@@ -89,7 +89,7 @@ def adjusted_means(analysis: Analysis) -> list[Piece]:
             if b == name and a in factors and len(levels[a]) * len(levels[b]) <= MOST_MEANS
         ][:1]
         table = Margins(analysis, 0.95, per=per, by=partners).adjusted_means(name).frame()
-        pieces.append(Heading(capital(", by ".join(map(labels.name, [name, *partners])))))
+        pieces.append(Heading("By " + " within ".join(map(labels.name, [name, *partners]))))
         pieces += estimates.adjusted_means(table, labels, "mean" if per is None else "rate")
     return pieces
 

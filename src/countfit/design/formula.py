@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from countfit.data.lazy import cached_property
+from countfit.design.events import coded_name, event_variables
 from countfit.design.smooth_terms import SmoothTerm, is_smooth, random_spelling, read_smooth
 from countfit.design.syntax import Call, Chain, Constant, Name, Node, is_call, parse, title, unwrapped, walk
 from countfit.errors import CountfitError
@@ -75,7 +76,7 @@ INTERCEPT = Formula("1")
 
 
 def term_name(term: Term) -> str:
-    return ":".join(title(node) for node in term)
+    return ":".join(map(coded_name, term))
 
 
 def columns_in(nodes: Iterable[Node | None]) -> list[str]:
@@ -216,7 +217,7 @@ class _Algebra:
             lowest = mask & -mask
             nodes.append(self.variables[lowest.bit_length() - 1])
             mask ^= lowest
-        return tuple(nodes)
+        return tuple(sorted(nodes, key=lambda node: not is_call(node, "i")))
 
     def terms(self, node: Node, adding: bool) -> dict[int, None]:
         if isinstance(node, Chain):
@@ -244,6 +245,8 @@ class _Algebra:
                 raise CountfitError("offset() takes one argument, as in offset(log(years)).")
             self.offsets[node.label] = node.arguments[0]
             return {}
+        if node.function == "i":
+            return _union(self.variable(event_variables(node)))
         return self.variable([node])
 
     def variable(self, nodes: Iterable[Node]) -> dict[int, None]:

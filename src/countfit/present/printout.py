@@ -17,17 +17,21 @@ from countfit.present.document import (
     Grid,
     Heading,
     Lines,
+    interval,
     notes_section,
     number,
     p_value,
     percent_change,
+    ratio_digits,
 )
+from countfit.present.labels import labels_of
 
 
 def overview(analysis: Analysis) -> Document:
+    labels = labels_of(analysis)
     why = [f"Why: {analysis.request.reason}"] if analysis.request.reason else []
     facts = Lines([*model_lines(analysis), *grouping_lines(analysis), family_line(analysis), *why])
-    notes = [note for note in notes_of(analysis) if note != choice_note(analysis)]
+    notes = [labels.within(note) for note in notes_of(analysis) if note != choice_note(analysis)]
     return Document([headline(analysis), facts, *estimate_grids(analysis), *notes_section(notes)])
 
 
@@ -99,36 +103,25 @@ def estimate_grids(analysis: Analysis) -> list[Content]:
     has_ratios = analysis.family.link.ratio is not None
     rows = (ratio_table(analysis, table, None) if has_ratios else table).rows()
     cells = _ratio_cells if has_ratios else _coefficient_cells
-    contents: list[Content] = []
+    contents, labels = list[Content](), labels_of(analysis)
     for part in parts:
         own = {*part.terms, *part.references}
         header = ["", part.words.ratio or "coefficient", "95% interval", *["change"] * has_ratios, "p"]
-        lines = [[name, *cells(row)] for name, row in rows.items() if name in own]
+        lines = [[labels.coefficient(name, False), *cells(row)] for name, row in rows.items() if name in own]
         contents += [Heading(part.words.heading)] if len(parts) > 1 else []
         contents.append(Grid(header, lines, table.method + "." if part is parts[-1] else ""))
     return contents
 
 
 def _coefficient_cells(row: Mapping[str, Any]) -> list[str]:
-    return [number(row["estimate"]) or "no estimate", _interval(row, 4), p_value(row["p"])]
+    return [number(row["estimate"]) or "no estimate", interval(row, 4), p_value(row["p"])]
 
 
 def _ratio_cells(row: Mapping[str, Any]) -> list[str]:
     if row["meaning"] == "reference":
         return ["1", "", "reference", ""]
-    digits = _digits(row["estimate"], row["lower"], row["upper"])
-    cells = [number(row["estimate"], digits) or "no estimate", _interval(row, digits)]
+    digits = ratio_digits(row["estimate"], row["lower"], row["upper"])
+    cells = [number(row["estimate"], digits) or "no estimate", interval(row, digits)]
     if row["meaning"] == "baseline":
         return [*cells, "baseline", ""]
     return [*cells, percent_change(row["percent_change"]), p_value(row["p"])]
-
-
-def _interval(row: Mapping[str, Any], digits: int) -> str:
-    lower, upper = number(row["lower"], digits), number(row["upper"], digits)
-    return f"{lower or '?'} to {upper or '?'}" if lower or upper else ""
-
-
-def _digits(*ratios: float) -> int:
-    """Enough to tell ratios near 1 from 1."""
-    gap = max((abs(ratio - 1) for ratio in ratios if not math.isnan(ratio)), default=1.0)
-    return 3 if not 0 < gap < 0.1 else min(2 - math.floor(math.log10(gap)), 8)

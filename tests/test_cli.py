@@ -242,7 +242,7 @@ def test_scheduler(run, pieces):
         (["predict", "quine.csv", "quine.csv"], 1, "not a saved countfit model"),
         (["simulate", "y ~ x"], 1, "--coefficients"),
         (["simulate", "y ~ x", "--coefficients", "x=a"], 1, "'a' is not a number"),
-        (["simulate", "y ~ x", "--coefficients", "x=1", "-o", "a.xlsx"], 1, "Use .csv"),
+        (["simulate", "y ~ x", "--coefficients", "x=1", "-o", "a.xls"], 1, "Use .csv"),
         (["simulate", "m.json", "quine.csv", "--theta", "2"], 1, "--theta is for"),
     ],
 )

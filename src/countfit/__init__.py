@@ -6,30 +6,35 @@ Names are imported when first used, so that `countfit --help` need not wait for 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from countfit.errors import ConvergenceError, CountfitError
+from countfit.errors import ConvergenceError, CountfitError, CountfitWarning, InMemoryOnlyError
 
 if TYPE_CHECKING:
     from countfit import datasets as datasets
     from countfit import families as families
+    from countfit import files as files
     from countfit.api.comparison import compare as compare
     from countfit.api.comparison import compare_families as compare_families
     from countfit.api.comparison import lr_test as lr_test
+    from countfit.api.cross_validation import cross_validate as cross_validate
     from countfit.api.distributions import NegativeBinomial as NegativeBinomial
     from countfit.api.distributions import Poisson as Poisson
     from countfit.api.distributions import plot_distributions as plot_distributions
     from countfit.api.fitting import fit as fit
     from countfit.api.fitting import load as load
+    from countfit.api.paper import table as table
     from countfit.api.plotting import plot as plot
     from countfit.api.result import Fit as Fit
+    from countfit.api.showing import show as show
     from countfit.api.simulation import power as power
     from countfit.api.simulation import simulate as simulate
     from countfit.data.files import read as read
+    from countfit.data.files.write import write as write
     from countfit.data.threads import set_threads as set_threads
     from countfit.families import NegBin as NegBin
 
 __version__ = "0.1.0"
 
-_MODULES = ("datasets", "families")
+_MODULES = ("datasets", "families", "files")
 _HOMES = {
     "Fit": "api.result",
     "NegBin": "families",
@@ -37,6 +42,7 @@ _HOMES = {
     "Poisson": "api.distributions",
     "compare": "api.comparison",
     "compare_families": "api.comparison",
+    "cross_validate": "api.cross_validation",
     "fit": "api.fitting",
     "load": "api.fitting",
     "lr_test": "api.comparison",
@@ -45,10 +51,13 @@ _HOMES = {
     "power": "api.simulation",
     "read": "data.files",
     "set_threads": "data.threads",
+    "show": "api.showing",
     "simulate": "api.simulation",
+    "table": "api.paper",
+    "write": "data.files.write",
 }
 
-__all__ = ["ConvergenceError", "CountfitError", *_MODULES, *_HOMES]
+__all__ = ["ConvergenceError", "CountfitError", "CountfitWarning", "InMemoryOnlyError", *_MODULES, *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

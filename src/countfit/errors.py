@@ -13,6 +13,14 @@ class ConvergenceError(CountfitError):
     """The maximum of the likelihood was not reached, so there is no result to give."""
 
 
+class InMemoryOnlyError(CountfitError):
+    """The model cannot be fitted to a Dask table, but could be to the same rows in memory."""
+
+
+class CountfitWarning(UserWarning):
+    """Something was done to a result that the result itself does not show."""
+
+
 class RowError(CountfitError):
     """An error about particular rows, kept in pieces so that several partitions' findings can merge."""
 

@@ -1,9 +1,9 @@
 """`CountRegressor`: countfit as a scikit-learn estimator. It needs the extra `countfit[sklearn]`."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import kl_div
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import (
     check_array,
@@ -14,6 +14,7 @@ from sklearn.utils.validation import (
 )
 
 from countfit.api.fitting import fit
+from countfit.arguments import require_choice
 from countfit.data.arrays import Array
 from countfit.data.columns import Factor, as_column
 from countfit.data.meaning import values_of
@@ -21,6 +22,8 @@ from countfit.design.formula import columns_in
 from countfit.design.syntax import Name, parse
 from countfit.errors import CountfitError
 from countfit.families import Family
+from countfit.inference.options import read_clusters
+from countfit.inference.unseen import POLICIES
 from countfit.phrases import quote
 
 RANK_TOLERANCE = 1e-9
@@ -31,7 +34,10 @@ class CountRegressor(RegressorMixin, BaseEstimator):
 
     formula: such as "~ age + region", over the columns of X; an array's are x0, x1 and so on. The
         response is always y, and a name before "~" only labels it. By default every column is a term.
-    exposure, cluster: names of columns of X, so that they follow its rows into every fold.
+    exposure, cluster, time: names of columns of X, so that they follow its rows into every fold.
+        `cluster` may also be a list of them, or a combination such as "a^b".
+    unseen: "missing" or "average" lets a level that the training rows lacked be predicted, with a warning,
+        as in `Fit.predict`. With "missing", `score` leaves out the rows that have no prediction.
 
     After `fit`, `result_` is the `countfit.Fit`, and `intercept_` and `coef_` are its count part's estimates.
     """
@@ -44,11 +50,14 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         link: str | None = None,
         exposure: str | None = None,
         se: str | None = None,
-        cluster: str | None = None,
+        cluster: str | Sequence[str] | None = None,
+        time: str | None = None,
+        lags: int | None = None,
         inflation: str | None = None,
         hurdle: str | None = None,
         dispersion: str | None = None,
         truncated: bool = False,
+        unseen: str | None = None,
     ) -> None:
         self.formula = formula
         self.family = family
@@ -56,10 +65,13 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         self.exposure = exposure
         self.se = se
         self.cluster = cluster
+        self.time = time
+        self.lags = lags
         self.inflation = inflation
         self.hurdle = hurdle
         self.dispersion = dispersion
         self.truncated = truncated
+        self.unseen = unseen
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -70,6 +82,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         """`sample_weight` multiplies each row's log-likelihood, as `weights` does in `countfit.fit`."""
         y = validate_data(self, y=y, y_numeric=True)
         columns, options = self._columns(X, reset=True), self.get_params(deep=False)
+        require_choice("unseen", options.pop("unseen"), POLICIES)
         check_consistent_length(X, y)
         weights = _weights(sample_weight, y)
         response, terms = self._sides(columns, weights)
@@ -90,25 +103,30 @@ class CountRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         """The expected count of each row, at its exposure."""
         check_is_fitted(self)
-        return self.result_.predict(self._columns(X, reset=False)).to_numpy(copy=True)
+        return self.result_.predict(self._columns(X, reset=False), unseen=self.unseen).to_numpy(copy=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """D², the share of the Poisson deviance explained beyond one rate for all rows.
 
-        The deviance is the same for every count family, so their scores compare. For "gaussian" it is R².
+        The deviance is the same for every count family, so their scores compare. For "binomial" it is
+        that family's own, and for "gaussian" the score is R².
         """
         predicted, y = self.predict(X), column_or_1d(check_array(y, ensure_2d=False, dtype=float))
         check_consistent_length(predicted, y)
         weights, exposure = _weights(sample_weight, y), np.ones(len(y))
         if self.exposure is not None:
             exposure = np.asarray(self._columns(X, reset=False)[self.exposure], dtype=float)
+        if self.unseen == "missing":
+            known = ~np.isnan(predicted)
+            predicted, y, weights, exposure = (each[known] for each in (predicted, y, weights, exposure))
+            if not known.any():
+                return np.nan
         if np.isnan(predicted).any():
             raise CountfitError(
                 "Some rows have a missing predictor, so cannot be scored. Impute or drop them."
             )
         null = exposure * (weights @ y) / (weights @ exposure)
-        loss = (lambda a, b: (a - b) ** 2) if self.result_.family.name == "gaussian" else kl_div
-        used = weights > 0
+        loss, used = self.result_.family.prediction_deviance, weights > 0
         own, baseline = (weights[used] @ loss(y[used], mean[used]) for mean in (predicted, null))
         return float(1 - own / baseline) if baseline > 0 else np.nan
 
@@ -127,7 +145,8 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         return dict(zip(names, values.T, strict=True))
 
     def _features(self, columns: dict[str, Any]) -> list[str]:
-        return [name for name in columns if name not in (self.exposure, self.cluster)]
+        roles = [self.exposure, *columns_in(read_clusters(self.cluster, columns))]
+        return [name for name in columns if name not in (*roles, self.time)]
 
     def _sides(self, columns: dict[str, Any], weights: Array) -> tuple[str, str]:
         """The response's name and the terms."""

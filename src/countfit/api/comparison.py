@@ -82,7 +82,7 @@ def compare(*fits: Fit, names: Sequence[str] | None = None) -> pd.DataFrame:
     figures = ["nobs", "aic", "bic", "dispersion"]
     rows = [*(row for term in terms for row in (term_label(term, figures), f"{term} (se)")), *figures]
     table = pd.DataFrame(columns, pd.Index(rows, name="term"))
-    table.attrs["notes"] = notes
+    table.attrs |= {"notes": notes, "layout": "models"}
     return table
 
 
@@ -92,4 +92,6 @@ def compare_families(formula: str, data: Any, zeros: str | None = None, **option
     `zeros` is the formula of the zero parts. By default inflation is constant, and a hurdle has the main
     formula's terms. Other options are those of `fit`.
     """
-    return families_table(candidate_fits(formula, data, zeros, **options))
+    table = families_table(candidate_fits(formula, data, zeros, **options))
+    table.attrs["layout"] = "families"
+    return table

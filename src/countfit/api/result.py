@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from countfit.api.validation import Validation
 from countfit.arguments import require_choice, require_level, require_positive, require_seed
 from countfit.data.labels import index_of
 from countfit.diagnostics.checks import run_checks
@@ -19,6 +20,7 @@ from countfit.inference.errors.estimators import coefficient_covariance, errors_
 from countfit.inference.intervals import coefficient_table
 from countfit.inference.margins import Margins
 from countfit.inference.notes import notes_of
+from countfit.inference.rating import rating_table
 from countfit.inference.ratios import ratio_table
 from countfit.inference.results import ResultTable
 from countfit.inference.rsquared import pseudo_r_squared
@@ -27,6 +29,7 @@ from countfit.present import printout, sentences
 from countfit.present.checks import Checks
 from countfit.present.document import Document, Lines, Shown
 from countfit.present.equation import equation
+from countfit.present.frames import with_level_labels
 from countfit.present.summary import summary
 
 if TYPE_CHECKING:
@@ -158,6 +161,36 @@ class Fit(Shown):
         """The ratio of each pair of adjusted means; `p_holm` allows for their number."""
         return self._margins(level).pairwise(factor, scale).frame()
 
+    def rate_table(self, base: str | Mapping[str, Any] | None = None, level: float = 0.95) -> pd.DataFrame:
+        """A rating table: each level's relativity, beside the experience that it rests on.
+
+        A relativity is the rate if every row had the level, over that if every row had the base level. For a
+        factor that only multiplies the mean, it is the rate ratio. Factors that interact also get a row for
+        each combination of their levels. The first row has the base rate.
+
+        Parameters
+        ----------
+        base : "exposure" or dict, optional
+            "exposure" takes each factor's level with the most exposure, and a dict names levels by factor.
+            By default, the model's reference levels.
+        level : float
+            Of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by factor and level, with `rows`, `exposure`, `observed`, `expected`, `estimate`, `lower`
+            and `upper`. `attrs["notes"]` says if the expected and observed totals differ. `countfit.show`
+            prints it with its notes, and `countfit.write` saves it for Excel.
+
+        Examples
+        --------
+        >>> m = cf.fit("incidents ~ ship + period", cf.datasets.load("ships"), exposure="service")
+        >>> m.rate_table(base="exposure").loc["ship", "estimate"].round(2).to_dict()
+        {'A': 2.38, 'B': 1.0, 'C': 1.07, 'D': 1.98, 'E': 3.33}
+        """
+        return with_level_labels(self.analysis, *rating_table(self.analysis, base, require_level(level)))
+
     def absorbed_effects(self) -> dict[str, pd.Series]:
         """Each factor's effects. The first holds the intercept; the others are zero at their first level."""
         return groups.absorbed_effects(self.analysis.fitted)
@@ -172,25 +205,124 @@ class Fit(Shown):
 
     # Results for each row
 
-    def predict(self, new: Any = None, scale: str = "response", groups: str = "conditional") -> pd.Series:
+    def predict(
+        self, new: Any = None, scale: str = "response", groups: str = "conditional", unseen: str | None = None
+    ) -> pd.Series:
         """One value for each row, missing where a predictor is.
 
-        scale: "response", "link", "rate" (per unit of exposure), or a part: "count", "zero", "dispersion".
-        groups: with a random intercept, "conditional" on each known group or "average" over groups.
+        Parameters
+        ----------
+        new : table, optional
+            The rows to predict. By default, those that were fitted.
+        scale : str
+            "response", "link", "rate" (per unit of exposure), or a part: "count", "zero" or "dispersion".
+        groups : str
+            With random terms, "conditional" on each known group or "average" over groups.
+        unseen : {"error", "missing", "average"}, optional
+            What a row gets if it has a level that the model was not fitted to. By default that is an error
+            for a factor or an absorbed effect, and the average over groups for a random term. For a factor,
+            "average" is the mean of the predictions at the fitted levels, weighted by their exposure. A
+            `CountfitWarning` says how many rows were touched, and so does `attrs["unseen"]`.
+
+        Returns
+        -------
+        pandas.Series
+            On the index of `new`.
+
+        Examples
+        --------
+        >>> m = cf.fit("breaks ~ wool", cf.datasets.load("warpbreaks"))
+        >>> m.predict({"wool": ["A", "C"]}, unseen="average").round(1).tolist()
+        [31.0, 28.1]
         """
-        return by_row.predicted_values(self.analysis, new, scale, groups)
+        return by_row.predicted_values(self.analysis, new, scale, groups, unseen)
 
     def predictions(
-        self, new: Any = None, scale: str = "response", level: float = 0.95, groups: str = "conditional"
+        self,
+        new: Any = None,
+        scale: str = "response",
+        level: float = 0.95,
+        groups: str = "conditional",
+        unseen: str | None = None,
     ) -> pd.DataFrame:
-        """Predictions with errors and intervals; on the response scale, also limits for a new count."""
-        return by_row.prediction_table(self.analysis, new, scale, level, groups)
+        """Predictions with errors and intervals; on the response scale, also limits for a new count.
+
+        Parameters
+        ----------
+        new, scale, groups, unseen
+            As in `predict`. The error and the limits of a factor's new level include the spread between its
+            fitted levels.
+        level : float
+            Of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With `estimate`, `se`, `lower` and `upper`, and perhaps `count_lower` and `count_upper`.
+
+        Examples
+        --------
+        >>> m = cf.fit("breaks ~ wool", cf.datasets.load("warpbreaks"), family="poisson")
+        >>> m.predictions({"wool": ["A"]}).loc[0, ["lower", "upper"]].round(1).tolist()
+        [29.0, 33.2]
+        """
+        return by_row.prediction_table(self.analysis, new, scale, level, groups, unseen)
 
     def probabilities(
-        self, new: Any = None, counts: int | Iterable[int] = range(11), groups: str = "conditional"
+        self,
+        new: Any = None,
+        counts: int | Iterable[int] = range(11),
+        groups: str = "conditional",
+        unseen: str | None = None,
     ) -> pd.DataFrame:
-        """P(Y = k), with a row for each row and a column for each count."""
-        return by_row.probability_table(self.analysis, new, counts, groups)
+        """P(Y = k), with a row for each row and a column for each count.
+
+        Parameters
+        ----------
+        new, groups, unseen
+            As in `predict`.
+        counts : int or iterable of int
+            The values of k.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> m = cf.fit("art ~ 1", cf.datasets.load("biochemists"), family="poisson")
+        >>> m.probabilities(counts=[0, 1]).iloc[0].round(3).tolist()
+        [0.184, 0.311]
+        """
+        return by_row.probability_table(self.analysis, new, counts, groups, unseen)
+
+    def validate(
+        self, new: Any, level: float = 0.95, groups: str = "conditional", unseen: str | None = None
+    ) -> Validation:
+        """How well the model predicts rows that it was not fitted to.
+
+        Parameters
+        ----------
+        new : table
+            Rows with the response and the predictors. Weights and frequencies count if it has their columns.
+        level : float
+            Of the intervals for a new count, and for actual over expected.
+        groups, unseen
+            As in `predict`.
+
+        Returns
+        -------
+        Validation
+            Print it, or use its `scores`, `table(by=)` and `plot()`.
+
+        Examples
+        --------
+        >>> d = cf.datasets.load("biochemists")
+        >>> v = cf.fit("art ~ ment", d[::2], family="negbin").validate(d[1::2])
+        >>> v.scores.index.tolist()
+        ['log_score', 'deviance', 'actual_over_expected', 'gini', 'coverage']
+        """
+        return Validation(self.analysis, new, level, groups, unseen)
 
     def residuals(self, kind: str | None = None, seed: int = 0) -> pd.Series:
         """Of kind "response", "pearson", "deviance", "standardized" or "quantile".
@@ -208,6 +340,11 @@ class Fit(Shown):
         return by_row.simulation_table(self.analysis, new, n, seed)
 
     # Words, pictures and files
+
+    @property
+    def heading(self) -> Document:
+        """The first lines that the model prints: its kind, its formulas and the columns with a role."""
+        return Document([printout.headline(self.analysis), Lines(printout.model_lines(self.analysis))])
 
     def document(self) -> Document:
         return printout.overview(self.analysis)

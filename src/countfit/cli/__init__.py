@@ -1,17 +1,21 @@
-"""The `countfit` command: `parser` reads the arguments, and `modelling` or `rows` carries them out.
+"""The `countfit` command: `parser` reads the arguments, and `modelling`, `tables` or `rows` acts.
 
-Those two are imported only then, so that help and usage errors need not wait for NumPy and pandas.
+Those three are imported only then, so that help and usage errors need not wait for NumPy and pandas.
 """
 
 import os
 import re
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Sequence
+from importlib import import_module
 
-from countfit.cli.parser import build_parser
-from countfit.errors import CountfitError
+import countfit as cf
+from countfit.cli.parser import build_parser, family_parameters
 from countfit.phrases import printable
+
+MODULES = {"rows": ("predict", "simulate"), "tables": ("table", "rate_table", "validate", "cross_validate")}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _run(args)
         sys.stdout.flush()
-    except CountfitError as error:
+    except cf.CountfitError as error:
         return _fail(as_flags(str(error), args))
     except MemoryError:
         return _fail("Out of memory. A folder of Parquet or CSV files is fitted a piece at a time.")
@@ -39,11 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: Namespace) -> None:
-    if args.command in ("predict", "simulate"):
-        from countfit.cli.rows import COMMANDS
-    else:
-        from countfit.cli.modelling import COMMANDS
-    COMMANDS[args.command](args)
+    name = args.command.replace("-", "_")
+    module = next((module for module, names in MODULES.items() if name in names), "modelling")
+    with warnings.catch_warnings(action="ignore", category=cf.CountfitWarning):  # The notes say the same.
+        getattr(import_module(f"{__name__}.{module}"), name)(args)
 
 
 def _fail(message: str) -> int:
@@ -53,7 +56,7 @@ def _fail(message: str) -> int:
 
 def as_flags(message: str, args: Namespace) -> str:
     """The library's family='negbin' or `decimal` as the command's --family 'negbin' or --decimal."""
-    names = "|".join(vars(args).keys() - {"command", "file", "formula", "model", "source"})
+    names = "|".join({*vars(args), *family_parameters()} - {"command", "file", "formula", "model", "source"})
 
     def flag(match: re.Match[str]) -> str:
         return "--" + (match[1] or match[2]).replace("_", "-") + " " * bool(match[3])

@@ -1,68 +1,102 @@
-"""From the FILE argument to data: one file in memory, or several as a Dask table."""
+"""From the arguments to options, data and fitted models."""
 
+import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
-from importlib.util import find_spec
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from typing import Any, TypeVar
 
-from countfit.cli.parser import READ_OPTIONS
-from countfit.cli.terminal import remark
-from countfit.data.files import read
-from countfit.data.files.options import Options
-from countfit.data.files.paths import Source
-from countfit.errors import CountfitError
-from countfit.phrases import quote
+import countfit as cf
+from countfit.cli.parser import FIT_OPTIONS, READ_OPTIONS, family_parameters
+from countfit.cli.terminal import progress, remark
+from countfit.phrases import plural, quote
 
 CONNECT_SECONDS = 10
+Result = TypeVar("Result")
 
 
 def given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
     """The options that the user set. The others keep the library's defaults."""
-    values = {name: getattr(args, name) for name in names}
+    values = {name: vars(args).get(name) for name in names}
     return {name: value for name, value in values.items() if value is not None and value is not False}
+
+
+def name_and_value(word: str) -> tuple[str, str]:
+    name, _, value = word.rpartition("=")
+    if not (name and value):
+        raise cf.CountfitError(
+            f"{quote(word)} must be a name and a value, with no spaces around '=', as in x=1."
+        )
+    return name, value
 
 
 def read_options(args: Namespace) -> dict[str, Any]:
     return given(args, [*READ_OPTIONS, "missing", "text"])
 
 
-@contextmanager
-def open_data(source: Source, args: Namespace, needed: list[str], keep_all: bool) -> Iterator[Any]:
-    """The data, with any cluster connected meanwhile. Unless `keep_all`, only `needed` columns are read."""
-    options = {"expect" if keep_all else "columns": needed, **read_options(args)}
-    if source.is_single and args.scheduler is None:
-        yield read(source.name, **options)
-        return
-    if find_spec("dask") is None or find_spec("distributed") is None:
-        raise CountfitError("A folder, a glob or --scheduler needs Dask: pip install 'countfit[dask]'.")
-    if source.name == "-":
-        raise CountfitError("A cluster cannot read standard input. Name files that its workers can read.")
-    with nullcontext() if args.scheduler is None else _connect(args.scheduler):
-        yield _partitions(source, Options.checked(**options))
+def fit_options(args: Namespace) -> dict[str, Any]:
+    options = given(args, [*FIT_OPTIONS, "truncated", "cluster", "lags"])
+    if len(options.get("cluster", ())) == 1:
+        (options["cluster"],) = options["cluster"]
+    for name, value in given(args, family_parameters()).items():
+        owners = family_parameters()[name]
+        if (chosen := options.get("family", owners[0])) not in owners:
+            raise cf.CountfitError(
+                f"`{name}` belongs to --family {' or '.join(owners)}, not "
+                f"{quote(args.family or chosen.name)}."
+            )
+        if not isinstance(family := cf.families.FAMILIES[chosen](), cf.families.DispersedFamily):
+            raise cf.CountfitError(f"`{name}` is always estimated, so leave it out.")
+        options["family"] = family.with_parameter(value)
+    return options
+
+
+def with_data(
+    args: Namespace, formulas: Sequence[str], work: Callable[[Any], Result], keep_all: bool = False
+) -> Result:
+    """Do the work on one file in memory, or on several as a Dask table if the model allows that.
+
+    Mistakes in a formula are found before the file is read. Unless `keep_all`, only the columns that the
+    formulas and options name are read.
+    """
+    needed, is_complete = cf.files.columns_used(formulas, **fit_options(args), **given(args, ["zeros"]))
+    needed += given(args, ["by"]).values()
+    reader = cf.files.Reader(
+        args.file,
+        None,
+        **{"columns" if is_complete and not keep_all else "expect": needed},
+        **read_options(args),
+    )
+    with progress("Working"):
+        if reader.is_single and args.scheduler is None:
+            return work(reader.read())
+        try:
+            with nullcontext() if args.scheduler is None else _connect(args.scheduler):
+                data = reader.to_dask()
+                remark(*reader.notes)  # A Dask table cannot carry them.
+                return work(data)
+        except cf.InMemoryOnlyError:
+            remark("This model cannot be fitted a piece at a time, so the files are loaded into memory.")
+            return work(reader.read())
 
 
 def _connect(address: str) -> Any:
-    from distributed import Client
-
     try:
+        from distributed import Client
+
         return Client(address, timeout=CONNECT_SECONDS)
+    except ImportError:
+        raise cf.CountfitError("--scheduler needs Dask: pip install 'countfit[dask]'.") from None
     except (OSError, ValueError) as error:
-        raise CountfitError(f"Cannot reach a Dask scheduler at {quote(address)}: {error}.") from None
+        raise cf.CountfitError(f"Cannot reach a Dask scheduler at {quote(address)}: {error}.") from None
 
 
-def _partitions(source: Source, options: Options) -> Any:
-    """Dask's own readers are not used, so that each file gets the same care as a single one."""
-    import dask
-    import dask.dataframe as dd
-
-    from countfit.data.files.folder import Piece, find_pieces
-
-    def each(function: Callable[[Any], Any], items: list[Any]) -> Any:
-        return dask.compute(*(dask.delayed(function, traverse=False)(item) for item in items))
-
-    pieces, notes = find_pieces(source, options, each)
-    remark(*notes)  # A Dask table cannot carry them.
-    # Only the names matter, since each partition's columns are converted by their own types.
-    meta = dict.fromkeys(pieces[0].readings, float)
-    return dd.from_map(Piece.frame, pieces, meta=meta, enforce_metadata=False)
+def export(tables: Any, args: Namespace, inputs: Sequence[str]) -> None:
+    """Write one data frame, or several below each other, to --output or else to standard output."""
+    is_file = args.output not in (None, "-")
+    if args.json and is_file and not args.output.lower().endswith(".json"):
+        raise cf.CountfitError(f"With --json, --output must end in .json, and {quote(args.output)} does not.")
+    with progress("Working") if is_file or not sys.stdout.isatty() else nullcontext():
+        count = cf.write(tables, args.output if is_file else "-.json" if args.json else "-", inputs=inputs)
+    if is_file:
+        remark(f"Wrote {plural(count, 'row')} to {args.output}")

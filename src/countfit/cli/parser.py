@@ -4,7 +4,8 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from textwrap import fill
 from typing import Any, NoReturn
 
-from countfit import __version__
+import countfit as cf
+from countfit.cli.examples import EXAMPLES, USAGES
 from countfit.phrases import capital, suggest
 
 FIT_OPTIONS = {
@@ -16,8 +17,8 @@ FIT_OPTIONS = {
     "exposure": ("COLUMN", "multiplies the mean, as years at risk do"),
     "weights": ("COLUMN", "multiplies each row's log-likelihood"),
     "frequency": ("COLUMN", "how many identical rows each row stands for"),
-    "se": ("KIND", "standard errors: model, hc0 or hc3"),
-    "cluster": ("COLUMN", "groups whose rows may be correlated"),
+    "se": ("KIND", "standard errors: model, hc0, hc3 or newey-west"),
+    "time": ("COLUMN", "puts the rows in order; those near in time may be correlated"),
     "inflation": ("FORMULA", 'for the chance of an extra zero, such as "~ 1"'),
     "hurdle": ("FORMULA", "for the chance of a count above zero"),
     "dispersion": ("FORMULA", "for the family's dispersion"),
@@ -30,54 +31,9 @@ READ_OPTIONS = {
     "thousands": ("MARK", "between thousands"),
 }
 SIMULATE_OPTIONS = ("link", "exposure", "inflation", "hurdle", "dispersion")
-PARAMETERS = {
-    "theta": "of negbin: the variance is mu + mu^2/theta",
-    "alpha": "of negbin1; or of negbin, as 1/theta",
-    "phi": "of genpois",
-    "nu": "of compois",
-    "sigma": "of gaussian",
-    "group_sd": "of a random intercept",
-}
 FILE_HELP = "CSV or other delimited text, Excel, Parquet or Stata; - for standard input"
 FILES_HELP = f"{FILE_HELP}; or a folder or quoted glob of files"
 FORMULA_HELP = 'as in R, in quotes: "claims ~ age + region"'
-
-USAGES = {
-    "compare": "FILE FORMULA [FORMULA ...]",
-    "report": "FILE FORMULA --output PATH",
-    "predict": "MODEL FILE",
-    "simulate": "(MODEL FILE | FORMULA [FILE])",
-}
-EXAMPLES = {
-    "countfit": """
-  countfit fit ships.csv "incidents ~ ship + year" --exposure service
-  countfit check visits.xlsx "visits ~ age + sex" --family poisson
-  countfit report visits.xlsx "visits ~ age + sex" --output visits.html
-  countfit fit visits.xlsx "visits ~ age + sex" --save model.json
-  countfit predict model.json new.csv --output predicted.csv
-
-For a command's options: countfit COMMAND --help""",
-    "fit": """
-  countfit fit ships.csv "incidents ~ ship + year" --exposure service
-  countfit fit quine.csv "Days ~ Eth * Age" --family negbin --summary
-  countfit fit fish.csv "count ~ cover + (1 | site)" --inflation "~ 1"
-  countfit fit "claims/*.parquet" "claims ~ age + region" --save model.json""",
-    "check": """
-  countfit check quine.csv "Days ~ Eth + Age" --family poisson""",
-    "compare": """
-  countfit compare quine.csv "Days ~ Eth + Age"
-  countfit compare quine.csv "Days ~ Eth" "Days ~ Eth * Age" --family negbin""",
-    "report": """
-  countfit report quine.csv "Days ~ Eth + Age" --output quine.html""",
-    "predict": """
-  countfit predict model.json new.csv --output predicted.csv
-  countfit predict model.json new.csv --scale rate --level 0.9
-  countfit predict model.json new.csv --counts 0 1 2""",
-    "simulate": """
-  countfit simulate model.json new.csv --n 5
-  countfit simulate "y ~ dose + arm" --coefficients Intercept=1 "arm[T.b]=0.4" \\
-      --design dose=0:10 arm=a,b --family negbin --theta 2 --n 200""",
-}
 
 
 class Parser(ArgumentParser):
@@ -90,6 +46,11 @@ class Parser(ArgumentParser):
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         found, extra = super().parse_known_args(args, namespace)
+        if extra and "family" in vars(found):
+            # Only now are the families asked for their parameters, since that loads NumPy.
+            for name in family_parameters().keys() - vars(found).keys():
+                self.add_argument(f"--{name.replace('_', '-')}", type=float)
+            found, extra = super().parse_known_args(args, namespace)
         for flag in (word.partition("=")[0] for word in extra if word.startswith("--")):
             known = [f"--{name.replace('_', '-')}" for name in vars(found)]
             advice = suggest(flag, known)
@@ -99,13 +60,22 @@ class Parser(ArgumentParser):
         return found, extra
 
 
+def family_parameters() -> dict[str, list[str]]:
+    """The names of the parameters that can be stated, each with the families that have it."""
+    found: dict[str, list[str]] = {}
+    for name, family in cf.families.FAMILIES.items():
+        if family.parameter is not None and family.parameter not in FIT_OPTIONS:
+            found.setdefault(family.parameter, []).append(name)
+    return found
+
+
 def build_parser() -> ArgumentParser:
     parser = Parser(
         prog="countfit",
         description="Regression on counts: fit, check, interpret, predict and report.",
         epilog="examples:" + EXAMPLES["countfit"],
     )
-    parser.add_argument("--version", action="version", version=f"countfit {__version__}")
+    parser.add_argument("--version", action="version", version=f"countfit {cf.__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, (add_arguments, purpose) in COMMANDS.items():
         description, epilog = fill(capital(purpose) + ".", 78), "examples:" + EXAMPLES[name]
@@ -146,16 +116,40 @@ def _add_model(command: ArgumentParser, formulas: Any = None) -> None:
     command.add_argument("file", metavar="FILE", help=FILES_HELP)
     command.add_argument("formula", metavar="FORMULA", nargs=formulas, help=FORMULA_HELP)
     command.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to do the work")
-    group = command.add_argument_group("the model")
+    group = command.add_argument_group(
+        "the model", "A family's parameter is estimated, unless it is given, as in --theta 2."
+    )
     _add_texts(group, FIT_OPTIONS)
     _add_truncated(group)
-    group.add_argument(
-        "--theta", type=float, help="a negative binomial with this theta, not an estimated one"
-    )
+    purpose = "groups whose rows may be correlated: a column, or a^b for pairs; may be repeated"
+    group.add_argument("--cluster", action="append", metavar="COLUMN", help=purpose)
+    group.add_argument("--lags", type=int, metavar="N", help="of --se newey-west")
 
 
-def _add_output(command: ArgumentParser) -> None:
-    purpose = "a .csv, .tsv, .parquet or .json file (default: CSV on standard output)"
+def _add_level(command: ArgumentParser) -> None:
+    command.add_argument("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
+
+
+def _add_unseen(command: ArgumentParser, default: str = "error for a factor") -> None:
+    purpose = f"for a level that was not fitted: error, missing or average (default: {default})"
+    command.add_argument("--unseen", metavar="POLICY", help=purpose)
+
+
+def _add_new_rows(command: ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL", help="a file written by fit --save")
+    command.add_argument("file", metavar="FILE", help=FILES_HELP)
+    groups = "with random terms: conditional (the default) or average"
+    command.add_argument("--groups", default="conditional", help=groups)
+    _add_level(command)
+    _add_unseen(command)
+
+
+def _add_names(command: ArgumentParser) -> None:
+    command.add_argument("--names", nargs="+", metavar="NAME", help="what to call the models")
+
+
+def _add_output(command: ArgumentParser, default: str = "CSV on standard output") -> None:
+    purpose = f"a .csv, .tsv, .xlsx, .parquet or .json file (default: {default})"
     command.add_argument("--output", "-o", metavar="PATH", help=purpose)
     _add_json(command)
 
@@ -184,14 +178,52 @@ def _report(command: ArgumentParser) -> None:
     command.add_argument("--output", "-o", metavar="PATH", required=True, help="the HTML file to write")
 
 
+def _table(command: ArgumentParser) -> None:
+    _add_model(command, "*")
+    purpose = "a .tex, .md, .html, .docx or .xlsx file (default: print the table)"
+    command.add_argument("--output", "-o", metavar="PATH", help=purpose)
+    _add_names(command)
+    _add_level(command)
+    command.add_argument("--scale", help="ratio (the default, if the models have ratios) or coefficient")
+    command.add_argument("--uncertainty", metavar="KIND", help="interval (the default) or se")
+    command.add_argument("--stars", action="store_true", help="mark p-values below 0.05, 0.01 and 0.001")
+    command.add_argument("--digits", type=int, metavar="N", help="significant digits (default: 3)")
+    command.add_argument("--terms", nargs="+", metavar="TERM", help="show only these terms or coefficients")
+    command.add_argument("--caption", metavar="TEXT", help="the table's title")
+
+
+def _rate_table(command: ArgumentParser) -> None:
+    _add_model(command)
+    purpose = "exposure, for the levels with most exposure; or FACTOR=LEVEL, which may be repeated"
+    command.add_argument("--base", action="append", metavar="HOW", help=purpose)
+    _add_level(command)
+    _add_output(command, "print the table")
+
+
+def _validate(command: ArgumentParser) -> None:
+    _add_new_rows(command)
+    command.add_argument("--by", metavar="COLUMN", help="give actual over expected by this column")
+    command.add_argument("--plot", metavar="PATH", help="draw lift and calibration, as .png, .pdf or .svg")
+    _add_output(command, "print the table")
+
+
+def _cross_validate(command: ArgumentParser) -> None:
+    _add_model(command, "+")
+    command.add_argument("--folds", type=int, default=5, help="how many (default: 5)")
+    command.add_argument(
+        "--by", metavar="COLUMN", help="hold out its groups whole; --time holds out later rows"
+    )
+    _add_names(command)
+    _add_seed(command)
+    _add_level(command)
+    _add_unseen(command, "average")
+    _add_output(command, "print the table")
+
+
 def _predict(command: ArgumentParser) -> None:
-    command.add_argument("model", metavar="MODEL", help="a file written by fit --save")
-    command.add_argument("file", metavar="FILE", help=FILES_HELP)
+    _add_new_rows(command)
     scales = "response (the default), rate, link, count, zero or dispersion"
     command.add_argument("--scale", default="response", help=scales)
-    command.add_argument("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
-    groups = "with a random intercept: conditional (the default) or average"
-    command.add_argument("--groups", default="conditional", help=groups)
     command.add_argument("--counts", type=int, nargs="+", metavar="K", help="add these counts' probabilities")
     _add_output(command)
 
@@ -203,7 +235,9 @@ def _simulate(command: ArgumentParser) -> None:
     command.add_argument("--n", type=int, help=size)
     _add_seed(command)
     _add_output(command)
-    group = command.add_argument_group("from a formula")
+    group = command.add_argument_group(
+        "from a formula", "Give the family's parameter by its name, as in --theta 2."
+    )
     stated = "on the link's scale; terms left out are 0. Or all the numbers, in order"
     group.add_argument("--coefficients", nargs="+", action="extend", metavar="TERM=B", help=stated)
     design = "in place of FILE: x=normal (the default), a range x=0:10, levels g=a,b or a constant t=2"
@@ -211,8 +245,7 @@ def _simulate(command: ArgumentParser) -> None:
     group.add_argument("--family", metavar="NAME", help="as for fit (default: poisson)")
     _add_texts(group, {name: FIT_OPTIONS[name] for name in SIMULATE_OPTIONS})
     _add_truncated(group)
-    for name, purpose in PARAMETERS.items():
-        group.add_argument(f"--{name.replace('_', '-')}", type=float, help=purpose)
+    group.add_argument("--group-sd", type=float, help="of a random intercept")
 
 
 COMMANDS = {
@@ -220,6 +253,10 @@ COMMANDS = {
     "check": (_check, "test dispersion, zeros, fit, outliers and omitted terms"),
     "compare": (_compare, "compare the usual families, or several formulas"),
     "report": (_report, "write the whole analysis as one HTML file"),
+    "table": (_table, "set models side by side in a table for a paper"),
+    "rate-table": (_rate_table, "list each level's relativity, exposure and events"),
     "predict": (_predict, "add a saved model's predictions to a file's rows"),
+    "validate": (_validate, "score a saved model on new rows"),
+    "cross-validate": (_cross_validate, "score formulas on rows that are held out in turn"),
     "simulate": (_simulate, "draw counts from a saved model or from a formula"),
 }

@@ -1,47 +1,20 @@
-"""Results as strict JSON, with the content of their printed form."""
+"""Results as records for JSON, with the content of their printed form."""
 
-import json
 import math
-from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from countfit.api.result import Fit
-from countfit.present.checks import Checks
+import countfit as cf
 
 NUMBERS = (
     "nobs", "df_resid", "loglik", "aic", "bic", "deviance", "null_deviance", "dispersion", "iterations",
 )  # fmt: skip
 
 
-def as_json(content: Any, indent: int | None = 2) -> str:
-    return json.dumps(_plain(content), indent=indent, allow_nan=False)
-
-
-def _plain(value: Any) -> Any:
-    """A missing number is null. JSON has no infinity, so that is the text "inf" or "-inf"."""
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None if math.isnan(value) else str(value)
-    if isinstance(value, str | int | None):
-        return value
-    if isinstance(value, pd.DataFrame):
-        return _plain(value.reset_index(drop=value.index.name is None).to_dict("records"))
-    if isinstance(value, Mapping | pd.Series):
-        return {str(key): _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
-    return None if value is pd.NA or value is pd.NaT else str(value)
-
-
-def _model(fit: Fit) -> dict[str, Any]:
+def _model(fit: cf.Fit) -> dict[str, Any]:
     return {"formula": fit.formula, "family": fit.family.name, "link": fit.family.link.name, "nobs": fit.nobs}
 
 
-def fit_record(fit: Fit) -> dict[str, Any]:
+def fit_record(fit: cf.Fit) -> dict[str, Any]:
     table, parameters = fit.coefficients(), fit.family.parameters
     error = getattr(fit.family, "standard_error", None)
     if parameters and error is not None:
@@ -64,7 +37,7 @@ def fit_record(fit: Fit) -> dict[str, Any]:
     }
 
 
-def checks_record(fit: Fit, checks: Checks) -> dict[str, Any]:
+def checks_record(fit: cf.Fit, checks: Any) -> dict[str, Any]:
     rows = checks.table().to_dict("index")
     found = {name: {**row, "details": checks[name].details} for name, row in rows.items()}
     return {**_model(fit), "checks": found, "notes": fit.notes}

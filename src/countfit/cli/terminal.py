@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from countfit.present.document import Lines
+import countfit as cf
 
 PATIENCE, TICK = 1.0, 0.5  # seconds before progress shows, and between its updates
 
@@ -21,7 +21,7 @@ def say(text: object, stream: TextIO | None = None) -> None:
 
 def remark(*lines: str) -> None:
     if lines:
-        say(Lines(lines).text(), sys.stderr)
+        say(cf.show(lines), sys.stderr)
 
 
 @contextmanager

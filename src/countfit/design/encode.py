@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,11 +19,11 @@ from countfit.design.block import FAR, Block
 from countfit.design.coded import Coded
 from countfit.design.design import Design, LatentTerm
 from countfit.design.evaluate import grouping, numbers, variable
-from countfit.design.formula import columns_in
 from countfit.design.mask import complete_rows, non_negative, usable_rows
 from countfit.design.matrix import Matrix
 from countfit.design.spec import MEAN, ZERO
 from countfit.design.syntax import Name
+from countfit.design.unseen import EVENTLESS, named_rows
 from countfit.errors import CountfitError, RowError
 from countfit.phrases import quote
 
@@ -30,12 +31,14 @@ BLOCK_BYTES = 8_000_000
 SMALL_TABLE = 1_000
 FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS = 2_048, 65_536
 
+Encoder: TypeAlias = Callable[[Design, Frame], Block]
+
 
 def training_rows(design: Design, table: Table) -> Rows:
     return table.blocks(partial(_cut_training, design))
 
 
-def new_rows(design: Design, table: Table) -> Rows:
+def new_rows(design: Design, table: Table, encoder: Encoder | None = None) -> Rows:
     """Rows to predict; those with a gap in a predictor are left out."""
     for name in design.spec.exposures:
         if name not in table.names:
@@ -44,7 +47,9 @@ def new_rows(design: Design, table: Table) -> Rows:
                 "For the rate per unit, ask for scale='rate'."
             )
     optional = [name for name in design.spec.group_columns if name in table.names]
-    return table.select([*design.spec.prediction_columns, *optional]).blocks(partial(_cut_new, design))
+    return table.select([*design.spec.prediction_columns, *optional]).blocks(
+        partial(cut_new, design, encoder or encode)
+    )
 
 
 def block_rows(design: Design) -> int:
@@ -124,9 +129,9 @@ def _training_block(design: Design, frame: Frame, factors: Mapping[str, Factor],
     )
 
 
-def _cut_new(design: Design, whole: Frame, _: int) -> list[Block]:
+def cut_new(design: Design, encoder: Encoder, whole: Frame, _: int = 0) -> list[Block]:
     frame = complete_rows(whole, design.spec.prediction_columns)[0]
-    return _each_slice(lambda piece: encode(design, frame.take(piece)), _slices(design, len(frame)))
+    return _each_slice(lambda piece: encoder(design, frame.take(piece)), _slices(design, len(frame)))
 
 
 def encode(design: Design, frame: Frame, strict: bool = True) -> Block:
@@ -137,7 +142,10 @@ def encode(design: Design, frame: Frame, strict: bool = True) -> Block:
     coded, (eventless, unknown) = {}, np.zeros((2, len(frame)), dtype=bool)
     for term in design.latent:
         codes = _group_codes(term, frame)
-        if not term.is_random and codes.min(initial=0) < 0:
+        if not term.is_random and term.levels.key in frame.overrides:
+            codes = np.asarray(frame[term.levels.key])
+            eventless = eventless | (codes == EVENTLESS)
+        elif not term.is_random and codes.min(initial=0) < 0:
             idle, unseen = _without_effect(
                 design, term, frame, codes, strict or isinstance(term.grouping, Name)
             )
@@ -168,9 +176,8 @@ def _without_effect(
 
 def _group_codes(term: LatentTerm, frame: Frame) -> Array:
     """-1 for a group that is new or not named."""
-    codes, names = np.full(len(frame), -1), columns_in([term.grouping])
-    if all(name in frame.store.names or name in frame.overrides for name in names):
-        named = np.flatnonzero(np.all([frame.factor(name).codes >= 0 for name in names], axis=0))
+    codes, named = np.full(len(frame), -1), named_rows(term, frame)
+    if len(named):
         codes[named] = term.levels.places(grouping(term.grouping, frame.take(named)))
     return codes
 
@@ -196,11 +203,15 @@ def _matrices(design: Design, frame: Frame) -> dict[str, Matrix]:
     }
 
 
-def _response(design: Design, frame: Frame) -> Array:
+def response_of(design: Design, frame: Frame) -> Array:
     if design.outcomes is not None:
-        return design.outcomes.places(variable(design.spec.response, frame, design.states))
-    values = numbers(design.spec.response, frame, design.states)
-    return np.rint(values) if design.totals.whole else values.copy()
+        return design.outcomes.codes(variable(design.spec.response, frame, design.states), frame)
+    return numbers(design.spec.response, frame, design.states)
+
+
+def _response(design: Design, frame: Frame) -> Array:
+    values = response_of(design, frame) * 1.0
+    return np.rint(values) if design.totals.whole else values
 
 
 def _offsets(design: Design, frame: Frame) -> dict[str, Array]:

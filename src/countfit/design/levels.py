@@ -70,6 +70,11 @@ class Levels:
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def key(self) -> str:
+        """Under which a frame can hold its rows' codes, in place of those that its columns give."""
+        return f"{self.name}\0level"
+
     @cached_property
     def names(self) -> list[str]:
         """A saved model's terms are checked against these, so a float's name must not change."""

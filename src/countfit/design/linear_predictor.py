@@ -118,6 +118,8 @@ class LinearPredictor:
         """A factor's codes, or a numeric variable's columns as rows."""
         node = self.formula.variables[name]
         if name in self.levels:
+            if self.levels[name].key in frame.overrides:
+                return np.asarray(frame[self.levels[name].key]).clip(0)
             is_column = isinstance(node, Name) or name in frame.overrides
             column = frame.factor(name) if is_column else variable(node, frame, self.states)
             return self.levels[name].codes(column, frame)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.diagnostics.zeros import count_zeros
-from countfit.errors import CountfitError
+from countfit.errors import CountfitError, InMemoryOnlyError
 from countfit.inference.analyse import analyse, given_options
 from countfit.inference.analysis import Analysis
 from countfit.inference.nesting import same_rows
@@ -29,6 +29,8 @@ def candidate_fits(formula: str, data: Any, zeros: str | None = None, **options:
     def attempt(**own: Any) -> Analysis | CountfitError:
         try:
             return analyse(formula, data, given_options(options | own))
+        except InMemoryOnlyError:
+            raise
         except CountfitError as error:
             return error
 

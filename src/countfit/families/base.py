@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.special import kl_div
 
 from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
@@ -208,6 +209,10 @@ class Family(Likelihood):
     def deviance(self, y: Counts, eta: Predictors) -> PerRow:
         """Each row's share of the deviance, for generalized linear models."""
         raise NotImplementedError
+
+    def prediction_deviance(self, y: Array, mean: Array) -> Array:
+        """A loss that needs only the mean. It is the Poisson's for all counts, so that families compare."""
+        return 2 * kl_div(y, mean)
 
     @property
     def is_canonical(self) -> bool:

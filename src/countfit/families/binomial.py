@@ -63,6 +63,9 @@ class Binomial(Family):
     def deviance(self, y: Counts, eta: Predictors) -> PerRow:
         return -2 * self.derivatives(y, eta, 0).value
 
+    def prediction_deviance(self, y: Array, mean: Array) -> Array:
+        return super().prediction_deviance(y, mean) + super().prediction_deviance(1 - y, 1 - mean)
+
     def pmf(self, count: PerRow, eta: Predictors) -> PerRow:
         return super().pmf(np.minimum(count, 1), eta) * np.less(count, 2)
 

@@ -52,6 +52,9 @@ class Gaussian(Family):
     def deviance(self, y: Counts, eta: Predictors) -> PerRow:
         return (y.values - eta[0]) ** 2
 
+    def prediction_deviance(self, y: Array, mean: Array) -> Array:
+        return (y - mean) ** 2
+
     def above(self, count: PerRow, eta: Predictors) -> PerRow:
         return ndtr((eta[0] - count) / (self.sigma or 1.0))
 

@@ -20,41 +20,57 @@ from countfit.inference.analysis import Analysis
 from countfit.inference.delta import UNDETERMINED
 from countfit.inference.errors.estimators import errors_of
 from countfit.inference.few_events import bounding_model
+from countfit.inference.known_levels import mean_and_limits, means
 from countfit.inference.new_counts import NewCount, draws
 from countfit.inference.predict import Predictor, blank
+from countfit.inference.unseen import Touched, Unseen
 from countfit.phrases import name_rows, percent
 
 MOST_COUNTS = MOST_SIMULATIONS = 100_000
 MOST_CELLS = 250_000_000  # which take 2 GB
 
 
-def predicted_values(analysis: Analysis, new: Any, scale: str, groups: str) -> pd.Series:
-    predictor = _predictor(analysis, scale, groups)
-    rows = _rows(predictor, analysis, new)
-    return _annotated(rows.column(predictor.values, scale), predictor, rows)
+def predicted_values(
+    analysis: Analysis, new: Any, scale: str, groups: str, unseen: str | None = None
+) -> pd.Series:
+    predictor, policy = predictor_and_policy(analysis, scale, groups, unseen)
+    rows = _rows(predictor, analysis, new, policy=policy)
+
+    def values(block: Block) -> Array:
+        return next(iter(policy.apply(lambda own: [predictor.values(own)], means, block)))
+
+    return _annotated(rows.column(values, scale), predictor, policy, rows)
 
 
-def prediction_table(analysis: Analysis, new: Any, scale: str, level: float, groups: str) -> pd.DataFrame:
-    predictor, errors = _predictor(analysis, scale, groups), errors_of(analysis).without_data
+def prediction_table(
+    analysis: Analysis, new: Any, scale: str, level: float, groups: str, unseen: str | None = None
+) -> pd.DataFrame:
+    (predictor, policy), errors = (
+        predictor_and_policy(analysis, scale, groups, unseen),
+        errors_of(analysis).without_data,
+    )
     count = NewCount.of(analysis, errors.is_robust, require_level(level)) if scale == "response" else None
     names = ["estimate", "se", "lower", "upper", *(["count_lower", "count_upper"] if count else [])]
-    rows, bounding = _rows(predictor, analysis, new), bounding_model(analysis, require_level(level))
-    table = rows.per_row(partial(predictor.intervals, errors, level, bounding, count), names)
+    rows, bounding = (
+        _rows(predictor, analysis, new, policy=policy),
+        bounding_model(analysis, require_level(level)),
+    )
+    intervals = partial(predictor.intervals, errors, level, bounding, count)
+    table = rows.per_row(partial(policy.apply, intervals, partial(mean_and_limits, level)), names)
     if isinstance(table, pd.DataFrame):
         table.columns.name = f"{percent(level)} delta method"
         table.attrs["method"] = f"{percent(level)} delta-method intervals; {errors.method}"
-    return _annotated(table, predictor, rows)
+    return _annotated(table, predictor, policy, rows)
 
 
-def probability_table(analysis: Analysis, new: Any, counts: int | Iterable[int], groups: str) -> pd.DataFrame:
-    wanted, predictor = (
-        require_counts(analysis.new_counts.family, counts),
-        _predictor(analysis, "response", groups),
-    )
-    rows = _rows(predictor, analysis, new, len(wanted))
-    return _annotated(
-        rows.per_row(partial(predictor.probabilities, analysis.new_counts, wanted), wanted), predictor, rows
-    )
+def probability_table(
+    analysis: Analysis, new: Any, counts: int | Iterable[int], groups: str, unseen: str | None = None
+) -> pd.DataFrame:
+    wanted = require_counts(analysis.new_counts.family, counts)
+    predictor, policy = predictor_and_policy(analysis, "response", groups, unseen)
+    rows = _rows(predictor, analysis, new, len(wanted), policy)
+    chances = partial(predictor.probabilities, analysis.new_counts, wanted)
+    return _annotated(rows.per_row(partial(policy.apply, chances, means), wanted), predictor, policy, rows)
 
 
 def simulation_table(analysis: Analysis, new: Any, n: int, seed: int) -> pd.DataFrame:
@@ -85,7 +101,9 @@ def require_counts(family: Family, counts: int | Iterable[int]) -> list[int]:
     return list(dict.fromkeys(map(int, wanted)))
 
 
-def _rows(predictor: Predictor, analysis: Analysis, new: Any, width: int = 1) -> Rows:
+def _rows(
+    predictor: Predictor, analysis: Analysis, new: Any, width: int = 1, policy: Unseen | None = None
+) -> Rows:
     """The rows to predict, given how many numbers each is to get."""
     design = analysis.design
     if new is None:
@@ -97,7 +115,7 @@ def _rows(predictor: Predictor, analysis: Analysis, new: Any, width: int = 1) ->
             # given.
             kept = table.names if analysis.asked.zeros else ()
             design = design.without_offsets([name for name in design.spec.offset_columns if name not in kept])
-        rows = new_rows(design, table)
+        rows = new_rows(design, table, None if policy is None else policy.encode)
     if width > 1 and rows.in_memory and (count := rows.sum(len) or 0) * width > MOST_CELLS:
         raise CountfitError(
             f"{count:,} rows with {width:,} numbers each make more than {MOST_CELLS:,}, which is the limit. "
@@ -106,23 +124,36 @@ def _rows(predictor: Predictor, analysis: Analysis, new: Any, width: int = 1) ->
     return rows
 
 
-def _predictor(analysis: Analysis, scale: str, groups: str) -> Predictor:
+def predictor_and_policy(
+    analysis: Analysis, scale: str, groups: str, unseen: str | None
+) -> tuple[Predictor, Unseen]:
     require_choice("groups", groups, ("conditional", "average"))
-    return Predictor(analysis.fitted, scale, groups == "average")
+    is_average = groups == "average"
+    return Predictor(analysis.fitted, scale, is_average), Unseen.of(analysis, unseen, not is_average)
 
 
-def _annotated(result: Any, predictor: Predictor, rows: Rows) -> Any:
-    """With a word on how groups were treated, and on any rows that have no estimate."""
+def _annotated(result: Any, predictor: Predictor, policy: Unseen, rows: Rows) -> Any:
+    """With a word on how groups and new levels were treated, and on any rows that have no estimate."""
+    touched = (policy.is_lenient and rows.sum(policy.touched)) or Touched()
+    policy.warn(touched, 4)
     if not rows.in_memory:
         return result
     if predictor.fitted.design.random:
-        known = "" if predictor.average_groups else "conditional on each fitted group; other rows are "
+        others = "other rows are" if policy.policy != "missing" else "rows that name none are"
+        known = "" if predictor.average_groups else f"conditional on each fitted group; {others} "
         result.attrs["groups"] = f"{known}averaged over groups"
-    if not predictor.fitted.is_determined and (
-        blanks := rows.sum(lambda block: block.frame.positions[predictor.undetermined(block)].tolist())
-    ):
+    if policy.is_lenient:
+        result.attrs["unseen"] = touched.rows
+
+    def undetermined(block: Block) -> list[int]:
+        return block.frame.positions[
+            predictor.undetermined(block) & ~policy.rows(block.frame, False)
+        ].tolist()
+
+    notes = policy.notes(touched)
+    if not predictor.fitted.is_determined and (blanks := rows.sum(undetermined)):
         what = "it" if len(blanks) == 1 else "them"
-        result.attrs["notes"] = [
-            f"No estimate for {name_rows(sorted(blanks))}: {UNDETERMINED.format(what=what)}."
-        ]
+        notes.append(f"No estimate for {name_rows(sorted(blanks))}: {UNDETERMINED.format(what=what)}.")
+    if notes:
+        result.attrs["notes"] = notes
     return result

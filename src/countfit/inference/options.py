@@ -8,7 +8,7 @@ from countfit.arguments import require_choice
 from countfit.design.formula import Formula, expand, has_dot
 from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, crossing
 from countfit.design.syntax import Name, Node, mark_columns
-from countfit.errors import CountfitError
+from countfit.errors import CountfitError, InMemoryOnlyError
 from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Hurdle, Likelihood
 from countfit.families.links import CLOGLOG, link_named
 from countfit.phrases import quote, suggest
@@ -122,7 +122,7 @@ def refuse_unsupported(
             "has none. Use 'negbin', 'negbin1', 'genpois' or 'compois'."
         )
     if formula.groupings and not in_memory:
-        raise CountfitError(
+        raise InMemoryOnlyError(
             "Absorbed effects and random intercepts are not supported on Dask tables. Enter the grouping "
             "as a factor, use cluster=, or load the columns into memory."
         )

@@ -52,7 +52,7 @@ class Predictor:
                 f"scale={self.scale!r} needs a model with a {needed} part, and this one has none."
             )
 
-    def _block(self, block: Block) -> Block:
+    def own_groups(self, block: Block) -> Block:
         return self.fitted.posterior.forget(block) if self.average_groups else block
 
     @property
@@ -94,11 +94,11 @@ class Predictor:
         return np.where(abs(value) < NOTHING, 0.0, np.where(value > 1 / NOTHING, np.inf, value))
 
     def undetermined(self, block: Block) -> Array:
-        block = self._block(block)
+        block = self.own_groups(block)
         return self.fitted.undetermined(block, lambda: self._slopes(block, self.fitted.predictors(block)))
 
     def values(self, block: Block) -> Array:
-        own = self._block(block)
+        own = self.own_groups(block)
         return blank(
             self._exact_limits(self._value(own, self.fitted.predictors(own))), self.undetermined(block)
         )
@@ -109,7 +109,7 @@ class Predictor:
         """The estimate, its error and its limits; then any limits for a new count."""
         undetermined, block, fitted, link = (
             self.undetermined(block),
-            self._block(block),
+            self.own_groups(block),
             self.fitted,
             self._target[1],
         )
@@ -148,7 +148,7 @@ class Predictor:
             ends[5] = np.where(is_zero, np.where(is_known, most, np.nan), ends[5])
 
     def probabilities(self, distribution: Likelihood, counts: Sequence[int], block: Block) -> Iterator[Array]:
-        eta, undetermined = self.fitted.predictors(self._block(block)), self.undetermined(block)
+        eta, undetermined = self.fitted.predictors(self.own_groups(block)), self.undetermined(block)
         batch = distribution.family.cost  # a costly family works out its rows once for many counts
         for start in range(0, len(counts), batch):
             some = np.array(counts[start : start + batch], dtype=float)[:, None]

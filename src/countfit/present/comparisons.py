@@ -10,14 +10,14 @@ FIGURES = 5  # columns of a table of families that stand before the coefficients
 DECIMALS = {"aic": 1, "bic": 1, "nobs": 0}
 
 
-def _fixed(value: float, decimals: int = 1) -> str:
+def fixed(value: float, decimals: int = 1) -> str:
     return "" if math.isnan(value) else f"{value:,.{decimals}f}"
 
 
 def model_grid(table: pd.DataFrame) -> Grid:
     """From `compare`."""
     rows = [
-        [name, *(_fixed(value, DECIMALS[name]) if name in DECIMALS else number(value) for value in values)]
+        [name, *(fixed(value, DECIMALS[name]) if name in DECIMALS else number(value) for value in values)]
         for name, *values in table.itertuples()
     ]
     return Grid(["", *table.columns], rows)
@@ -29,12 +29,12 @@ def family_grids(table: pd.DataFrame, most_terms: int | None = None) -> list[Gri
     rows = [
         [
             name,
-            _fixed(aic),
-            _fixed(aic - best),
-            _fixed(bic),
+            fixed(aic),
+            fixed(aic - best),
+            fixed(bic),
             number(ratio, 3),
-            _fixed(seen, 0),
-            _fixed(expected),
+            fixed(seen, 0),
+            fixed(expected),
         ]
         for name, aic, bic, ratio, seen, expected in table.iloc[:, :FIGURES].itertuples()
     ]

@@ -12,7 +12,7 @@ from countfit.phrases import printable
 WIDTH = 80
 
 
-def _escape(text: object) -> str:
+def escape(text: object) -> str:
     # A bare dollar sign would start mathematics in a notebook.
     return html.escape(printable(text)).replace("$", "<span>$</span>")
 
@@ -53,7 +53,7 @@ class Heading:
         return _wrap(self.words)
 
     def html(self) -> str:
-        return f"<p><strong>{_escape(self.words)}</strong></p>"
+        return f"<p><strong>{escape(self.words)}</strong></p>"
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ class Lines:
 
     def html(self) -> str:
         if self.bullets:
-            return "<ul>" + "".join(f"<li>{_escape(line)}</li>" for line in self.lines) + "</ul>"
-        return "<p>" + "<br>".join(map(_escape, self.lines)) + "</p>"
+            return "<ul>" + "".join(f"<li>{escape(line)}</li>" for line in self.lines) + "</ul>"
+        return "<p>" + "<br>".join(map(escape, self.lines)) + "</p>"
 
 
 @dataclass(frozen=True)
@@ -101,13 +101,13 @@ class Grid:
 
     def html(self) -> str:
         def row(cells: Sequence[str], tag: str) -> str:
-            name = f'<th style="text-align:left">{_escape(cells[0])}</th>'
-            others = "".join(f'<{tag} style="text-align:right">{_escape(cell)}</{tag}>' for cell in cells[1:])
+            name = f'<th style="text-align:left">{escape(cells[0])}</th>'
+            others = "".join(f'<{tag} style="text-align:right">{escape(cell)}</{tag}>' for cell in cells[1:])
             return f"<tr>{name}{others}</tr>"
 
         body = "".join(row(cells, "td") for cells in self.rows)
         table = f"<table><thead>{row(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
-        footnote = f"<p><small>{_escape(self.footnote)}</small></p>" if self.footnote else ""
+        footnote = f"<p><small>{escape(self.footnote)}</small></p>" if self.footnote else ""
         return f'<div style="overflow-x:auto">{table}</div>{footnote}'
 
 

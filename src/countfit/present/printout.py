@@ -60,7 +60,7 @@ def grouping_lines(analysis: Analysis) -> list[str]:
         row = group_variation(analysis, 0.95).rows()["group_sd"]
         lines.append(
             f"Random intercept: standard deviation {number(row['estimate'], 3)} (95% interval "
-            f"{_interval(row, 3)}; against no grouping, {p_equals(row['p'])})"
+            f"{interval_text(row, 3)}; against no grouping, {p_equals(row['p'])})"
         )
     return lines
 
@@ -91,25 +91,25 @@ def estimate_grids(analysis: Analysis) -> list[Content]:
 
 
 def _coefficient_cells(row: Mapping[str, Any]) -> list[str]:
-    return [number(row["estimate"]) or "no estimate", _interval(row, 4), p_value(row["p"])]
+    return [number(row["estimate"]) or "no estimate", interval_text(row, 4), p_value(row["p"])]
 
 
 def _ratio_cells(row: Mapping[str, Any]) -> list[str]:
     if row["meaning"] == "reference":
         return ["1", "", "reference", ""]
-    digits = _digits(row["estimate"], row["lower"], row["upper"])
-    cells = [number(row["estimate"], digits) or "no estimate", _interval(row, digits)]
+    digits = ratio_digits(row["estimate"], row["lower"], row["upper"])
+    cells = [number(row["estimate"], digits) or "no estimate", interval_text(row, digits)]
     if row["meaning"] == "baseline":
         return [*cells, "baseline", ""]
     return [*cells, percent_change(row["percent_change"]), p_value(row["p"])]
 
 
-def _interval(row: Mapping[str, Any], digits: int) -> str:
+def interval_text(row: Mapping[str, Any], digits: int) -> str:
     lower, upper = number(row["lower"], digits), number(row["upper"], digits)
     return f"{lower or '?'} to {upper or '?'}" if lower or upper else ""
 
 
-def _digits(*ratios: float) -> int:
+def ratio_digits(*ratios: float) -> int:
     """Enough to tell ratios near 1 from 1."""
     gap = max((abs(ratio - 1) for ratio in ratios if not math.isnan(ratio)), default=1.0)
     return 3 if not 0 < gap < 0.1 else min(2 - math.floor(math.log10(gap)), 8)

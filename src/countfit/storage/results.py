@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from countfit.data.arrays import Array
 from countfit.design.spec import MEAN
+from countfit.design.unseen import fixed_levels
 from countfit.diagnostics.residuals import residual_quantiles
 from countfit.errors import CountfitError
 from countfit.families import Family
@@ -16,6 +18,7 @@ from countfit.inference.errors.estimators import errors_of, standard_errors
 from countfit.inference.few_events import LEVELS, eventless_bounds, sparse_shares
 from countfit.inference.groups import group_variation
 from countfit.inference.intervals import coefficient_table, wald_table
+from countfit.inference.known_levels import level_exposures
 from countfit.inference.labels import plain_labels
 from countfit.inference.notes import notes_of
 from countfit.inference.results import ResultTable
@@ -75,6 +78,9 @@ def write_results(analysis: Analysis) -> Fields:
         "eventless_bound": optional(write_direction, eventless_bounds(analysis)),
         "new_counts": optional(write_family, analysis.overdispersed),
         "sparse_shares": write_numbers(sparse_shares(analysis)),
+        "level_exposures": [
+            {"name": name, "exposures": write_numbers(own)} for name, own in level_exposures(analysis).items()
+        ],
         "term_tests": _write_term_tests(analysis),
         "sentences": _if_available(partial(explain, analysis, LEVEL)),
         "residual_quantiles": write_numbers(residual_quantiles(analysis)),
@@ -105,6 +111,7 @@ def read_results(fields: Fields, fitted: FittedModel) -> Analysis:
         analysis, optional(read_direction, fields["eventless_bound"], *sizes, len(LEVELS))
     )
     sparse_shares.remember(analysis, read_numbers(fields["sparse_shares"]).reshape(fitted.design.width))
+    level_exposures.remember(analysis, _read_exposures(fields["level_exposures"], fitted))
     notes_of.remember(analysis, read_texts(fields["notes"]))
     residual_quantiles.remember(analysis, read_numbers(fields["residual_quantiles"]).reshape(5))
     wald = wald_table(analysis, errors, LEVEL)
@@ -136,6 +143,15 @@ def _read_option(name: str, value: Any) -> Any:
     if name == "labels":
         return plain_labels(value)
     return read_family(value) if isinstance(value, dict) else value
+
+
+def _read_exposures(listed: list[Fields], fitted: FittedModel) -> dict[str, Array]:
+    sizes = {levels.name: len(levels) for levels in fixed_levels(fitted.design)}
+    found = {each["name"]: read_numbers(each["exposures"]).reshape(sizes[each["name"]]) for each in listed}
+    require(
+        all((np.isfinite(own) & (own > 0)).all() for own in found.values()), "an exposure is not positive"
+    )
+    return found
 
 
 def _plain(value: Any) -> Any:

@@ -171,6 +171,7 @@ def _results(old: Fields, design: Design, fitted: Fields) -> Fields:
         "group_variation": group_sd,
         "eventless_bound": None,
         "new_counts": None,
+        "level_exposures": [],
         "term_tests": {},
         "sparse_shares": ["nan"] * design.width,
         "statistics": statistics | {"maximum": estimate["maximum"]},

@@ -15,7 +15,22 @@ def atomic_path(
 ) -> Iterator[Path]:
     """Give a temporary path to write to, which becomes `path` if the block ends without an error.
 
-    It has the same extension, for writers that go by that. `path` may not be one of `inputs`.
+    Parameters
+    ----------
+    path : str or path
+        The file to write.
+    inputs : list of paths
+        Files that `path` may not be.
+
+    Yields
+    ------
+    pathlib.Path
+        It has the same extension, for writers that go by that.
+
+    Examples
+    --------
+    >>> with cf.files.atomic_path("note.txt") as draft:  # doctest: +SKIP
+    ...     draft.write_text("complete")
     """
     label = f"'{os.fspath(path)}'"
     given = Path(os.path.expanduser(path))

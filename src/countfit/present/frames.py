@@ -1,0 +1,84 @@
+"""Data frames of results as printed tables, with their method and notes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from countfit.data.columns import level_name
+from countfit.inference.analysis import Analysis
+from countfit.phrases import percent, plural
+from countfit.present.comparisons import family_grids, model_grid
+from countfit.present.document import Content, Document, Grid, Heading, Lines, notes_section, number, p_value
+from countfit.present.labels import CROSS, labels_of
+from countfit.present.printout import model_title
+
+HEADINGS = {"actual_over_expected": "actual/expected"}
+
+
+def frame_contents(table: pd.DataFrame) -> list[Content]:
+    """Its `attrs` may name a layout of its own, and give words for its rows."""
+    if (layout := table.attrs.get("layout")) is not None:
+        return [*family_grids(table)] if layout == "families" else [model_grid(table)]
+    names, columns = table.index.tolist(), [_cells(str(name), own) for name, own in table.items()]
+    words, rows, heading = table.attrs.get("row_labels", {}), [], None
+    for key, *cells in zip(names, *columns, strict=True):
+        *outer, name = words.get(key, key if isinstance(key, tuple) else (key,))
+        if outer and name != "" and outer != heading:
+            rows.append([", ".join(map(level_name, outer)), *[""] * len(cells)])
+        rows.append(
+            [f"  {level_name(name)}" if outer and name != "" else level_name((outer or [name])[0]), *cells]
+        )
+        heading = outer
+    header = [str(table.index.name or ""), *(HEADINGS.get(name, str(name)) for name in table.columns)]
+    return [Grid(header, rows, f"{table.attrs['method']}." if "method" in table.attrs else "")]
+
+
+def _cells(name: str, column: pd.Series) -> list[str]:
+    if column.dtype.kind not in "fiu":
+        return ["" if pd.isna(value) else str(value) for value in column]
+    values = column.to_numpy(dtype=float, na_value=np.nan)
+    if name in ("p", "p_holm"):
+        return list(map(p_value, values))
+    is_whole = np.isfinite(values).all() and not (values % 1).any()
+    return [f"{value:,.0f}" if is_whole else number(value) for value in values]
+
+
+def with_level_labels(
+    analysis: Analysis, table: pd.DataFrame, cells: Sequence[tuple[Sequence[str], Sequence[str]]]
+) -> pd.DataFrame:
+    """A rating table, with the words that are printed for the rows after the first."""
+    labels = labels_of(analysis)
+    words = [
+        (CROSS.join(map(labels.with_unit, names)), CROSS.join(map(labels.level, names, levels)))
+        for names, levels in cells
+    ]
+    table.attrs["row_labels"] = dict(zip(table.index[1:], words, strict=True))
+    return table
+
+
+def validation_document(
+    analysis: Analysis, scores: pd.Series, count: int, level: float, bands: pd.DataFrame, notes: Sequence[str]
+) -> Document:
+    readings = {
+        "log_score": "Log score: {} (mean log probability; higher is better)",
+        "deviance": "Mean deviance: {} (lower is better)",
+        "actual_over_expected": "Actual over expected: {} (1 is right on average)",
+        "gini": "Gini: {} (0 ranks rows no better than one rate for all)",
+        "coverage": f"Coverage: {{}} (share of counts within their {percent(level)} limits)",
+    }
+    lines = [readings[name].format(number(value) or "none") for name, value in scores.items()]
+    return Document(
+        [
+            Heading(f"{model_title(analysis)}, validated on {plural(count, 'observation')}"),
+            Lines([f"Formula: {analysis.design.spec.formula.text}"]),
+            Lines(lines),
+            Heading(
+                "By band of the prediction, from lowest to highest"
+                if bands.index.name == "band"
+                else f"By {bands.index.name}"
+            ),
+            *frame_contents(bands),
+            *notes_section(notes),
+        ]
+    )

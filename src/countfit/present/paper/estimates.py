@@ -1,0 +1,175 @@
+"""The cells of a table for a paper: estimates by part, then facts about each model, then a note."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from countfit.design.formula import columns_in
+from countfit.design.spec import MEAN
+from countfit.errors import CountfitError
+from countfit.inference.analysis import Analysis
+from countfit.inference.intervals import coefficient_table
+from countfit.inference.ratios import ratio_table
+from countfit.inference.results import ResultTable
+from countfit.phrases import capital, listing, percent, quote, suggest
+from countfit.present.document import number, p_value
+from countfit.present.labels import Labels
+from countfit.present.paper.cells import TableLayout, TableRow
+from countfit.present.paper.facts import criteria_compare, fact_rows
+from countfit.present.printout import interval_text, ratio_digits
+
+STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
+REFERENCE = "reference"
+
+
+class Model(NamedTuple):
+    heading: str
+    analysis: Analysis
+    labels: Labels
+
+
+class Style(NamedTuple):
+    is_ratio: bool
+    has_intervals: bool
+    has_stars: bool
+    level: float
+    digits: int
+
+
+def paper_layout(
+    models: Sequence[Model], style: Style, terms: Sequence[str] | None, is_named: bool
+) -> TableLayout:
+    """One model has its uncertainty beside each estimate, and several have it below."""
+    tables = [coefficient_table(model.analysis, style.level, None) for model in models]
+    found = [_rows(model, table, style) for model, table in zip(models, tables, strict=True)]
+    keys, is_single, rows = _keys(models, found, terms), len(models) == 1, list[TableRow]()
+    width, headings = 3 if is_single else len(models), list(dict.fromkeys(key[0] for key in keys))
+    for heading in headings:
+        if len({key[0] for own in found for key in own}) > 1:
+            rows.append(TableRow([heading, *[""] * width], is_heading=True, is_continued=True))
+        for key in (key for key in keys if key[0] == heading):
+            label = next(
+                model.labels.coefficient(key[1], False)
+                for model, own in zip(models, found, strict=True)
+                if key in own
+            )
+            cells = [_cells(own.get(key), style) for own in found]
+            if is_single:
+                rows.append(TableRow([label, *cells[0]]))
+                continue
+            below = [own[1] and f"({own[1]})" for own in cells]
+            rows.append(TableRow([label, *(own[0] for own in cells)], is_continued=any(below)))
+            rows += [TableRow(["", *below])] * any(below)
+    quantity = _quantity(models) if style.is_ratio else "coefficient"
+    spread = f"{percent(style.level)} interval" if style.has_intervals else "standard error"
+    header = (
+        [models[0].heading * is_named, capital(quantity), capital(spread), "p"]
+        if is_single
+        else ["", *(model.heading for model in models)]
+    )
+    facts = [
+        TableRow([*cells, *[""] * (width - len(models))])
+        for cells in fact_rows([(m.analysis, m.labels) for m in models], style.digits)
+    ]
+    opening = f"{capital(quantity)}s, with {spread}s{'' if is_single else ' in parentheses'}."
+    notes = [
+        opening,
+        *_notes(models, tables, style),
+        *["Some coefficients are not shown."] * (len(keys) < len({k for own in found for k in own})),
+    ]
+    return TableLayout(header, [own for own in (rows, facts) if own], " ".join(notes))
+
+
+Key: TypeAlias = tuple[str, str]  # a part's heading, and a coefficient's name
+
+
+def _rows(model: Model, table: ResultTable, style: Style) -> dict[Key, dict[str, Any]]:
+    analysis = model.analysis
+    rows = (ratio_table(analysis, table, None) if style.is_ratio else table).rows()
+    found = dict[Key, dict[str, Any]]()
+    for part in analysis.parts:
+        own = {*part.terms, *part.references}
+        found |= {(part.words.heading, name): row for name, row in rows.items() if name in own}
+    return found
+
+
+def _keys(
+    models: Sequence[Model], found: Sequence[Mapping[Key, Any]], terms: Sequence[str] | None
+) -> list[Key]:
+    """In the models' own order, with each term's coefficients together."""
+    owners = dict[str, tuple[str, str]]()
+    for model in models:
+        for part in model.analysis.parts:
+            linear = model.analysis.design.parts[part.name]
+            for term in linear.terms:
+                names = [linear.reference(term), *(linear.names[k] for k in term.columns)]
+                columns = columns_in(linear.formula.variables[name] for name in term.variables)
+                owners |= {part.prefix + name: (term.name, ":".join(columns)) for name in names if name}
+    keys = list(dict.fromkeys(key for own in found for key in own))
+    order = {own: k for k, own in enumerate(dict.fromkeys(owners.get(name, name) for _, name in keys))}
+    keys.sort(key=lambda key: order[owners.get(key[1], key[1])])
+    if terms is None:
+        return keys
+    chosen = []
+    for wanted in terms:
+        if not (own := [key for key in keys if wanted in (key[1], *owners.get(key[1], ()))]):
+            known = [*(name for pair in owners.values() for name in pair), *(name for _, name in keys)]
+            raise CountfitError(
+                f"terms= names {quote(wanted)}, which no model has. {suggest(wanted, known, 'terms')}"
+            )
+        chosen += own
+    return list(dict.fromkeys(chosen))
+
+
+def _cells(row: Mapping[str, Any] | None, style: Style) -> list[str]:
+    """The estimate, its uncertainty and its p-value."""
+    if row is None or row.get("meaning") == REFERENCE:
+        return ["" if row is None else REFERENCE, "", ""]
+    digits = style.digits
+    if style.is_ratio:
+        digits += ratio_digits(row["estimate"], row["lower"], row["upper"]) - 3
+    # That a baseline rate differs from 1 depends only on its unit.
+    p = math.nan if row.get("meaning") == "baseline" else row["p"]
+    stars = next((mark for limit, mark in STARS.items() if p < limit and style.has_stars), "")
+    spread = interval_text(row, digits) if style.has_intervals else number(row["se"], style.digits)
+    return [(number(row["estimate"], digits) or "no estimate") + stars, spread, p_value(p)]
+
+
+def _quantity(models: Sequence[Model]) -> str:
+    kinds = {part.words.ratio for model in models for part in model.analysis.parts}
+    return str(kinds.pop()) if len(kinds) == 1 else "ratio"
+
+
+def _notes(models: Sequence[Model], tables: Sequence[ResultTable], style: Style) -> list[str]:
+    """Each is said once, with the models that it is about unless those are all."""
+    owners: dict[str, list[str]] = {}
+    for model, table in zip(models, tables, strict=True):
+        parts, own = model.analysis.parts, list[str]()
+        if style.is_ratio and _quantity(models) == "ratio":
+            own += [
+                f"{part.words.heading.partition(':')[0]}: {part.words.ratio}s for the {part.words.subject}."
+                for part in parts
+            ]
+        elif not style.is_ratio and model.analysis.family.link.ratio:
+            own.append(
+                f"They are on the {listing(list(dict.fromkeys(part.words.link for part in parts)))} scale."
+            )
+        method = table.method if style.has_intervals else table.method.partition("; ")[2]
+        for note in (*own, f"{capital(method)}."):
+            owners.setdefault(note, []).append(model.heading)
+    notes = [
+        note if len(own) == len(models) else f"For {listing(own, len(own))}: {note[:1].lower()}{note[1:]}"
+        for note, own in owners.items()
+    ]
+    if style.is_ratio and any(model.analysis.design.parts[MEAN].has_intercept for model in models):
+        notes.insert(0, "An intercept is the baseline itself.")
+    if not criteria_compare([model.analysis for model in models]):
+        notes.append(
+            "The models differ in their rows or their kind of response, so log-likelihoods and AIC do not "
+            "compare."
+        )
+    return (
+        notes
+        + [", ".join(f"{mark} p < {limit}" for limit, mark in reversed(STARS.items())) + "."]
+        * style.has_stars
+    )

@@ -24,7 +24,9 @@ from countfit.inference.rating import rating_table
 from countfit.inference.ratios import ratio_table
 from countfit.inference.results import ResultTable
 from countfit.inference.rsquared import pseudo_r_squared
+from countfit.inference.smooths import smooth_table
 from countfit.inference.term_tests import ANOVA_TYPES, anova
+from countfit.inference.variation import group_sd, group_variation
 from countfit.present import printout, sentences
 from countfit.present.checks import Checks
 from countfit.present.document import Document, Lines, Shown
@@ -46,7 +48,7 @@ class Fit(Shown):
         self.options = dict(analysis.request.options)  # those that `fit` was given
         self.reason = analysis.request.reason  # why family="auto" chose as it did
         self.nobs = analysis.nobs
-        self.group_sd = groups.group_sd(analysis.fitted)
+        self.group_sd = group_sd(analysis.fitted)
         self.iterations = analysis.iterations
         self.passes = analysis.passes  # that the fit made over a Dask table
         self.dropped = dict(analysis.design.totals.dropped)  # how many rows were left out, by reason
@@ -85,8 +87,18 @@ class Fit(Shown):
         return self.analysis.scaled_family
 
     @property
-    def df_resid(self) -> int:
+    def df_resid(self) -> float:
         return self.analysis.df_resid
+
+    @property
+    def edf(self) -> float:
+        """The effective number of coefficients, with those of smooths and random effects as far
+        as they are free.
+        """
+        fitted = self.analysis.fitted
+        return self.analysis.coefficient_count + fitted.posterior.effective_count(
+            fitted.covariance, fitted.layout.width
+        )
 
     @property
     def loglik(self) -> float:
@@ -191,17 +203,79 @@ class Fit(Shown):
         """
         return with_level_labels(self.analysis, *rating_table(self.analysis, base, require_level(level)))
 
+    def smooths(self) -> pd.DataFrame:
+        """How curved each smooth is, and whether it differs from no effect at all.
+
+        Returns
+        -------
+        DataFrame
+            A row for each smooth, or for each level of its `by` factor. `edf` is its effective degrees of
+            freedom, which is 1 for a straight line. `statistic` and `p` test the whole curve against a flat
+            one.
+
+        Examples
+        --------
+        >>> m = cf.fit("totabund ~ s(depth_km)", cf.datasets.load("fishing"), exposure="sweptarea")
+        >>> list(m.smooths().index), bool(m.smooths().loc["s(depth_km)", "p"] < 0.001)
+        (['s(depth_km)'], True)
+        """
+        return smooth_table(self.analysis).frame()
+
     def absorbed_effects(self) -> dict[str, pd.Series]:
         """Each factor's effects. The first holds the intercept; the others are zero at their first level."""
         return groups.absorbed_effects(self.analysis.fitted)
 
-    def random_intercepts(self, level: float = 0.95) -> pd.DataFrame:
-        """Each group's predicted intercept."""
-        return groups.random_intercepts(self.analysis, level).frame()
+    def random_intercepts(self, level: float = 0.95, grouping: str | None = None) -> pd.DataFrame:
+        """Each group's predicted intercept: how far it lies from the average group, on the link's scale.
+
+        Parameters
+        ----------
+        level : float
+            The level of the intervals.
+        grouping : str, optional
+            One grouping to show. By default all are shown.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `se`, `lower` and `upper`. It is indexed by level, or by grouping and level if there
+            are several groupings. Those of a zero part have its prefix.
+
+        Examples
+        --------
+        >>> m = cf.fit("count ~ mined + (1 | site) + (1 | spp)", cf.datasets.load("salamanders"))
+        >>> len(m.random_intercepts()), len(m.random_intercepts(grouping="spp"))
+        (30, 7)
+        """
+        return groups.effects_table(self.analysis.fitted, False, level, grouping).frame()
+
+    def random_slopes(self, level: float = 0.95, grouping: str | None = None) -> pd.DataFrame:
+        """How far each group's predicted slope lies from the average slope.
+
+        Parameters
+        ----------
+        level : float
+            The level of the intervals.
+        grouping : str, optional
+            One grouping to show. By default all are shown.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `se`, `lower` and `upper`. It is indexed by level, or by grouping, term and level if
+            the model has several random slopes.
+
+        Examples
+        --------
+        >>> m = cf.fit("y ~ period + (1 + period | subject)", cf.datasets.load("epilepsy"))
+        >>> len(m.random_slopes())
+        59
+        """
+        return groups.effects_table(self.analysis.fitted, True, level, grouping).frame()
 
     def group_variation(self, level: float = 0.95) -> pd.DataFrame:
         """`group_sd` with its interval, and the test against no grouping."""
-        return groups.group_variation(self.analysis, require_level(level)).frame()
+        return group_variation(self.analysis, require_level(level)).frame()
 
     # Results for each row
 

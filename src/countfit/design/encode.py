@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from countfit.data.arrays import Array
-from countfit.data.columns import Factor
+from countfit.data.columns import Column, Factor
 from countfit.data.counts import Counts
 from countfit.data.frame import Frame
 from countfit.data.table import Rows, Table
@@ -19,6 +19,7 @@ from countfit.design.block import FAR, Block
 from countfit.design.coded import Coded
 from countfit.design.design import Design, LatentTerm
 from countfit.design.evaluate import grouping, numbers, variable
+from countfit.design.formula import columns_in
 from countfit.design.mask import complete_rows, non_negative, usable_rows
 from countfit.design.matrix import Matrix
 from countfit.design.spec import MEAN, ZERO
@@ -46,7 +47,11 @@ def new_rows(design: Design, table: Table, encoder: Encoder | None = None) -> Ro
                 f"The model has the exposure {quote(name)}, so new data need that column. "
                 "For the rate per unit, ask for scale='rate'."
             )
-    optional = [name for name in design.spec.group_columns if name in table.names]
+    optional = [
+        name
+        for name in (*design.spec.group_columns, *columns_in([design.spec.trials]))
+        if name in table.names
+    ]
     return table.select([*design.spec.prediction_columns, *optional]).blocks(
         partial(cut_new, design, encoder or encode)
     )
@@ -55,14 +60,16 @@ def new_rows(design: Design, table: Table, encoder: Encoder | None = None) -> Ro
 def block_rows(design: Design) -> int:
     stored = sum(linear.stored_width for linear in design.parts.values())
     rows = min(max(BLOCK_BYTES // (8 * stored), FEWEST_BLOCK_ROWS), MOST_BLOCK_ROWS)
-    if design.random:
+    if design.has_lone_intercept:
         # Quadrature takes each row many times over, and each group's sums by column too.
         group_rows = design.totals.rows // len(design.random[0].levels)
-        return min(rows, MOST_BLOCK_ROWS // 8, max(MOST_BLOCK_ROWS * group_rows // max(design.width, 1), 256))
+        return min(
+            rows, MOST_BLOCK_ROWS // 8, max(MOST_BLOCK_ROWS * group_rows // max(design.column_count, 1), 256)
+        )
     # Each block returns sums by column pair or by level, which must stay small beside its rows.
-    sums = max(design.width**2 // stored, 8 * sum(map(len, design.absorbed)))
+    sums = max(design.column_count**2 // stored, 8 * sum(map(len, design.absorbed)))
     # Beside absorbed effects, errors and predictions write out the columns of a block's factors.
-    most = BLOCK_BYTES // 8 // max(design.width - stored if design.latent else 0, 1)
+    most = BLOCK_BYTES // 8 // max(design.column_count - stored if design.latent else 0, 1)
     return min(max(rows, min(sums // 2, design.totals.rows // 2 + 1)), most)
 
 
@@ -89,7 +96,7 @@ def _cut_training(design: Design, whole: Frame, partition: int) -> list[Block]:
         for name, node in spec.groupings.items()
     }
     pieces = _slices(design, len(frame))
-    for term in design.random[:1]:
+    for term in design.random if design.has_lone_intercept else ():
         order, pieces = _whole_groups(term.levels.places(factors[term.levels.name]), pieces)
         frame, factors = frame.take(order), {name: factor[order] for name, factor in factors.items()}
     repeats = None if spec.frequency is None else np.cumsum(numbers(Name(spec.frequency), frame, {}))
@@ -123,6 +130,7 @@ def _training_block(design: Design, frame: Frame, factors: Mapping[str, Factor],
         _offsets(design, frame),
         weights=column(design.spec.weights, design.totals.weight_unit),
         frequency=column(design.spec.frequency),
+        trials=_trials(design, frame),
         groups=coded,
         effects=_latent_columns(design, frame, coded),
         first=first,
@@ -157,6 +165,7 @@ def encode(design: Design, frame: Frame, strict: bool = True) -> Block:
         _matrices(design, frame),
         _offsets(design, frame),
         effects=_latent_columns(design, frame, coded),
+        trials=_trials(design, frame),
         pins={MEAN: -eventless.view(np.int8)} if eventless.any() else {},
         unknown=unknown if unknown.any() else None,
     )
@@ -199,8 +208,24 @@ def _matrices(design: Design, frame: Frame) -> dict[str, Matrix]:
     return {
         part: assemble(linear, frame, dense_cells)
         for part, linear in design.parts.items()
-        if part == MEAN or linear.terms or not linear.has_intercept
+        if part == MEAN or linear.all_terms or not linear.has_intercept
     }
+
+
+def _trials(design: Design, frame: Frame) -> Array | None:
+    """Zero where a new row does not give them. It then has a probability, but no count."""
+    if (node := design.spec.trials) is None:
+        return None
+    trials, names = np.zeros(len(frame)), columns_in([node])
+    if all(name in frame.store.names or name in frame.overrides for name in names):
+        given = np.flatnonzero(np.all([_is_given(frame[name]) for name in names], axis=0))
+        trials[given] = numbers(node, frame.take(given), design.states)
+        frame.refuse(trials < 0, f"The total {node.label} is negative", "Correct it, or leave it empty.")
+    return np.rint(trials) if design.spec.support.whole else trials
+
+
+def _is_given(column: Column) -> Array:
+    return column.codes >= 0 if isinstance(column, Factor) else column == column
 
 
 def response_of(design: Design, frame: Frame) -> Array:

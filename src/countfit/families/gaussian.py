@@ -52,7 +52,7 @@ class Gaussian(Family):
     def deviance(self, y: Counts, eta: Predictors) -> PerRow:
         return (y.values - eta[0]) ** 2
 
-    def prediction_deviance(self, y: Array, mean: Array) -> Array:
+    def prediction_deviance(self, y: Array, mean: Array, trials: PerRow = 1.0) -> Array:
         return (y - mean) ** 2
 
     def above(self, count: PerRow, eta: Predictors) -> PerRow:

@@ -1,6 +1,7 @@
 """From a formula, data and the options of `fit` to an analysis."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -13,7 +14,7 @@ from countfit.design.build import build_design
 from countfit.design.design import Design
 from countfit.design.encode import training_rows
 from countfit.design.formula import columns_in
-from countfit.design.spec import MEAN, Spec, Support
+from countfit.design.spec import MEAN, Spec, Support, has_trials
 from countfit.design.syntax import title
 from countfit.errors import CountfitError
 from countfit.families import Likelihood
@@ -31,10 +32,12 @@ from countfit.inference.options import (
 )
 from countfit.optimize.problem import Problem
 from countfit.phrases import plural, quote, suggest
+from countfit.progress import progress_bar
 
 COLUMN_OPTIONS = ("exposure", "weights", "frequency", "time")
 MODEL_OPTIONS = ("link", "inflation", "hurdle", "truncated", "dispersion")
 OPTIONS = ("family", "link", *COLUMN_OPTIONS, "se", "cluster", "lags", *MODEL_OPTIONS[1:], "labels")
+WORTH_WATCHING = 50_000  # rows
 WIDEST_OFFSET = 60.0
 
 
@@ -64,13 +67,17 @@ def specify(formula: str, options: Mapping[str, Any], source: Table) -> tuple[Sp
     likelihood, formulas = read_model(
         formula,
         source.names,
-        options.get("family", "poisson"),
+        options.get("family"),
         roles=[*columns.values(), *columns_in(clusters)],
         exposure=columns["exposure"],
         **parts,
     )
     # Only plain Poisson counts can give way to quasi-Poisson when they turn out to be fractional.
-    is_plain = not likelihood.zeros and len(formulas) == 1 and not formulas[MEAN].random
+    is_plain = (
+        not likelihood.zeros
+        and len(formulas) == 1
+        and not (formulas[MEAN].random or has_trials(formulas[MEAN]))
+    )
     support = Support(whole=False) if is_auto and is_plain else likelihood.support
     spec = Spec(
         formulas,
@@ -91,12 +98,16 @@ def _work_out(spec: Spec, source: Table, likelihood: Likelihood, options: Mappin
     _require_enough_rows(design)
     problem = Problem.of(likelihood, design, training_rows(design, table))
     _require_plausible_offsets(problem)
-    analysis, is_doubted, reason, poisson = (
-        choose(problem) if is_auto else Choice(Analysis.of(problem), False, "")
-    )
+    with ExitStack() as stack:
+        if problem.latent.is_dear and design.totals.rows > WORTH_WATCHING:
+            problem.latent.on_pass = stack.enter_context(progress_bar(None, " passes")).update
+            stack.callback(setattr, problem.latent, "on_pass", bool)
+        analysis, is_doubted, reason, poisson = (
+            choose(problem) if is_auto else Choice(Analysis.of(problem), False, "")
+        )
+        analysis.coefficients  # noqa: B018  (two with one name are refused now, not when they are first used)
     is_doubted |= is_auto and spec.weights is not None
     analysis.request = Request(options, reason, is_doubted, poisson, [*source.notes, *notes], source)
-    analysis.coefficients  # noqa: B018  (two with one name are refused now, not when they are first used)
     if not table.in_memory:
         errors_of(analysis)  # robust errors take a pass, which belongs on the cluster that did the fit
         analysis.passes = table.passes

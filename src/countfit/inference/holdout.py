@@ -25,7 +25,7 @@ from countfit.inference.by_row import predictor_and_policy
 from countfit.inference.errors.covariance import Errors
 from countfit.inference.errors.estimators import errors_of
 from countfit.inference.few_events import bounding_model
-from countfit.inference.known_levels import mean_and_limits
+from countfit.inference.known_levels import exposure_of, mean_and_limits
 from countfit.inference.new_counts import NewCount
 from countfit.inference.predict import Predictor
 from countfit.inference.unseen import Touched, Unseen
@@ -103,7 +103,7 @@ class Scorer:
             block, y=Counts(y), weights=column(self.spec.weights), frequency=column(self.spec.frequency)
         )
         mean, deviation, lower, upper, logged = self.policy.apply(self._predicted, self._averaged, block)
-        exposure = block.spread(block.exposure if self.design.spec.has_rate else 1.0)
+        exposure = exposure_of(self.design, block)
         is_impossible = (mean == 0) & (y > 0) | (logged == -np.inf)
         figures = {
             "rate": mean / exposure,
@@ -112,7 +112,11 @@ class Scorer:
             "weight": block.weigh(1.0),
             "log_score": block.weigh(np.where(is_impossible, 0.0, logged)),
             "deviance": block.weigh(
-                np.where(is_impossible, 0.0, self.distribution.family.prediction_deviance(y, mean))
+                np.where(
+                    is_impossible,
+                    0.0,
+                    self.distribution.family.prediction_deviance(y, mean, *block.constants),
+                )
             ),
             "coverage": block.weigh((lower <= y) & (y <= np.fmax(upper, lower))),
             "impossible": is_impossible * block.repeats,

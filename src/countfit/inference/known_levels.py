@@ -59,11 +59,16 @@ def level_exposures(analysis: Analysis) -> dict[str, Array]:
     return analysis.rows.sum(partial(_level_exposures, analysis.design))
 
 
+def exposure_of(design: Design, block: Block) -> Array:
+    """What each row's rate is per: its exposure, its trials, or else one."""
+    return block.spread(block.exposure if design.spec.is_per_unit("rate") else 1.0)
+
+
 def _level_exposures(design: Design, block: Block) -> dict[str, Array]:
-    exposure = block.weigh(block.exposure if design.spec.has_rate else 1.0)
+    exposure = block.weigh(exposure_of(design, block))
     found = {levels.name: block.groups[levels.name].totals(exposure) for levels in design.absorbed}
     for linear in design.parts.values():
-        for name in linear.levels.keys() & linear.formula.variables.keys() - found.keys():
+        for name in linear.levels.keys() & linear.formula.all_variables.keys() - found.keys():
             found[name] = np.bincount(linear.values(name, block.frame), exposure, len(linear.levels[name]))
     return dict(sorted(found.items()))
 

@@ -29,6 +29,7 @@ from countfit.families.links import IDENTITY
 from countfit.inference.analysis import Analysis
 from countfit.inference.delta import Estimates
 from countfit.inference.holdout import experience
+from countfit.inference.known_levels import exposure_of
 from countfit.inference.margins import Margins
 from countfit.inference.scores import EXPERIENCE
 from countfit.model.fitted import NOTHING, FittedModel
@@ -117,7 +118,7 @@ def _column_names(design: Design, factors: Mapping[str, Levels]) -> dict[str, st
 def _interacting(design: Design, factors: Mapping[str, Levels]) -> list[tuple[str, ...]]:
     """The sets of factors that interactions tie together."""
     sets: list[set[str]] = []
-    for term in (term for linear in design.parts.values() for term in linear.terms):
+    for term in (term for linear in design.parts.values() for term in linear.all_terms):
         if len(names := factors.keys() & term.variables) > 1:
             sets = [
                 *(own for own in sets if not own & names),
@@ -131,10 +132,8 @@ def _totals(
 ) -> dict[tuple[str, ...], Array]:
     block.frame.store.require_unchanged()
     design, mean = fitted.design, fitted.distribution.mean(fitted.predictors(block))
-    columns = experience(
-        block, block.exposure if design.spec.has_rate else 1.0, np.where(abs(mean) < NOTHING, 0.0, mean)
-    ).values()
-    linears = {name: linear for linear in design.parts.values() for name in linear.formula.variables}
+    columns = experience(block, exposure_of(design, block), np.where(abs(mean) < NOTHING, 0.0, mean)).values()
+    linears = {name: linear for linear in design.parts.values() for name in linear.formula.all_variables}
     codes = {name: linears[name].values(name, block.frame).ravel().astype(np.intp) for name in factors}
     found = {}
     for names in sets:
@@ -204,7 +203,7 @@ def _on_use(
         notes.append(
             f"{listing(own)} interact, so the relativities of each are averaged over the others. {cells}"
         )
-    others = [name for name in design.spec.variables if name not in columns]
+    others = columns_in(node for name, node in design.spec.variables.items() if name not in columns)
     if others := others + list(dict.fromkeys(term.levels.name for term in design.latent)):
         notes.append(
             f"The base rate is averaged over {listing(others)}, which the table has no levels for. predict() "

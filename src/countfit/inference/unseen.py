@@ -16,8 +16,7 @@ from countfit.design.block import Block
 from countfit.design.design import Design
 from countfit.design.encode import encode
 from countfit.design.evaluate import grouping
-from countfit.design.formula import columns_in
-from countfit.design.spec import crossing
+from countfit.design.formula import columns_in, crossing
 from countfit.design.syntax import Name
 from countfit.design.unseen import new_groups, unseen_rows, with_level_codes
 from countfit.errors import CountfitWarning, RowError
@@ -104,7 +103,7 @@ class Unseen:
         examples = listing([f"{quote(level)} in {name}" for name, level in touched.examples], 6)
         outcome = "no prediction" if self.policy == "missing" else "the average over groups"
         if self.policy == "average" and touched.guessed:
-            weights = "exposure" if self.fitted.design.spec.has_rate else "rows"
+            weights = "exposure" if self.fitted.design.spec.is_per_unit("rate") else "rows"
             how = f"weighted by their {weights}" if self.known.exposures else "with equal weights"
             outcome = f"the average over the fitted levels, {how}"
         has, gets = ("has", "gets") if touched.rows == 1 else ("have", "get")

@@ -19,7 +19,8 @@ from countfit.design.block import Block
 from countfit.design.coded import Coded
 from countfit.design.design import LatentTerm
 from countfit.design.spec import MEAN
-from countfit.linalg import Solver
+from countfit.latent.random_covariance import RandomCovariance
+from countfit.linalg import Solver, pseudo_inverse
 
 
 class EffectCovariance(Protocol):
@@ -44,7 +45,7 @@ class Posterior:
     values: Array  # term after term and, within a term, column after column
     slopes: Array  # a line for each effect
     covariance: EffectCovariance | None = None
-    roots: Sequence[Array] = ()  # L for each random term; their lower triangles are the variance parameters
+    roots: Sequence[Array] = ()  # L for each random term; its entries are the variance parameters
     slack: Array | None = None  # a change in the effects that no fitted row feels
 
     @cached_property
@@ -92,6 +93,23 @@ class Posterior:
             return block
         return replace(block, effects=tuple(replace(z, codes=np.full(len(block), -1)) for z in block.effects))
 
+    def effective_count(self, covariance: Array, width: int) -> float:
+        """The random effects' number, less their variances as shares of what the prior alone gives."""
+        if not isinstance(self.covariance, RandomCovariance):
+            return 0
+        # Given the variance parameters, which follow the coefficients.
+        conditional, count = pseudo_inverse(pseudo_inverse(covariance, 1e-15)[:width, :width], 1e-15), 0.0
+        for number, (root, span) in enumerate(zip(self.roots, self.spans, strict=True)):
+            slopes, prior = (
+                self.slopes[span, :width].reshape(len(root), -1, width),
+                pseudo_inverse(root @ root.T),
+            )
+            variances = self.covariance.of_levels(number).sum(axis=2) + np.einsum(
+                "jgp,kgp->jk", slopes @ conditional, slopes
+            )
+            count += np.sum(prior * (slopes.shape[1] * root @ root.T - variances))
+        return float(count)
+
     def _random(self, block: Block, part: str) -> Iterator[tuple[int, Coded, Array]]:
         """For each of the part's random terms: its number, the rows' groups, and its columns as lines."""
         spans = spans_of(term.columns.width for term in self.terms)
@@ -100,18 +118,25 @@ class Posterior:
                 columns = block.effects[span]
                 yield number, columns[0], np.array([z.weigh(np.ones(len(block))) for z in columns])
 
+    def variances(
+        self, block: Block, part: str, only_new: bool = False
+    ) -> Iterator[tuple[LatentTerm, Array]]:
+        """What each of the part's random terms adds to the variance of each row's predictor."""
+        for number, groups, z in self._random(block, part):
+            yield (
+                self.terms[number],
+                np.square(self.roots[number].T @ z).sum(axis=0) * (groups.codes < 0 if only_new else 1),
+            )
+
     def deviation(self, block: Block, part: str) -> Array:
         """The standard deviation that the effects of new groups add to each row's predictor."""
-        variance = np.zeros(len(block))
-        for number, groups, z in self._random(block, part):
-            variance += np.square(self.roots[number].T @ z).sum(axis=0) * (groups.codes < 0)
-        return np.sqrt(variance)
+        return np.sqrt(sum(own for _, own in self.variances(block, part, True)))
 
     def deviation_slopes(self, block: Block, part: str) -> Array:
         """The derivatives of `deviation`, with a line for each variance parameter."""
-        lines = [np.zeros((len(root) * (len(root) + 1) // 2, len(block))) for root in self.roots]
+        lines = [np.zeros((len(term.entries[0]), len(block))) for term in self.terms]
         for number, groups, z in self._random(block, part):
-            rows, columns = np.tril_indices(len(z))
+            rows, columns = self.terms[number].entries
             lines[number] = z[rows] * (self.roots[number].T @ z)[columns] * (groups.codes < 0)
         return np.concatenate(lines) / np.maximum(self.deviation(block, part), 1e-300)
 

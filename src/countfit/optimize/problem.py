@@ -15,17 +15,18 @@ from countfit.design.design import Design
 from countfit.design.layout import Layout
 from countfit.design.matrix import Matrix
 from countfit.design.spec import MEAN
-from countfit.families import Family, Likelihood, Poisson
+from countfit.families import Family, Likelihood, relatives
 from countfit.families.base import Derivatives, Predictors
 from countfit.latent.absorbed import Absorbing
+from countfit.latent.laplace import Laplace
+from countfit.latent.penalty import Penalty
 from countfit.latent.quadrature import Quadrature
-from countfit.latent.strategy import Point, RowModel, Strategy
+from countfit.latent.strategy import NO_LATENT_TERMS, Point, RowModel, Strategy
 from countfit.linalg import Information
 from countfit.optimize.columns import Keep, Step, WorkingColumns
 from countfit.optimize.newton import Tolerances
 
 MANY_CELLS = 200_000  # rows times coefficients, from which the information is much dearer than the gradient
-NO_LATENT_TERMS = Strategy()
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Problem:
     rows: Rows
     latent: Strategy = NO_LATENT_TERMS
     changed: Mapping[str, WorkingColumns] = field(default_factory=dict)  # parts that steps have changed
-    barrier: float = 0.0  # how strongly zero counts hold their predictor above zero
+    penalty: Penalty | None = None  # of the smooths, once their strengths are chosen
+    barrier: float = 0.0  # how strongly rows are held back from a bound on their predictor
     sampled: int = 0  # how many rows it has, if they are a weighted sample
     is_full_rank: bool = False  # whether dependent columns have been dealt with
     known_magnitudes: dict[str, Array] = field(default_factory=dict)  # shared by all problems on these rows
@@ -65,7 +67,8 @@ class Problem:
         return self.using(self.likelihood.with_family(family))
 
     def as_poisson(self) -> "Problem":
-        return self.with_family(Poisson(link=self.likelihood.family.link))
+        """Or as binomial, for counts out of a total."""
+        return self.with_family(relatives(self.likelihood.family).plain)
 
     def ungrouped(self) -> "Problem":
         return replace(self, latent=NO_LATENT_TERMS)
@@ -103,11 +106,54 @@ class Problem:
     def row_model(self) -> RowModel:
         derivatives = self.likelihood.derivatives
         return RowModel(
-            partial(_with_barrier, derivatives, self.barrier) if self.barrier else derivatives, self.layout
+            partial(_with_barrier, self.likelihood, self.barrier) if self.barrier else derivatives,
+            self.layout,
         )
 
     def evaluate(self, parameters: Array, order: int, model: RowModel | None = None) -> Point:
-        return self.latent.evaluate(model or self.row_model, self.rows, parameters, order)
+        point = self.latent.evaluate(model or self.row_model, self.rows, parameters, order)
+        if self.penalty is None:
+            return point
+        value, gradient = self.log_prior(parameters)
+        information = point.information and point.information.plus(self.precision)
+        return Point(
+            parameters,
+            point.value + value,
+            point.gradient + gradient if order else point.gradient,
+            information,
+        )
+
+    @cached_property
+    def precision(self) -> PerRow:
+        """The smooths' penalty matrix, in the working parameters."""
+        if self.penalty is None:
+            return 0.0
+        matrix = np.zeros((self.layout.variances.stop,) * 2)
+        for part, span in self.layout.spans.items():
+            if part in self.penalty.diagonals:
+                matrix[span, span] = (
+                    self.columns(part).transform.T
+                    * self.penalty.diagonals[part]
+                    @ self.columns(part).transform
+                )
+        return matrix
+
+    @cached_property
+    def _tilt(self) -> Array:
+        assert self.penalty is not None
+        tilt, layout = np.zeros(self.layout.size), self.layout
+        for part in layout.spans.keys() & self.penalty.tilts.keys():
+            tilt[layout.spans[part]] = self.penalty.tilts[part] @ self.columns(part).transform
+        if self.penalty.variance_tilt is not None and self.latent.variance_count:
+            tilt[layout.variances] = self.penalty.variance_tilt
+        return tilt
+
+    def log_prior(self, parameters: Array) -> tuple[float, PerRow]:
+        """What the smooths add to the log-likelihood and to its gradient."""
+        if self.penalty is None:
+            return 0.0, 0.0
+        pull = np.pad(self.precision @ parameters[: len(self.precision)], (0, self.latent.effect_count))
+        return float(parameters @ (self._tilt - 0.5 * pull)), self._tilt - pull
 
     def gram(self, part: str, weights: Callable[[Block], PerRow]) -> Information:
         """X.T @ diag(w) @ X for one part, beside any absorbed effects."""
@@ -119,7 +165,12 @@ class Problem:
         sums = self.rows.sum(
             lambda block: cross(block, layout.jacobian(block), [[block.spread(weights(block))]])
         )
-        return latent.information(self.rows, sums)
+        gram = latent.information(self.rows, sums)
+        if self.penalty is None or part not in self.penalty.diagonals:
+            return gram
+        # A penalty determines a column that the rows do not, however weak it is.
+        is_penalised = self.penalty.diagonals[part][self.columns(part).columns] > 0
+        return gram.plus(np.diag(is_penalised * max(gram.diagonal.max(initial=0), 1.0)))
 
     def magnitudes(self, part: str) -> Array:
         """The largest absolute value of each of the part's working columns."""
@@ -155,15 +206,17 @@ class Problem:
     def reuses_information(self) -> bool:
         """Whether a pass without the information is much the cheaper. On Dask, every pass is dear."""
         cells = (self.sampled or self.design.totals.rows) * self.layout.width
-        is_large = cells > MANY_CELLS or bool(self.latent.effect_count)
-        return is_large and self.rows.in_memory and not self.latent.variance_count
+        return self.rows.in_memory and self.latent.reuses_information(cells > MANY_CELLS)
 
     @cached_property
     def tolerances(self) -> Tolerances:
         scales = np.ones(self.layout.size)
         for part, span in self.layout.spans.items():
             scales[span] = self.magnitudes(part) / (self.typical_predictor if part == MEAN else 1.0)
-        return Tolerances(scales, self.unit, step=4e-7 if self.reuses_information else 1e-7)
+        scales[self.layout.variances] = self.latent.variance_scales()
+        return Tolerances(
+            scales, self.unit, step=4e-7 if self.reuses_information else 1e-7, gain=self.latent.least_gain
+        )
 
     @property
     def first_tolerances(self) -> Tolerances:
@@ -173,7 +226,7 @@ class Problem:
 
 def strategy_for(design: Design, rows: Rows) -> Strategy:
     if design.random:
-        return Quadrature(design.random[0])
+        return Quadrature(design.random[0]) if design.has_lone_intercept else Laplace.of(design.random, rows)
     return Absorbing(design.latent, rows) if design.latent else NO_LATENT_TERMS
 
 
@@ -182,13 +235,16 @@ def _emptied(width: int, block: Block) -> Block:
 
 
 def _with_barrier(
-    derivatives: Callable[..., Derivatives], barrier: float, y: Counts, eta: Predictors, order: int
+    likelihood: Likelihood, barrier: float, y: Counts, eta: Predictors, order: int
 ) -> Derivatives:
-    """Adds barrier * log(eta) for each zero. Positive counts have such a term in their own likelihood."""
-    found, strength = derivatives(y, eta, order), barrier * (y.values == 0)
+    """Adds barrier * log|eta| for each row whose own likelihood has no such term."""
+    found, strength = (
+        likelihood.derivatives(y, eta, order),
+        barrier * likelihood.family.at_bound(y.values, eta),
+    )
     gradient, curvature = list(found.gradient), [list(line) for line in found.curvature]
     if gradient:
         gradient[0] = gradient[0] + strength / eta[0]
     if curvature:
         curvature[0][0] = curvature[0][0] + strength / eta[0] ** 2
-    return Derivatives(found.value + strength * np.log(eta[0]), gradient, curvature)
+    return Derivatives(found.value + strength * np.log(likelihood.family.bound * eta[0]), gradient, curvature)

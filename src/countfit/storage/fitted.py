@@ -5,7 +5,7 @@ from countfit.design.design import Design
 from countfit.design.linear_predictor import LinearPredictor
 from countfit.latent.absorbed_variance import EffectVariance
 from countfit.latent.posterior import Posterior
-from countfit.latent.quadrature import GroupVariances
+from countfit.latent.random_covariance import RandomCovariance
 from countfit.model.fitted import FittedModel
 from countfit.model.part import FittedPart, FreeColumns
 from countfit.storage.families import read_family, read_likelihood, write_family, write_likelihood
@@ -35,6 +35,7 @@ def write_fitted(fitted: FittedModel) -> Fields:
         "has_certain_zeros": fitted.has_certain_zeros,
         "parts": {name: _write_part(part) for name, part in sorted(fitted.parts.items())},
         "covariance": write_array(fitted.covariance),
+        "penalty": write_array(fitted.penalty) if fitted.design.has_smooths else None,
         "latent": _write_posterior(fitted.posterior),
     }
 
@@ -46,7 +47,7 @@ def read_fitted(fields: Fields, design: Design) -> FittedModel:
         for name in (*likelihood.parts, *design.parts)
     }
     size = sum(len(parts[name].free.kept) for name in likelihood.parts)
-    size += sum(term.columns.width * (term.columns.width + 1) // 2 for term in design.random)
+    size += sum(len(term.entries[0]) for term in design.random)
     edge = optional(read_numbers, fields["edge"])
     return FittedModel(
         design,
@@ -56,7 +57,7 @@ def read_fitted(fields: Fields, design: Design) -> FittedModel:
         parts,
         _read_posterior(fields["latent"], design, count, size),
         read_array(fields["covariance"], size, size),
-        0.0,
+        0.0 if fields["penalty"] is None else read_array(fields["penalty"], size, size),
         exactly(bool, fields["is_glm"]),
         None if edge is None else (edge[0], edge[1]),
         exactly(bool, fields["has_plateau"]),
@@ -124,7 +125,7 @@ def _read_posterior(fields: Fields, design: Design, count: int, size: int) -> Po
     covariance = None
     if design.latent:
         numbers: Fields = {name: optional(read_any_array, own) for name, own in fields["covariance"].items()}
-        covariance = (GroupVariances if roots else EffectVariance).from_numbers(
+        covariance = (RandomCovariance if roots else EffectVariance).from_numbers(
             design.latent, roots, **numbers
         )
     values, slopes = read_array(fields["effects"], count), read_array(fields["slopes"], count, size)

@@ -16,13 +16,14 @@ from countfit.families import Family
 from countfit.inference.analysis import Analysis, Request
 from countfit.inference.errors.estimators import errors_of, standard_errors
 from countfit.inference.few_events import LEVELS, eventless_bounds, sparse_shares
-from countfit.inference.groups import group_variation
 from countfit.inference.intervals import coefficient_table, wald_table
 from countfit.inference.known_levels import level_exposures
 from countfit.inference.labels import plain_labels
 from countfit.inference.notes import notes_of
 from countfit.inference.results import ResultTable
+from countfit.inference.smooths import smooth_table
 from countfit.inference.term_tests import ANOVA_TYPES, anova
+from countfit.inference.variation import group_variation, variance_shares
 from countfit.model.fitted import FittedModel
 from countfit.present.printout import model_title
 from countfit.present.sentences import explain
@@ -81,6 +82,8 @@ def write_results(analysis: Analysis) -> Fields:
         "level_exposures": [
             {"name": name, "exposures": write_numbers(own)} for name, own in level_exposures(analysis).items()
         ],
+        "variance_shares": {name: write_number(own) for name, own in variance_shares(analysis).items()},
+        "smooths": optional(_write_table, _if_available(partial(smooth_table, analysis))),
         "term_tests": _write_term_tests(analysis),
         "sentences": _if_available(partial(explain, analysis, LEVEL)),
         "residual_quantiles": write_numbers(residual_quantiles(analysis)),
@@ -105,6 +108,9 @@ def read_results(fields: Fields, fitted: FittedModel) -> Analysis:
     for name in COUNTS:
         setattr(analysis, name, read_count(fields["counts"][name]))
     errors_of.remember(analysis, errors)
+    variance_shares.remember(
+        analysis, {name: read_number(own) for name, own in fields["variance_shares"].items()}
+    )
     analysis.overdispersed = optional(read_family, fields["new_counts"])
     sizes = fitted.design.parts[MEAN].width, len(fitted.posterior.values)
     eventless_bounds.remember(
@@ -125,6 +131,8 @@ def read_results(fields: Fields, fitted: FittedModel) -> Analysis:
         group_variation.remember(analysis, _read_table(fields["group_variation"]), LEVEL)
     for kind, table in fields["term_tests"].items():
         anova.remember(analysis, _read_table(table), int(kind))
+    if fields["smooths"] is not None:
+        smooth_table.remember(analysis, _read_table(fields["smooths"]))
     if fields["sentences"] is not None:
         explain.remember(analysis, read_texts(fields["sentences"]), LEVEL)
     return analysis

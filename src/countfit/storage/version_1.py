@@ -76,7 +76,9 @@ class _Working:
 
 
 def migrate(old: Fields) -> Fields:
-    old = old | {"design": upgrade_formulas(old["design"]) | {"exposed_zeros": False, "indicators": []}}
+    old = old | {
+        "design": upgrade_formulas(old["design"]) | {"exposed_zeros": False, "indicators": [], "smooths": {}}
+    }
     for key in ("asked", "likelihood"):
         old["estimate"][key]["zero_link"] = "logit"
     design, estimate = read_design(old["design"], len(old["results"]["coefficients"])), old["estimate"]
@@ -120,6 +122,7 @@ def migrate(old: Fields) -> Fields:
     fitted = {key: estimate[key] for key in ("asked", "family", "likelihood", "is_glm", "edge")} | {
         "has_plateau": plateau is not None,
         "has_certain_zeros": True,
+        "penalty": None,
         "parts": parts,
         "covariance": write_array(Information(information).inverse),
         "latent": _latent(estimate, parameters[:start], parameters[start:], shift),
@@ -134,7 +137,12 @@ def _latent(estimate: Fields, coefficients: Array, rest: Array, shift: Array) ->
         values, variances, slopes = (
             read_any_array(intercepts[key])[:-1] for key in ("values", "variances", "slopes")
         )
-        roots, covariance = [write_array(rest.reshape(1, 1))], {"variances": write_array(variances)}
+        information = 1 / variances - 1 / rest**2 if rest[0] else variances
+        covariance = {
+            "levels": write_array(np.arange(len(values))[None] * 1.0),
+            "information": write_array(information),
+        }
+        roots = [write_array(rest.reshape(1, 1))]
     else:
         slopes = np.pad(shift, ((0, 0), (0, len(coefficients) - shift.shape[1])))
         values, roots, variance = rest + slopes @ coefficients, [], estimate["effect_variance"]
@@ -173,6 +181,8 @@ def _results(old: Fields, design: Design, fitted: Fields) -> Fields:
         "new_counts": None,
         "level_exposures": [],
         "term_tests": {},
+        "variance_shares": {},
+        "smooths": None,
         "sparse_shares": ["nan"] * design.width,
         "statistics": statistics | {"maximum": estimate["maximum"]},
         "counts": {

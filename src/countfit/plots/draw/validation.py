@@ -28,6 +28,8 @@ def validation_figure(
         table = table.iloc[np.sort(np.argsort(-table["exposure"].to_numpy(), kind="stable")[:MOST_SHOWN])]
     has_rate = labels.design.spec.has_rate
     quantity = f"{labels.response} {labels.per_exposure()}" if has_rate else f"mean {labels.response}"
+    if labels.design.spec.trials is not None:
+        quantity = f"{labels.response} per trial"
     rates = table[["observed", "expected"]].div(table["exposure"], axis=0)
     rates = rates.join(table[["lower", "upper"]].mul(rates["expected"], axis=0))
     names = [str(name) if by is None else labels.level(by, name) for name in table.index]

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from itertools import combinations
-
-import numpy as np
 
 from countfit.design.spec import MEAN
+from countfit.design.syntax import title
 from countfit.inference.analysis import Analysis
 from countfit.inference.errors.estimators import errors_of
 from countfit.inference.nesting import same_rows
-from countfit.phrases import capital
+from countfit.inference.smooths import smooth_table
+from countfit.inference.variation import components
+from countfit.phrases import capital, p_equals
 from countfit.present.comparisons import fixed
 from countfit.present.document import number
 from countfit.present.labels import Labels
@@ -37,12 +37,14 @@ def _facts(analysis: Analysis, labels: Labels, digits: int) -> dict[str, dict[st
     design, family, errors = analysis.design, analysis.scaled_family, errors_of(analysis)
     spec, link = design.spec, analysis.family.link.name
     return {
+        "smooths": _smooths(analysis, labels),
         "model": {
             "Response": labels.response,
             "Family": analysis.asked.description + f", {link} link" * (link != family.links[0]),
         },
         "roles": {
             "Exposure": labels.name(spec.exposure_name) if spec.has_rate else "",
+            "Out of": labels.name(title(spec.trials)) if spec.trials else "",
             "Weights": labels.name(spec.weights) if spec.weights else "",
         },
         "absorbed": {
@@ -69,20 +71,27 @@ def _facts(analysis: Analysis, labels: Labels, digits: int) -> dict[str, dict[st
 
 
 def _random(analysis: Analysis, labels: Labels, digits: int) -> dict[str, str]:
-    """From the fitted covariances, since a table of their intervals would take refits."""
-    found = dict[str, str]()
-    for term, root in zip(analysis.design.random, analysis.fitted.posterior.roots, strict=False):
+    found = {}
+    for each in components(analysis.fitted):
+        term = analysis.design.random[each.number]
         where = labels.name(term.levels.name) + f" ({term.part} part)" * (term.part != MEAN)
         names = [
             name.lower() if name == "Intercept" else labels.coefficient(name) for name in term.columns.names
         ]
-        deviations = np.linalg.norm(root, axis=1)
-        found |= {
-            f"SD of {name}: {where}": number(own, digits) for name, own in zip(names, deviations, strict=True)
-        }
-        for j, k in combinations(range(len(names)), 2):
-            if deviations[j] * deviations[k] > 0:
-                found[f"Correlation of {names[j]} and {names[k]}: {where}"] = (
-                    f"{root[j] @ root[k] / (deviations[j] * deviations[k]):.2f}"
-                )
+        if each.first == each.second:
+            found[f"SD of {names[each.first]}, by {where}"] = number(each.value, digits)
+        else:
+            found[f"Correlation of {names[each.first]} and {names[each.second]}, by {where}"] = fixed(
+                each.value, 2
+            )
     return found
+
+
+def _smooths(analysis: Analysis, labels: Labels) -> dict[str, str]:
+    """A curve has no one estimate, so it is given by its effective degrees of freedom and its test."""
+    rows = smooth_table(analysis).rows() if analysis.design.has_smooths else {}
+    return {
+        f"Smooth: {labels.term(name)}": f"edf {fixed(row['edf'])}"
+        + f", {p_equals(row['p'])}" * (row["p"] >= 0)
+        for name, row in rows.items()
+    }

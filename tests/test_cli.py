@@ -13,6 +13,7 @@ from cases import load_cases
 
 import countfit as cf
 from countfit.cli import main, terminal
+from countfit.cli.parser import COMMANDS
 
 SHIPS = ["ships.csv", "incidents ~ ship + year + period", "--exposure", "service", "--family", "poisson"]
 QUINE = ["quine.csv", "Days ~ Eth + Age"]
@@ -251,7 +252,7 @@ def test_mistakes_get_a_line_or_two(run, arguments, status, words):
     assert words in message and len(message.splitlines()) <= 2
 
 
-@pytest.mark.parametrize("command", ["", "fit", "check", "compare", "report", "predict", "simulate"])
+@pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_help(run, command):
     text = run(*command.split(), "--help")
     assert f"examples:\n  countfit {command}" in text

@@ -73,7 +73,9 @@ def cross_validate(
     table["nobs"] = int(pooled[0].totals["rows"].sum())
     if len(fits) > 1:
         table["gap"], table["gap_se"] = score_gaps(by_fold)
-    for name, scorer, each in zip(models, scorers[-1], pooled, strict=True):
+    for name, refits, each in zip(models, zip(*scorers, strict=True), pooled, strict=True):
+        # Folds may choose different families, and one with no probabilities must be explained.
+        scorer = min(refits, key=lambda own: own.distribution.family.is_count)
         scorer.policy.warn(each.touched, 2)
         for note in each.notes(scorer) + _on_folds(models[name]) * (by is None and time is None):
             notes.setdefault(note, []).append(name)

@@ -18,7 +18,8 @@ from countfit.present.document import Document, Shown
 from countfit.present.labels import labels_of
 from countfit.present.paper.cells import TableLayout
 from countfit.present.paper.estimates import Model, Style, paper_layout
-from countfit.present.paper.markup import as_document, as_html, as_latex, as_markdown, as_page
+from countfit.present.paper.latex import as_latex
+from countfit.present.paper.markup import as_document, as_html, as_markdown, as_page
 from countfit.present.paper.office import write_excel, write_word
 
 MOST_DIGITS = 10
@@ -36,7 +37,7 @@ class PaperTable(Shown):
         return pd.DataFrame([row.cells[1:] for row in rows], [row.cells[0] for row in rows], header[1:])
 
     def latex(self) -> str:
-        """For `\\input`. It needs the package booktabs, and longtable if it is longer than a page."""
+        """For `\\input`. Its first line names the packages that it needs: booktabs, and at times one more."""
         return as_latex(self._layout)
 
     def markdown(self) -> str:

@@ -186,7 +186,7 @@ class Fit(Shown):
             "exposure" takes each factor's level with the most exposure, and a dict names levels by factor.
             By default, the model's reference levels.
         level : float
-            Of the intervals.
+            Of the intervals, which are Wald's on the log scale, as in `pairwise`.
 
         Returns
         -------
@@ -199,7 +199,7 @@ class Fit(Shown):
         --------
         >>> m = cf.fit("incidents ~ ship + period", cf.datasets.load("ships"), exposure="service")
         >>> m.rate_table(base="exposure").loc["ship", "estimate"].round(2).to_dict()
-        {'A': 2.38, 'B': 1.0, 'C': 1.07, 'D': 1.98, 'E': 3.33}
+        {'A': 1.99, 'B': 1.0, 'C': 1.0, 'D': 1.74, 'E': 3.19}
         """
         return with_level_labels(self.analysis, *rating_table(self.analysis, base, require_level(level)))
 

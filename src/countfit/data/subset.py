@@ -27,7 +27,7 @@ def subset(
         return table.map(partial(_taken, names, choose, frequency))[0]
     return table.select([*names, *needs]).data.map_partitions(
         lambda part: _taken(names, choose, frequency, Frame.of(part)),
-        meta=table.select(names).data.head(0, compute=False),
+        meta=dict.fromkeys(table.select(names).data.columns, float),  # Only the names matter.
         enforce_metadata=False,
         clear_divisions=True,
     )

@@ -165,6 +165,12 @@ def _have_same(first: Table, second: Table, names: Sequence[str]) -> bool:
     return first is second or first.map(digest) == second.map(digest)
 
 
+def _for_folds(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Labels may name columns that a fold lacks, and a fold may be too short for errors along time."""
+    unused = ("labels", *(("time", "se", "lags") if "time" in options else ()))
+    return {name: value for name, value in options.items() if name not in unused}
+
+
 def held_out(
     models: Mapping[str, Analysis], table: Table, folds: Folds, level: float, unseen: str | None
 ) -> Iterator[tuple[list[Scorer], list[Scored]]]:
@@ -173,8 +179,7 @@ def held_out(
     for fold in range(folds.count):
         scorers = []
         for name, analysis in models.items():
-            spec, options = analysis.design.spec, dict(analysis.request.options)
-            options.pop("labels", None)  # They may name columns that the folds lack.
+            spec, options = analysis.design.spec, _for_folds(analysis.request.options)
             try:
                 refitted = analyse(
                     spec.formula.text,

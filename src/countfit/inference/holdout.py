@@ -12,7 +12,7 @@ from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.data.frame import Frame
 from countfit.data.table import Blocks
-from countfit.design.block import Block
+from countfit.design.block import FAR, Block
 from countfit.design.design import Design
 from countfit.design.encode import cut_new, response_of
 from countfit.design.evaluate import numbers
@@ -111,16 +111,10 @@ class Scorer:
             "variance": block.weigh(block.row_weights * deviation**2),
             "weight": block.weigh(1.0),
             "log_score": block.weigh(np.where(is_impossible, 0.0, logged)),
-            "deviance": block.weigh(
-                np.where(
-                    is_impossible,
-                    0.0,
-                    self.distribution.family.prediction_deviance(y, mean, *block.constants),
-                )
-            ),
+            "deviance": block.weigh(self.distribution.family.prediction_deviance(y, mean, *block.constants)),
             "coverage": block.weigh((lower <= y) & (y <= np.fmax(upper, lower))),
             "impossible": is_impossible * block.repeats,
-            "impossible_weight": block.weigh(is_impossible * 1.0),
+            "possible": block.weigh(1.0 - is_impossible),
         }
         return pd.DataFrame(figures, block.frame.positions)
 
@@ -132,11 +126,10 @@ class Scorer:
         )
         eta, logged = fitted.predictors(self.predictor.own_groups(block)), np.full(len(block), np.nan)
         if self.distribution.family.is_count:
-            logged = np.where(
-                (value == 0) & (block.y.values > 0),
-                -np.inf,
-                self.distribution.derivatives(block.y, eta, 0).value,
-            )
+            logged = self.distribution.derivatives(block.y, eta, 0).value
+            # A predictor at a limit is only very large, and leaves a chance that stands for none.
+            is_at_limit = np.any([*fitted.pinned(block).pins.values()], axis=0) | (value == 0)
+            logged = np.where(is_at_limit & (logged < -FAR / 2), -np.inf, logged)
         mean = np.where(value > 0, self.distribution.mean(eta), value)
         return [
             mean,

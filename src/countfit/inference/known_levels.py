@@ -61,7 +61,11 @@ def level_exposures(analysis: Analysis) -> dict[str, Array]:
 
 def exposure_of(design: Design, block: Block) -> Array:
     """What each row's rate is per: its exposure, its trials, or else one."""
-    return block.spread(block.exposure if design.spec.is_per_unit("rate") else 1.0)
+    exposure = block.spread(block.exposure if design.spec.is_per_unit("rate") else 1.0)
+    whole = np.rint(
+        exposure
+    )  # It has been through a logarithm, and a total of 4,444 must not show as 4,443.99.
+    return np.where(abs(exposure - whole) < 1e-13 * whole, whole, exposure)
 
 
 def _level_exposures(design: Design, block: Block) -> dict[str, Array]:

@@ -177,11 +177,9 @@ def _on_balance(observed: float, expected: float) -> list[str]:
         return []
     gap = 100 * (expected / observed - 1)
     return [
-        f"The expected total, {expected:,.1f}, is {abs(gap):.2g}% {'above' if gap > 0 else 'below'} the "
-        "observed "
-        f"{observed:,.10g}: unlike a Poisson model with the log link, this one does not hold the totals "
-        "equal. To "
-        f"balance them, multiply the base rate by {observed / expected:.5f}."
+        f"The expected total, {expected:,.1f}, is {abs(gap):,.3g}% {'above' if gap > 0 else 'below'} the "
+        f"observed {observed:,.10g}. A plain Poisson model holds the two equal, but this one does not. "
+        f"To balance them, multiply the base rate by {observed / expected:.5f}."
     ]
 
 

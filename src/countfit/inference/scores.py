@@ -4,6 +4,7 @@ Gini's index is one minus twice the area under the ordered Lorenz curve: the sha
 against the share of exposure, with rows in order of their predicted rate.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -23,7 +24,7 @@ from countfit.errors import CountfitError
 from countfit.inference.holdout import Scorer
 from countfit.inference.tails import critical
 from countfit.inference.unseen import Touched
-from countfit.phrases import listing, percent, plural
+from countfit.phrases import percent, plural
 
 SCORES = ("log_score", "deviance", "actual_over_expected", "gini", "coverage")
 EXPERIENCE = ["rows", "exposure", "observed", "expected"]
@@ -63,13 +64,11 @@ class Scored:
         ]
 
     @np.errstate(all="ignore")
-    def scores(self, with_impossible: bool = True) -> dict[str, float]:
+    def scores(self) -> dict[str, float]:
         sums = self.totals.sum(skipna=False)
-        worst = np.inf if with_impossible and sums["impossible"] else 0.0
-        possible = sums["weight"] - sums["impossible_weight"]
         values = [
-            sums["log_score"] / possible - worst,
-            sums["deviance"] / possible + worst,
+            sums["log_score"] / sums["weight"] - (np.inf if sums["impossible"] else 0.0),
+            sums["deviance"] / sums["weight"],
             sums["observed"] / sums["expected"],
             _gini(*self.totals[["exposure", "observed"]].to_numpy().T),
             sums["coverage"] / sums["weight"],
@@ -80,19 +79,13 @@ class Scored:
         notes, family = [*scorer.policy.notes(self.touched), *self.left_out], scorer.distribution.family
         if not family.is_count:
             notes.append(f"The {family.name} family gives counts no probabilities, so it has no log score.")
-        if count := self.totals["impossible"].sum():
-            rest = self.scores(with_impossible=False)
-            figures = [
-                f"a {name.replace('_', ' ')} of {rest[name]:.4g}"
-                for name in SCORES[:2]
-                if np.isfinite(rest[name])
-            ]
+        if count := (sums := self.totals.sum(skipna=False))["impossible"]:
+            rest = sums["log_score"] / sums["possible"] if sums["possible"] else np.nan
             notes.append(
-                f"The model gives no chance to the counts in {plural(count, 'row')}, as it does in a level "
-                "that had "
-                "no events in fitting. So its scores are infinite. The other rows have "
-                f"{listing(figures) or 'none'}. "
-                "Merge rare levels, or make the factor a random term."
+                f"The model gives no chance to the counts in {plural(count, 'row')}, as happens in a level "
+                "that had no events in fitting, and that makes scores infinite. "
+                + f"The other rows' log score is {rest:.4g}. " * math.isfinite(rest)
+                + "Merge rare levels, or make the factor a random term."
             )
         return notes
 

@@ -1,5 +1,6 @@
 """Data frames of results as printed tables, with their method and notes."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,12 +9,13 @@ import pandas as pd
 from countfit.data.columns import level_name
 from countfit.inference.analysis import Analysis
 from countfit.phrases import percent, plural
-from countfit.present.comparisons import family_grids, model_grid
+from countfit.present.comparisons import family_grids, fixed, model_grid
 from countfit.present.document import Content, Document, Grid, Heading, Lines, notes_section, number, p_value
 from countfit.present.labels import CROSS, labels_of
 from countfit.present.printout import model_title
 
-HEADINGS = {"actual_over_expected": "actual/expected"}
+MOST_DECIMALS = 6
+RATIO = "actual_over_expected"
 
 
 def frame_contents(table: pd.DataFrame) -> list[Content]:
@@ -30,8 +32,9 @@ def frame_contents(table: pd.DataFrame) -> list[Content]:
             [f"  {level_name(name)}" if outer and name != "" else level_name((outer or [name])[0]), *cells]
         )
         heading = outer
-    header = [str(table.index.name or ""), *(HEADINGS.get(name, str(name)) for name in table.columns)]
-    return [Grid(header, rows, f"{table.attrs['method']}." if "method" in table.attrs else "")]
+    header = [str(table.index.name or ""), *("A/E" if name == RATIO else str(name) for name in table.columns)]
+    footnotes = ["A/E is actual over expected"] * (RATIO in table.columns) + [table.attrs.get("method", "")]
+    return [Grid(header, rows, " ".join(f"{each}." for each in footnotes if each))]
 
 
 def _cells(name: str, column: pd.Series) -> list[str]:
@@ -40,8 +43,14 @@ def _cells(name: str, column: pd.Series) -> list[str]:
     values = column.to_numpy(dtype=float, na_value=np.nan)
     if name in ("p", "p_holm"):
         return list(map(p_value, values))
-    is_whole = np.isfinite(values).all() and not (values % 1).any()
-    return [f"{value:,.0f}" if is_whole else number(value) for value in values]
+    finite = abs(values[np.isfinite(values) & (values != 0)])
+    decimals = 0
+    if (finite % 1).any():  # The same for the whole column: four digits of a typical value, two of the least.
+        decimals = max(
+            3 - math.floor(math.log10(np.median(finite))), 1 - math.floor(math.log10(finite.min())), 0
+        )
+    is_wild = decimals > MOST_DECIMALS or finite.max(initial=0) > 1e15
+    return [number(value) if is_wild else fixed(value, decimals) for value in values]
 
 
 def with_level_labels(

@@ -89,7 +89,9 @@ def _rows(model: Model, table: ResultTable, style: Style) -> dict[Key, dict[str,
     found = dict[Key, dict[str, Any]]()
     for part in analysis.parts:
         own = {*part.terms, *part.references}
-        found |= {(part.words.heading, name): row for name, row in rows.items() if name in own}
+        # Models with and without a zero part share the rows of the mean.
+        heading = part.words.heading.partition(":")[0] if part.name == MEAN else part.words.heading
+        found |= {(heading, name): row for name, row in rows.items() if name in own}
     return found
 
 
@@ -106,8 +108,9 @@ def _keys(
                 columns = columns_in(linear.formula.variables[name] for name in term.variables)
                 owners |= {part.prefix + name: (term.name, ":".join(columns)) for name in names if name}
     keys = list(dict.fromkeys(key for own in found for key in own))
-    order = {own: k for k, own in enumerate(dict.fromkeys(owners.get(name, name) for _, name in keys))}
-    keys.sort(key=lambda key: order[owners.get(key[1], key[1])])
+    groups = {key: (key[0], owners.get(key[1], key[1])) for key in keys}
+    order = {own: k for k, own in enumerate(dict.fromkeys(groups.values()))}
+    keys.sort(key=lambda key: (key[1] in owners, order[groups[key]]))  # Intercepts come first.
     if terms is None:
         return keys
     chosen = []
@@ -142,34 +145,31 @@ def _quantity(models: Sequence[Model]) -> str:
 
 def _notes(models: Sequence[Model], tables: Sequence[ResultTable], style: Style) -> list[str]:
     """Each is said once, with the models that it is about unless those are all."""
-    owners: dict[str, list[str]] = {}
+    owners, phrases = dict[str, list[str]](), dict[tuple[str, ...], list[str]]()
     for model, table in zip(models, tables, strict=True):
-        parts, own = model.analysis.parts, list[str]()
-        if style.is_ratio and _quantity(models) == "ratio":
-            own += [
-                f"{part.words.heading.partition(':')[0]}: {part.words.ratio}s for the {part.words.subject}."
-                for part in parts
-            ]
-        elif not style.is_ratio and model.analysis.family.link.ratio:
-            own.append(
-                f"They are on the {listing(list(dict.fromkeys(part.words.link for part in parts)))} scale."
-            )
         method = table.method if style.has_intervals else table.method.partition("; ")[2]
-        for note in (*own, f"{capital(method)}."):
-            owners.setdefault(note, []).append(model.heading)
+        for phrase in (*_meanings(model, style, _quantity(models) == "ratio"), method):
+            owners.setdefault(phrase, []).append(model.heading)
+    for phrase, own in owners.items():
+        phrases.setdefault(tuple(own), []).append(phrase)
     notes = [
-        note if len(own) == len(models) else f"For {listing(own, len(own))}: {note[:1].lower()}{note[1:]}"
-        for note, own in owners.items()
+        capital(f"for {listing(own, len(own))}: " * (len(own) < len(models)) + "; ".join(said) + ".")
+        for own, said in phrases.items()
     ]
     if style.is_ratio and any(model.analysis.design.parts[MEAN].has_intercept for model in models):
-        notes.insert(0, "An intercept is the baseline itself.")
+        notes.insert(0, "The intercept is the baseline, not a ratio.")
     if not criteria_compare([model.analysis for model in models]):
-        notes.append(
-            "The models differ in their rows or their kind of response, so log-likelihoods and AIC do not "
-            "compare."
-        )
-    return (
-        notes
-        + [", ".join(f"{mark} p < {limit}" for limit, mark in reversed(STARS.items())) + "."]
-        * style.has_stars
-    )
+        notes.append("The models differ in their rows or kind of response, so their AICs do not compare.")
+    if style.has_stars:
+        notes.append(", ".join(f"{mark} p < {limit}" for limit, mark in reversed(STARS.items())) + ".")
+    return notes
+
+
+def _meanings(model: Model, style: Style, is_mixed: bool) -> list[str]:
+    """What the estimates are, where the table's opening words do not say."""
+    parts = model.analysis.parts
+    if style.is_ratio and not is_mixed:
+        return []
+    kinds = (f"{part.words.ratio}s" if style.is_ratio else f"{part.words.link} link" for part in parts)
+    places = (f" in the {part.words.heading.partition(':')[0].lower()}" * (len(parts) > 1) for part in parts)
+    return [kind + place for kind, place in zip(kinds, places, strict=True)]

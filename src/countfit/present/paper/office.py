@@ -16,12 +16,10 @@ PLAIN_NUMBER = re.compile(r"-?[1-9]\d{0,2}(,\d{3})*(\.\d+)?|-?0(\.\d+)?")
 PAGE_CHARACTERS = 95  # that fit across an upright page at 10 points
 
 
-def _widths(table: TableLayout) -> list[int]:
-    """In characters."""
-    return [
-        min(max(map(len, column)), 45) + 3
-        for column in zip(*(row.cells for row, _ in table.ruled()), strict=True)
-    ]
+def _widths(table: TableLayout, most: int) -> list[int]:
+    """In characters. A heading runs across the columns."""
+    columns = zip(*(row.cells for row, _ in table.ruled() if not row.is_heading), strict=True)
+    return [min(max(map(len, column)), most) + 3 for column in columns]
 
 
 def write_word(table: TableLayout, path: Path) -> None:
@@ -30,7 +28,7 @@ def write_word(table: TableLayout, path: Path) -> None:
     from docx.enum.text import WD_ALIGN_PARAGRAPH
     from docx.shared import Inches, Pt
 
-    document, widths = docx.Document(), _widths(table)
+    document, widths = docx.Document(), _widths(table, 24)
     document.core_properties.author = document.core_properties.comments = ""
     page, look = document.sections[0], document.styles["Normal"]
     page.left_margin = page.right_margin = Inches(1)
@@ -45,7 +43,9 @@ def write_word(table: TableLayout, path: Path) -> None:
     for column, width in zip(grid.columns, widths, strict=True):
         column.width = Inches(width * inches)
     for place, (row, is_ruled) in enumerate(table.ruled()):
-        for k, (cell, text) in enumerate(zip(grid.add_row().cells, row.cells, strict=True)):
+        cells = grid.add_row().cells
+        cells = (cells[0].merge(cells[-1]),) if row.is_heading else cells
+        for k, (cell, text) in enumerate(zip(cells, row.cells, strict=False)):
             paragraph = cell.paragraphs[0]
             paragraph.add_run(with_minus(text) if k else text).italic = row.is_heading
             paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER if k else WD_ALIGN_PARAGRAPH.LEFT
@@ -67,7 +67,7 @@ def _draw_rules(cell: Any, sides: Sequence[str]) -> None:
 
 def write_excel(table: TableLayout, path: Path) -> None:
     """A cell that is only a number is stored as one, and shown with the table's digits."""
-    widths, start = _widths(table), int(bool(table.caption))
+    widths, start = _widths(table, 60), int(bool(table.caption))
     with open(path, "wb") as file, new_workbook(file) as book:
         sheet = book.add_worksheet("Table")
         sheet.hide_gridlines(2)

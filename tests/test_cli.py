@@ -13,6 +13,7 @@ from cases import load_cases
 
 import countfit as cf
 from countfit.cli import main, terminal
+from countfit.cli.parser import COMMANDS
 
 SHIPS = ["ships.csv", "incidents ~ ship + year + period", "--exposure", "service", "--family", "poisson"]
 QUINE = ["quine.csv", "Days ~ Eth + Age"]
@@ -242,7 +243,7 @@ def test_scheduler(run, pieces):
         (["predict", "quine.csv", "quine.csv"], 1, "not a saved countfit model"),
         (["simulate", "y ~ x"], 1, "--coefficients"),
         (["simulate", "y ~ x", "--coefficients", "x=a"], 1, "'a' is not a number"),
-        (["simulate", "y ~ x", "--coefficients", "x=1", "-o", "a.xlsx"], 1, "Use .csv"),
+        (["simulate", "y ~ x", "--coefficients", "x=1", "-o", "a.xls"], 1, "Use .csv"),
         (["simulate", "m.json", "quine.csv", "--theta", "2"], 1, "--theta is for"),
     ],
 )
@@ -251,7 +252,7 @@ def test_mistakes_get_a_line_or_two(run, arguments, status, words):
     assert words in message and len(message.splitlines()) <= 2
 
 
-@pytest.mark.parametrize("command", ["", "fit", "check", "compare", "report", "predict", "simulate"])
+@pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_help(run, command):
     text = run(*command.split(), "--help")
     assert f"examples:\n  countfit {command}" in text

@@ -201,6 +201,8 @@ class LinearPredictor:
             return self.bases[name].columns(variables_of(term, frame, self.states))
         node = self.formula.all_variables[name]
         if name in self.levels:
+            if self.levels[name].key in frame.overrides:
+                return np.asarray(frame[self.levels[name].key]).clip(0)
             is_column = isinstance(node, Name) or name in frame.overrides
             column = frame.factor(name) if is_column else variable(node, frame, self.states)
             return self.levels[name].codes(column, frame)

@@ -85,6 +85,11 @@ class OutOfTotal(Family):
     def variance(self, eta: Predictors) -> PerRow:
         return self.trials(eta) * np.multiply(*self.chances(eta))
 
+    def prediction_deviance(self, y: Array, mean: Array, trials: PerRow = 1.0) -> Array:
+        return super().prediction_deviance(y, mean) + super().prediction_deviance(
+            trials - y, np.maximum(trials - mean, 0)
+        )
+
     def latent_variance(self, mean: PerRow, variance: PerRow, eta: Predictors) -> PerRow:
         """That of the link's threshold distribution, over the trials that the row is worth."""
         if self.link is LOG:

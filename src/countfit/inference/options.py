@@ -8,7 +8,7 @@ from countfit.arguments import require_choice
 from countfit.design.formula import Formula, crossing, expand, has_dot
 from countfit.design.spec import DISPERSION, MEAN, ZERO, Spec, has_trials
 from countfit.design.syntax import Name, Node, mark_columns
-from countfit.errors import CountfitError
+from countfit.errors import CountfitError, InMemoryOnlyError
 from countfit.families import FAMILIES, WRAPPERS, DispersedFamily, Family, Hurdle, Likelihood
 from countfit.families.links import CLOGLOG, link_named
 from countfit.phrases import quote, suggest
@@ -145,7 +145,7 @@ def refuse_unsupported(
     if DISPERSION in spec.formulas and spec.formulas[DISPERSION].random:
         raise CountfitError("A dispersion formula takes no random terms. Enter the grouping as a factor.")
     if (formula.absorbed or random) and not in_memory:
-        raise CountfitError(
+        raise InMemoryOnlyError(
             "Absorbed effects and random terms are not supported on Dask tables. Enter the grouping "
             "as a factor, use cluster=, or load the columns into memory."
         )

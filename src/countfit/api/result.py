@@ -12,7 +12,7 @@ from countfit.data.labels import index_of
 from countfit.diagnostics.checks import run_checks
 from countfit.diagnostics.residuals import influence_table, residual_column
 from countfit.families import Family
-from countfit.inference import by_row, groups
+from countfit.inference import advice, by_row, groups
 from countfit.inference.analysis import Analysis
 from countfit.inference.errors.covariance import ModelBased
 from countfit.inference.errors.estimators import coefficient_covariance, errors_of, standard_errors
@@ -228,8 +228,52 @@ class Fit(Shown):
         return equation(self.analysis, format, digits)
 
     def check(self, seed: int = 0) -> Checks:
-        """Can this model be trusted, and if not, what next? The result is a mapping of checks by name."""
+        """Can this model be trusted, and if not, what next?
+
+        Parameters
+        ----------
+        seed : int
+            For the checks that simulate.
+
+        Returns
+        -------
+        Checks
+            A mapping of checks by name, with one `verdict` and the best `next_step`.
+
+        Examples
+        --------
+        >>> m = cf.fit("breaks ~ wool * tension", cf.datasets.load("warpbreaks"), family="poisson")
+        >>> print(m.check().next_step)
+        Use family='negbin', or else use family='auto'.
+        """
         return Checks(run_checks(self.analysis, require_seed(seed)))
+
+    def update(self, step: str | Mapping[str, Any] | None = None, /, **options: Any) -> "Fit":
+        """Fit a changed model to the same data.
+
+        Parameters
+        ----------
+        step : Step, str or mapping, optional
+            A `next_step` from `check`, or a note that gives advice; or a formula, in which "." stands for
+            what that side had before; or a mapping of options.
+        **options
+            Arguments of `fit` to change, `formula` and `data` among them. None leaves an option out. In the
+            formula of a part that the model has already, "." stands for its terms.
+
+        Returns
+        -------
+        Fit
+            The new fit. This one stays as it is.
+
+        Examples
+        --------
+        >>> m = cf.fit("breaks ~ wool + tension", cf.datasets.load("warpbreaks"), family="poisson")
+        >>> m.update(". ~ . + wool:tension").formula
+        'breaks ~ wool + tension + wool:tension'
+        >>> m.update(m.check()["dispersion"].next_step).family.name
+        'negbin'
+        """
+        return Fit(advice.update(self.analysis, step, options))
 
     # These three import on first use, since matplotlib and jinja2 take half a second to load.
 

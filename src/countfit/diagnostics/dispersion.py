@@ -10,7 +10,8 @@ from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.design.spec import DISPERSION
 from countfit.diagnostics.bootstrap import Moment
-from countfit.diagnostics.check import LEVEL, NOTHING_TO_DO, Check
+from countfit.diagnostics.check import LEVEL, Check
+from countfit.inference.advice import NOTHING_TO_DO
 from countfit.inference.analysis import Analysis
 from countfit.inference.overdispersion import against_poisson, boundary_test, score_tests
 from countfit.inference.tails import chi_squared, two_sided

@@ -7,7 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from countfit.diagnostics.check import NOTHING_TO_DO, Check
+from countfit.diagnostics.check import Check
+from countfit.diagnostics.verdict import conclude
+from countfit.inference.advice import NOTHING_TO_DO, Step
 from countfit.phrases import p_equals, suggest
 from countfit.present.document import Content, Document, Heading, Lines, Shown, number
 
@@ -17,7 +19,7 @@ class Verdict:
     """A check in words."""
 
     name: str
-    state: str  # "ok", "problem" or "not tested"
+    state: str  # as `Check.state` gives it
     figures: str
     reading: str
     next_step: str
@@ -28,7 +30,7 @@ class Verdict:
         is_tested = not math.isnan(check.p)
         return Verdict(
             name,
-            "problem" if check.fired else "ok" if is_tested else "not tested",
+            check.state,
             f"statistic {number(check.statistic, 3)}, {p_equals(check.p)}" if is_tested else "",
             check.reading,
             "" if check.next_step == NOTHING_TO_DO else check.next_step,
@@ -37,10 +39,37 @@ class Verdict:
 
 
 class Checks(Shown, Mapping[str, Check]):
-    """Checks by name: "dispersion", "zeros", "fit", "outliers", "curvature" and "omitted"."""
+    """A model's checks by name, with one verdict on them all.
+
+    Every model has "dispersion", "zeros", "fit", "outliers", "curvature", "omitted" and "serial". Those that
+    they apply to also have "interaction", "exposure", "slopes", "group_zeros" and "basis".
+
+    Attributes
+    ----------
+    verdict : str
+        Whether the model has a problem, and which, allowing for the number of checks.
+    next_step : Step
+        The best one thing to do, with causes before symptoms. `Fit.update` applies it.
+    passed : bool
+        Whether the verdict is that no problem is clear.
+
+    Examples
+    --------
+    >>> m = cf.fit("breaks ~ wool * tension", cf.datasets.load("warpbreaks"), family="poisson")
+    >>> checks = m.check()
+    >>> checks.passed, checks["dispersion"].fired
+    (False, True)
+    >>> m.update(checks.next_step).check().passed
+    True
+    """
+
+    verdict: str
+    next_step: Step
+    passed: bool
 
     def __init__(self, checks: Mapping[str, Check]) -> None:
         self._checks = checks
+        self.verdict, self.next_step, self.passed = conclude(checks)
 
     def __getitem__(self, name: str) -> Check:
         if name not in self._checks:
@@ -54,7 +83,8 @@ class Checks(Shown, Mapping[str, Check]):
         return len(self._checks)
 
     def table(self) -> pd.DataFrame:
-        fields = ("statistic", "p", "fired", "reading", "next_step", "method")
+        """A row for each check."""
+        fields = ("statistic", "p", "fired", "state", "reading", "next_step", "method")
         rows = [[getattr(check, field) for field in fields] for check in self.values()]
         return pd.DataFrame(rows, pd.Index(list(self), name="check"), list(fields))
 
@@ -62,7 +92,7 @@ class Checks(Shown, Mapping[str, Check]):
         return [Verdict.of(name, check) for name, check in self.items()]
 
     def document(self) -> Document:
-        contents: list[Content] = []
+        contents: list[Content] = [Lines([f"Verdict: {self.verdict}", f"Next: {self.next_step}"])]
         for each in self.verdicts():
             state = each.state.upper() if each.state == "problem" else each.state
             steps = [f"Next: {each.next_step}"] if each.next_step else []

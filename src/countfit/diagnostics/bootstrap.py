@@ -1,13 +1,11 @@
 """How sums over rows would vary if the fitted model were true, allowing for its having been fitted.
 
-Ordinarily this is a parametric bootstrap with each refit replaced by its expansion: a row's statistic is
+This is a parametric bootstrap with each refit replaced by its expansion: a row's statistic is
 regressed on its scores over simulated counts, which leaves the part that fitting cannot change, and a
-second-order term gives the bias. Absorbed effects and random intercepts are too many parameters for an
-expansion, so those models are really refitted.
+second-order term gives the bias.
 """
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -16,22 +14,17 @@ from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.design.block import Block
 from countfit.design.layout import symmetric_sum
-from countfit.design.sample import observations, renumbered
-from countfit.errors import ConvergenceError
+from countfit.design.sample import observations
 from countfit.families import Likelihood
 from countfit.inference.analysis import Analysis
-from countfit.inference.new_counts import draws
 from countfit.inference.tails import skewed_upper
 from countfit.linalg import Information, pseudo_inverse
 from countfit.model.fitted import FittedModel
 from countfit.model.from_solution import fitted_model
-from countfit.optimize.problem import strategy_for
 
 SAMPLE_ROWS = 50_000
 DRAWS = 120_000
 LEAST_SHARE = 0.01  # of a statistic's variance that fitting is taken to leave
-REFITS, MOST_REFITTED_ROWS = 40, 20_000
-STATISTICS = ("zeros", "fit", "pearson", "trend")
 
 
 @dataclass(frozen=True)
@@ -43,6 +36,12 @@ class Moment:
     variance: float
     skew: float
     share: float  # of the variance that it would have with known parameters
+    count: int  # of the observations that it adds up
+
+    @property
+    def per_row(self) -> float:
+        """How far off an average observation is."""
+        return (self.gap - self.bias) / self.count
 
     @property
     def z(self) -> float:
@@ -57,7 +56,7 @@ class Moment:
         return min(2 * self.upper, 2 * skewed_upper(-self.z, -self.skew), 1.0)
 
 
-def _statistics(likelihood: Likelihood, y: Counts, eta: list[PerRow], value: Array) -> dict[str, Array]:
+def row_statistics(likelihood: Likelihood, y: Counts, eta: list[PerRow], value: Array) -> dict[str, Array]:
     """Each row's share of the zeros, the misfit, Pearson's statistic, and its trend with the mean."""
     mean = likelihood.mean(eta)
     squares = (y.values - mean) ** 2 / np.maximum(likelihood.variance(eta), 1e-13)
@@ -66,21 +65,16 @@ def _statistics(likelihood: Likelihood, y: Counts, eta: list[PerRow], value: Arr
         "zeros": (y.values == 0) - likelihood.pmf(0.0, eta),
         "fit": likelihood.family.deviance(y, eta) if likelihood.is_glm else -2 * value,
         "pearson": squares,
-        "trend": (squares - 1) * (level - level.mean()),
+        "trend": (squares - 1) * (level - level.mean()) / (level.std() + 1e-6),
     }
 
 
-def simulate_moments(analysis: Analysis, seed: int) -> dict[str, Moment] | None:
-    """None where the model is too large to refit."""
-    if not analysis.design.latent:
-        stride, fitted = (
-            analysis.stride(SAMPLE_ROWS),
-            fitted_model(analysis.problem, analysis.solution, as_in_r=False),
-        )
-        return analysis.rows.gather(
-            partial(observations, stride=stride), partial(_expanded, fitted, stride, seed)
-        )
-    return _refitted(analysis, seed) if analysis.nobs * analysis.family.cost <= MOST_REFITTED_ROWS else None
+def expanded_moments(analysis: Analysis, seed: int) -> dict[str, Moment]:
+    stride = analysis.stride(SAMPLE_ROWS)
+    fitted = fitted_model(analysis.problem, analysis.solution, as_in_r=False)
+    return analysis.rows.gather(
+        partial(observations, stride=stride), partial(_expanded, fitted, stride, seed)
+    )
 
 
 @np.errstate(all="ignore")
@@ -97,8 +91,8 @@ def _expanded(fitted: FittedModel, stride: float, seed: int, blocks: list[Block]
     inverse = pseudo_inverse(information, 1e-7) if fitted.has_plateau else Information(information).inverse
     table = jacobian.covariances(inverse)
     bend = symmetric_sum(table, lambda j, k: scores[j] * scores[k] - drawn.between(j, k))
-    observed, moments = _statistics(likelihood, block.y, eta, seen.value), {}
-    for name, values in _statistics(likelihood, fake, eta, drawn.value).items():
+    observed, moments = row_statistics(likelihood, block.y, eta, seen.value), {}
+    for name, values in row_statistics(likelihood, fake, eta, drawn.value).items():
         centred = values - values.mean(axis=0)
         covariances = [(centred * score).sum(axis=0) / (count - 1) for score in scores]
         slopes = inverse @ jacobian.totals(covariances)
@@ -111,39 +105,5 @@ def _expanded(fitted: FittedModel, stride: float, seed: int, blocks: list[Block]
         skew = (left * left * left).sum() * count / ((count - 1) * (count - 2)) / max(variance, 1e-100) ** 1.5
         bias = -0.5 * (left * bend).sum() / (count - 1) / stride
         share = variance / whole if whole else 1.0
-        moments[name] = Moment(gap, bias, variance * (1 + 1 / count), skew, share)
+        moments[name] = Moment(gap, bias, variance * (1 + 1 / count), skew, share, len(block))
     return moments
-
-
-def _new_counts(fitted: FittedModel, seed: int, block: Block) -> dict[float, Counts]:
-    """By the block's place, since its working columns are in another block."""
-    return {block.first: Counts(*draws(fitted, fitted.distribution, 1, seed, renumbered(block)))}
-
-
-def _totals(fitted: FittedModel, block: Block) -> Array:
-    eta, likelihood = fitted.own_predictors(block), fitted.likelihood
-    found = _statistics(likelihood, block.y, eta, likelihood.derivatives(block.y, eta, 0).value)
-    return np.array([found[name].sum() for name in STATISTICS])
-
-
-@np.errstate(all="ignore")
-def _refitted(analysis: Analysis, seed: int) -> dict[str, Moment]:
-    fitted, rows, problem = analysis.fitted, analysis.rows, analysis.solution.problem
-    if analysis.design.spec.frequency is not None:  # each repeat draws a count of its own
-        rows, repeated = (each.transform(partial(observations, stride=1)) for each in (rows, problem.rows))
-        problem = replace(problem, rows=repeated, latent=strategy_for(problem.design, repeated))
-    totals = []
-    for number in range(REFITS):
-        drawn = rows.sum(partial(_new_counts, fitted, seed * REFITS + number))
-
-        def redraw(block: Block, drawn: dict[float, Counts] = drawn) -> Block:
-            return replace(block, y=drawn[block.first])
-
-        with suppress(ConvergenceError):
-            refitted = analysis.refit(problem.on_rows(redraw), analysis.solution.parameters).fitted
-            totals.append(rows.transform(redraw).sum(partial(_totals, refitted)))
-    observed = rows.sum(partial(_totals, fitted))
-    # The last factor turns Student's t on so few refits into about a normal.
-    variances = np.nanvar(totals, axis=0, ddof=1) * (1 + 1 / REFITS) * (1 + 2.5 / REFITS)
-    lines = zip(STATISTICS, observed, np.nanmean(totals, axis=0), variances, strict=True)
-    return {name: Moment(gap, bias, variance, 0.0, np.nan) for name, gap, bias, variance in lines}

@@ -8,6 +8,7 @@ import pandas as pd
 
 from countfit.diagnostics.zeros import count_zeros
 from countfit.errors import CountfitError
+from countfit.inference.advice import fixed_terms, is_zero_or_one
 from countfit.inference.analyse import analyse, given_options
 from countfit.inference.analysis import Analysis
 from countfit.inference.nesting import same_rows
@@ -32,13 +33,12 @@ def candidate_fits(formula: str, data: Any, zeros: str | None = None, **options:
         except CountfitError as error:
             return error
 
-    design = None
+    first = None
     for family in ("poisson", "quasipoisson", "negbin", "negbin1"):
         yield family, (outcome := attempt(family=family))
-        design = outcome.design if isinstance(outcome, Analysis) else design
-    if design is not None and design.totals.nonzero < design.totals.rows:
-        terms = " + ".join(":".join(node.label for node in term) for term in design.spec.formula.terms)
-        for option, default in (("inflation", "~ 1"), ("hurdle", f"~ {terms or 1}")):
+        first = first or (outcome if isinstance(outcome, Analysis) else None)
+    if first and first.design.totals.nonzero < first.design.totals.rows and not is_zero_or_one(first):
+        for option, default in (("inflation", "~ 1"), ("hurdle", fixed_terms(first))):
             for family in ("poisson", "negbin"):
                 yield f"{family} {option}", attempt(family=family, **{option: zeros or default})
 

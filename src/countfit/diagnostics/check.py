@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
-from countfit.inference.advice import NOTHING_TO_DO, Step
+from countfit.inference.step import NOTHING_TO_DO, Step
 
 LEVEL = 0.05
 SMALL_RATIO = 1.2  # a variance that is off by less leaves the errors within a tenth

@@ -1,6 +1,6 @@
 """Do the counts vary as much as the model says?"""
 
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,12 +10,18 @@ from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.design.spec import DISPERSION
 from countfit.diagnostics.bootstrap import Moment
-from countfit.diagnostics.check import LEVEL, Check
-from countfit.inference.advice import NOTHING_TO_DO
+from countfit.diagnostics.check import LEVEL, Check, Depth, is_small_ratio
+from countfit.diagnostics.reference import better_family, moments_of, refitted_part, with_family
+from countfit.families import Poisson
+from countfit.inference.advice import best_step, fixed_terms, is_zero_or_one
 from countfit.inference.analysis import Analysis
+from countfit.inference.errors.estimators import errors_of
 from countfit.inference.overdispersion import against_poisson, boundary_test, score_tests
+from countfit.inference.step import NOTHING_TO_DO, Step, using
 from countfit.inference.tails import chi_squared, two_sided
 from countfit.model.fitted import FittedModel
+
+ROWS_PER_COEFFICIENT = 20  # that a dispersion formula needs
 
 
 def _sums(fitted: FittedModel, centre: float, block: Block) -> Array:
@@ -46,67 +52,100 @@ def _classical(analysis: Analysis, is_poisson: bool) -> dict[str, float]:
     return {name: float(value) for name, value in details.items()}
 
 
-def check_dispersion(
-    analysis: Analysis,
-    moments: dict[str, Moment] | None,
-    negbin: Callable[[], Analysis | None],
-    is_robust: bool,
-) -> Check:
-    is_poisson = analysis.is_poisson_glm
-    details, wider = _classical(analysis, is_poisson), negbin()
+def check_dispersion(analysis: Analysis, seed: int) -> Check:
+    is_poisson, part = analysis.is_poisson_glm, refitted_part(analysis)
+    details, wider = _classical(analysis, is_poisson), None
+    if type(analysis.family) is Poisson and (part.nobs == analysis.nobs or not is_poisson):
+        wider = with_family(analysis, "negbin")
     if wider is not None:
-        details["lr_statistic"], details["lr_p"] = boundary_test(analysis, analysis.maximum, wider.maximum)
+        details["lr_statistic"], details["lr_p"] = boundary_test(part, part.maximum, wider.maximum)
     elif analysis.asked.family.has_poisson_limit and DISPERSION not in analysis.design.parts:
-        details["lr_statistic"], details["lr_p"] = against_poisson(analysis)
+        details["lr_statistic"], details["lr_p"] = against_poisson(part)
+    if part.nobs < analysis.nobs and "lr_p" in details:
+        details["lr_rows"] = part.nobs
     if analysis.family.is_scaled:
         return _scaled(analysis, details)
-    if is_poisson:
-        return _poisson(analysis, details, is_robust)
-    if wider is not None and details["lr_p"] < LEVEL / 2:
-        reading = "Beyond what the rest of the model explains, the counts are overdispersed."
+    if is_poisson and not (analysis.design.absorbed and analysis.overdispersed):
+        return _poisson(analysis, details)
+    if wider is not None and not is_poisson and details["lr_p"] < LEVEL / 2:
         method = "likelihood ratio against the negative binomial"
-        return Check(
-            details["lr_statistic"], 2 * details["lr_p"], reading, "Use family='negbin'.", method, details
-        )
-    if moments is None:
-        return Check.untested(
-            "The model is too large to refit, which this test would need.", NOTHING_TO_DO, **details
-        )
+        found = Check(details["lr_statistic"], 2 * details["lr_p"], "", method=method, details=details)
+        ratio = np.divide(*wider.rows.sum(partial(_variances, wider.fitted)))
+        reading = "Beyond what the rest of the model explains, the counts are overdispersed."
+        return _misfit(analysis, found, reading, _for_more_spread(analysis), ratio)
+    if (moments := moments_of(analysis, seed)) is None:
+        return Check.untested("Too few refits to simulated counts converged for a test.", **details)
     return _simulated(analysis, moments, details, 3 if wider else 2)
 
 
-def _poisson(analysis: Analysis, details: dict[str, float], is_robust: bool) -> Check:
-    tests = score_tests(analysis)
+def _variances(fitted: FittedModel, block: Block) -> tuple[float, float]:
+    """The count family's variance in all rows, and the Poisson's."""
+    family, eta = fitted.likelihood.family, fitted.predictors(block)
+    return block.total(family.variance(eta)), block.total(family.mean(eta))
+
+
+def _misfit(analysis: Analysis, check: Check, finding: str, steps: list[Step], *ratios: float) -> Check:
+    """`ratios` compare the counts' variance with the model's. `steps` lead to a better family."""
+    errors, check = errors_of(analysis), replace(check, depth=Depth.SPREAD)
+    if is_small_ratio(*ratios):
+        reading = f"{finding} The misfit is small: it changes the errors by less than a tenth."
+        return replace(check, reading=reading, is_small=True)
+    if errors.is_robust:
+        effect = "The robust errors allow for it, but probabilities and simulated counts do not."
+    else:
+        is_plain = analysis.is_poisson_glm and (min(ratios) > 1 or max(ratios) < 1)
+        effect = (
+            f"The errors are {('too small' if ratios[0] > 1 else 'too large') if is_plain else 'in doubt'}."
+        )
+        steps = [*steps, using(se="hc3")]
+    otherwise = NOTHING_TO_DO if errors.is_robust else "See how other families fit, with compare_families()."
+    return replace(
+        check,
+        reading=f"{finding} {effect}",
+        next_step=best_step(analysis, steps, otherwise),
+        is_allowed_for=errors.is_robust and analysis.fitted.is_glm and analysis.family.is_poisson,
+    )
+
+
+def _likelier_family(analysis: Analysis) -> list[Step]:
+    other = better_family(analysis)
+    return [using(family=other.family.name)] if other else []
+
+
+def _for_more_spread(analysis: Analysis) -> list[Step]:
+    return [*_likelier_family(analysis), using(family="auto")]
+
+
+def _for_less_spread(analysis: Analysis) -> list[Step]:
+    if is_zero_or_one(analysis):
+        return [] if errors_of(analysis).is_robust else [using(family="binomial")]
+    return [using(family=name) for name in ("quasipoisson", "compois")]
+
+
+def _poisson(analysis: Analysis, details: dict[str, float]) -> Check:
+    tests = score_tests(analysis, exact=False)
     assert tests is not None
     details |= {"z_quadratic": tests.z[0], "z_linear": tests.z[1]}
-    check = partial(
-        Check, tests.statistic, tests.p, method="two leverage-adjusted score tests", details=details
-    )
     ratio = f"Pearson's ratio is {analysis.dispersion:.3g}"
-    if tests.p >= LEVEL:
-        return check(f"The counts vary as Poisson counts do ({ratio}).")
-    errors = (
-        "The robust errors allow for it."
-        if is_robust
-        else f"The errors are too {'small' if tests.is_over else 'large'}."
-    )
-    if tests.is_over:
-        step = (
-            "Look for a cause in the other checks. "
-            "If none is found, use family='negbin' or the default, 'auto'."
-        )
-        return check(f"The counts are overdispersed ({ratio}). {errors}", step)
-    return check(
-        f"The counts are underdispersed ({ratio}). {errors}", "Use family='quasipoisson' or 'compois'."
-    )
+    reading, method = f"The counts vary as Poisson counts do ({ratio}).", "two leverage-adjusted score tests"
+    check = Check(tests.statistic, tests.p, reading, method=method, details=details)
+    if not check.fired:
+        return check
+    finding = f"The counts are {'over' if tests.is_over else 'under'}dispersed ({ratio})."
+    steps = (_for_more_spread if tests.is_over else _for_less_spread)(analysis)
+    return _misfit(analysis, check, finding, steps, *tests.ratios)
 
 
-def _trend_verdict(check: Callable[..., Check], z: float) -> Check:
-    if z > 0:
-        reading = "The variance grows faster with the mean than this family allows."
-        return check(reading, "Try family='negbin', or a dispersion= formula. Robust errors allow for it.")
-    reading = "The variance grows more slowly with the mean than this family assumes."
-    return check(reading, "Try family='negbin1', or a dispersion= formula. Robust errors allow for it.")
+def _trend(analysis: Analysis, check: Check, change: float) -> Check:
+    """`change` is that in the squared Pearson residuals, for one standard deviation of the log of the mean."""
+    steps, design = _likelier_family(analysis), analysis.design
+    if analysis.family.is_scaled and change > 0 and not design.absorbed:
+        steps.append(using(family="negbin" if analysis.family.is_poisson else "auto"))
+    if DISPERSION not in design.parts and ROWS_PER_COEFFICIENT * design.width < analysis.nobs:
+        steps += [using(dispersion=fixed_terms(analysis))] * (DISPERSION in analysis.asked.parts)
+    pace = "faster" if change > 0 else "more slowly"
+    finding = f"The variance grows {pace} with the mean than this family says."
+    return _misfit(analysis, check, finding, steps, 1 + 1.5 * abs(change))
 
 
 def _simulated(
@@ -115,22 +154,22 @@ def _simulated(
     level, trend = moments["pearson"], moments["trend"]
     worst = min(level, trend, key=lambda moment: moment.two_sided)
     details |= {"z_level": level.z, "z_trend": trend.z}
-    p = min(tests * worst.two_sided, 1.0)
-    method = "Pearson's statistic and its trend with the mean, by simulation"
-    check = partial(Check, worst.z, p, method=method, details=details)
     ratio = f"Pearson's ratio is {analysis.dispersion:.3g}"
-    if p >= LEVEL:
-        return check(f"The model allows for the dispersion in these counts ({ratio}).")
-    if worst is trend:
-        return _trend_verdict(check, trend.z)
-    if level.z > 0:
-        return check(
-            f"The counts vary more than even this family allows ({ratio}).",
-            "See the outliers; try family='genpois'.",
+    reading = f"The model allows for the dispersion in these counts ({ratio})."
+    if analysis.design.absorbed and analysis.overdispersed:
+        reading += (
+            f" Its probabilities are those of a {analysis.overdispersed.title} around the Poisson's means."
         )
-    return check(
-        f"The counts vary less than this family says ({ratio}).", "See the zeros; try family='compois'."
-    )
+    method = "Pearson's statistic and its trend with the mean, by simulation"
+    check = Check(worst.z, min(tests * worst.two_sided, 1.0), reading, method=method, details=details)
+    if not check.fired:
+        return check
+    if worst is trend:
+        return _trend(analysis, check, trend.per_row)
+    is_under = level.z < 0 and analysis.fitted.likelihood.family.is_poisson
+    steps = _for_less_spread(analysis) if is_under else _likelier_family(analysis)
+    finding = f"The counts vary {'more' if level.z > 0 else 'less'} than this family says ({ratio})."
+    return _misfit(analysis, check, finding, steps, 1 + level.per_row)
 
 
 def _trend_sums(fitted: FittedModel, scale: float, block: Block) -> Array:
@@ -150,12 +189,9 @@ def _scaled(analysis: Analysis, details: dict[str, float]) -> Check:
     total, (spread, _, robust) = sums[1] @ [-centre, 1, 0], sums @ [centre**2, -2 * centre, 1]
     variance = max(robust, spread * sums[2, 0] / max(sums[0, 0], 1))
     z = float(total / np.sqrt(variance)) if spread > 1e-12 * sums[0, 2] and variance > 0 else 0.0
-    p = float(two_sided(z))
-    check = partial(
-        Check, z, p, method="trend of the squared Pearson residuals with the mean", details=details
-    )
-    if p < LEVEL:
-        return _trend_verdict(check, z)
-    return check(
+    reading = (
         f"The model allows for a dispersion of {analysis.dispersion:.3g}, and it holds at low and high means."
     )
+    method = "trend of the squared Pearson residuals with the mean"
+    check = Check(z, float(two_sided(z)), reading, method=method, details=details)
+    return _trend(analysis, check, total / np.sqrt(spread * sums[0, 0])) if check.fired else check

@@ -7,8 +7,9 @@ import numpy as np
 
 from countfit.design.block import Block
 from countfit.diagnostics.bootstrap import Moment
-from countfit.diagnostics.check import LEVEL, Check
+from countfit.diagnostics.check import LEVEL, Check, is_small_ratio
 from countfit.inference.analysis import Analysis
+from countfit.inference.step import Step
 from countfit.inference.tails import chi_squared
 from countfit.model.fitted import FittedModel
 
@@ -29,23 +30,23 @@ def classical_fit(analysis: Analysis, is_valid: bool) -> dict[str, Any]:
 
 def check_fit(analysis: Analysis, moment: Moment) -> Check:
     deviance, df = analysis.deviance, analysis.df_resid
-    is_poisson = analysis.is_poisson_glm
-    small_means, bias = analysis.rows.sum(partial(_mean_sums, analysis.fitted))
-    is_valid = (
-        is_poisson
-        and not small_means
-        and bias < MOST_BIAS * np.sqrt(2 * df)
-        and analysis.design.spec.weights is None
-    )
+    is_poisson = analysis.is_poisson_glm and analysis.overdispersed is None
+    if is_valid := is_poisson and analysis.design.spec.weights is None:
+        small_means, bias = analysis.rows.sum(partial(_mean_sums, analysis.fitted))
+        is_valid = not small_means and bias < MOST_BIAS * np.sqrt(2 * df)
     details = classical_fit(analysis, bool(is_valid))
     if is_valid:
         statistic, p, method = deviance, details["classical_p"], "deviance against chi-squared"
     else:
         statistic, p = moment.z, moment.upper if is_poisson else moment.two_sided
-        method = f"{'log-likelihood' if np.isnan(deviance) else 'deviance'} against a parametric bootstrap"
+        is_deviance = analysis.fitted.is_glm and analysis.overdispersed is None
+        method = f"{'deviance' if is_deviance else 'log-likelihood'} against a parametric bootstrap"
     check = partial(Check, statistic, p, method=method, details=details)
     if p >= LEVEL:
         return check("The counts lie as near their fitted means as the model expects.")
     distance = "further from" if is_valid or moment.z > 0 else "nearer to"
-    step = "The other checks point to the cause; compare_families() shows other distributions."
-    return check(f"The counts lie {distance} their fitted means than the model expects.", step)
+    reading = f"The counts lie {distance} their fitted means than the model expects."
+    # A squared normal residual has the standard deviation sqrt(2).
+    if is_small_ratio(deviance / df if is_valid else 1 + abs(moment.z) * np.sqrt(2 / moment.count)):
+        return check(f"{reading} The misfit is small.", is_small=True)
+    return check(reading, Step("See how other families fit, with compare_families()."))

@@ -1,5 +1,6 @@
 """Which rows does the model find surprising, and which ones steer it?"""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -7,23 +8,24 @@ import numpy as np
 
 from countfit.data.arrays import Array, largest
 from countfit.design.block import Block
-from countfit.diagnostics.check import LEVEL, Check
+from countfit.diagnostics.bootstrap import SAMPLE_ROWS
+from countfit.diagnostics.check import LEVEL, Check, Depth, is_small_ratio
 from countfit.diagnostics.residuals import Residuals
+from countfit.errors import ConvergenceError
 from countfit.inference.analysis import Analysis
+from countfit.inference.step import Step
 from countfit.model.fitted import FittedModel
 from countfit.model.from_solution import with_theta_fixed
 from countfit.phrases import name_rows
 
-INFLUENTIAL = 0.5  # Cook's distance
+INFLUENTIAL, SLIGHT = 0.5, 0.1  # Cook's distances
 CANDIDATES, MOST_NAMED = 200, 10
 
 
 def _candidates(residuals: Residuals, whole: bool, block: Block) -> list[Array]:
     """The block's most extreme rows: position, response, fitted mean, two-sided tail and Cook's distance."""
     size = abs(residuals.pearson(block))
-    distance = np.zeros(len(block))
-    if not residuals.fitted.design.random:
-        distance = np.nan_to_num(residuals.influence(block).cooks_distance)
+    distance = np.nan_to_num(residuals.influence(block).cooks_distance)
     rows = np.union1d(largest(size, CANDIDATES), largest(distance, MOST_NAMED))
     some, distribution = block.take(rows), residuals.distribution
     y, eta = some.y.values, residuals.fitted.predictors(some)
@@ -36,7 +38,7 @@ def _candidates(residuals: Residuals, whole: bool, block: Block) -> list[Array]:
     return [np.column_stack([some.frame.positions, some.y.values, mean, tail, distance[rows]])]
 
 
-def _dispersion_without(analysis: Analysis, positions: Array) -> float:
+def _dispersion_without(analysis: Analysis, positions: Array, must_refit: bool) -> float:
     def without(block: Block) -> Block:
         kept = ~np.isin(block.frame.positions, positions)
         return block if kept.all() else replace(block, weights=kept * block.row_weights)
@@ -44,8 +46,10 @@ def _dispersion_without(analysis: Analysis, positions: Array) -> float:
     def pearson(fitted: FittedModel, block: Block) -> tuple[float, float]:
         return block.total(fitted.pearson(block) ** 2), block.tally(np.isin(block.frame.positions, positions))
 
-    problem, start = with_theta_fixed(analysis.problem, analysis.solution)
-    fitted = analysis.refit(problem.on_rows(without), start).fitted
+    (problem, start), fitted = with_theta_fixed(analysis.problem, analysis.solution), analysis.fitted
+    if must_refit:
+        with suppress(ConvergenceError):
+            fitted = analysis.refit(problem.on_rows(without), start).fitted
     total, removed = analysis.rows.transform(without).sum(partial(pearson, fitted))
     return total / (analysis.df_resid - removed) if analysis.df_resid > removed else np.nan
 
@@ -74,23 +78,26 @@ def check_outliers(analysis: Analysis) -> Check:
                 f" The most influential is {name_rows([position])}, with Cook's distance {distance:.2f}."
             )
         return check(reading)
+    is_slight = bool(named[:, 4].max() < SLIGHT)
+    without = _dispersion_without(analysis, positions, analysis.nobs <= SAMPLE_ROWS or not is_slight)
+    details["dispersion_without"], ratio = without, analysis.dispersion
+    which = "it" if len(named) == 1 else f"the {len(named)} most extreme"
+    change = f" Without {which}, Pearson's ratio goes from {ratio:.3g} to {without:.3g}." * bool(without >= 0)
+    is_small = is_slight and is_small_ratio(without / ratio)
+    change += " That is a small change." * is_small
     if (adjusted < LEVEL).sum() > max(5, 0.02 * min(analysis.nobs, CANDIDATES)):
-        reading = (
-            "Many rows are further out than the model allows, "
-            f"most of all {name_rows(positions[:3].tolist())}."
-        )
+        worst = name_rows(positions[:3].tolist())
         step = (
             "So many are seldom errors. Allow for overdispersion or a missing term first, then check again."
         )
-    else:
-        reading = _few_rows(named, p)
-        step = "Check those rows for errors. Remove one only for a reason that you can state."
-    details["dispersion_without"] = without = _dispersion_without(analysis, positions)
-    which = "it" if len(named) == 1 else f"the {len(named)} most extreme"
-    return check(
-        f"{reading} Without {which}, Pearson's ratio goes from {analysis.dispersion:.3g} to {without:.3g}.",
-        step,
-    )
+        reading = f"Many rows are further out than the model allows, most of all {worst}.{change}"
+        return check(reading, Step(step), is_small=is_small)
+    step = "Check those rows for errors. Remove one only for a reason that you can state."
+    # They are a cause if the rest vary as the model says, and otherwise the tail of a wider distribution.
+    unit = analysis.scale if analysis.family.is_scaled else analysis.design.totals.mean_weight
+    is_cause = without / unit < 1 + 2 * np.sqrt(2 / analysis.df_resid) and not is_small
+    depth = Depth.CAUSE_OF_SPREAD if is_cause else Depth.SYMPTOM
+    return check(_few_rows(named, p) + change, Step(step), is_small=is_small, depth=depth)
 
 
 def _few_rows(named: Array, p: float) -> str:

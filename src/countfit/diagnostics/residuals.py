@@ -50,15 +50,6 @@ class Residuals:
             )
         if kind == "deviance" and not self.fitted.is_glm:
             raise CountfitError("This model has no deviance. Use kind='quantile' or 'pearson'.")
-        if kind == "standardized":
-            self.require_leverage()
-
-    def require_leverage(self) -> None:
-        if self.fitted.design.random:
-            raise CountfitError(
-                "With a random intercept, rows share their group's effect and have no leverage of their own. "
-                "Use quantile residuals, and random_intercepts() for unusual groups."
-            )
 
     def values(self, kind: str, block: Block) -> Array:
         return getattr(self, kind)(block)
@@ -97,13 +88,17 @@ class Residuals:
         return np.minimum(own * block.row_weights / np.maximum(self.distribution.variance(eta), 1e-13), 1.0)
 
     def influence(self, block: Block) -> RowInfluence:
-        """Cook's distance is the size of the one-step change in all coefficients when a row is left out."""
+        """Cook's distance is the size of the one-step change in all coefficients when a row is left out.
+
+        Random effects follow that change, but are no part of its size.
+        """
         leverage = self.leverage(block)
         if self.fitted.is_glm:
             shift = self.pearson(block) ** 2 * leverage
         else:
             scores = self.fitted.derivatives(block).gradient
-            shift = self.fitted.variance_of(block, scores) * block.row_weights**2
+            quadratic = self.fitted.variance_forms(block, scores, 1.0)[0]
+            shift = quadratic(self.fitted.covariance) * block.row_weights**2
         distance = shift / (self.scale * max(self.coefficient_count, 1) * _rest(leverage) ** 2)
         return RowInfluence(leverage, distance)
 
@@ -117,7 +112,6 @@ def residual_column(analysis: Analysis, kind: str | None, seed: int) -> pd.Serie
 
 def influence_table(analysis: Analysis) -> pd.DataFrame:
     residuals = Residuals.of(analysis)
-    residuals.require_leverage()
     return analysis.rows.per_row(residuals.influence, RowInfluence._fields)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from countfit.diagnostics.check import LEVEL, Check
-from countfit.inference.advice import NOTHING_TO_DO, Step
+from countfit.inference.step import NOTHING_TO_DO, Step
 from countfit.phrases import capital, listing, plural
 
 

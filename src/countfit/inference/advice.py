@@ -1,71 +1,26 @@
-"""Advice that can be followed: steps are values, and only those that the fit can take are offered."""
+"""Advice that can be followed: only steps that the fit can take are offered."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from countfit.design.spec import Spec
+from countfit.design.spec import Spec, Support
 from countfit.design.update import updated_formula
 from countfit.errors import CountfitError
 from countfit.families import Likelihood
 from countfit.inference.analyse import analyse, given_options, specify
 from countfit.inference.analysis import Analysis
 from countfit.inference.errors.estimators import errors_of
+from countfit.inference.step import NOTHING_TO_DO, Step, spelt
 from countfit.phrases import capital, quote
 
 PART_OPTIONS = ("inflation", "hurdle", "dispersion")
 ERROR_OPTIONS = ("se", "cluster", "time", "lags")
 
 
-class Step(str):
-    """What to do next, in words. `Fit.update` applies it.
-
-    Attributes
-    ----------
-    changes : dict
-        The arguments of `Fit.update` that take this step. It is empty where no refit is called for.
-
-    Examples
-    --------
-    >>> m = cf.fit("breaks ~ wool * tension", cf.datasets.load("warpbreaks"), family="poisson")
-    >>> m.check()["dispersion"].next_step.changes
-    {'family': 'negbin'}
-    """
-
-    changes: dict[str, Any]
-
-    def __new__(cls, text: str, **changes: Any) -> "Step":
-        step = super().__new__(cls, text)
-        step.changes = changes
-        return step
-
-    def within(self, before: str = "", after: str = "") -> "Step":
-        """The same step, with other sentences around it."""
-        return Step(" ".join(filter(None, [before, self, after])), **self.changes)
-
-
-NOTHING_TO_DO = Step("Nothing to do.")
-
-
-def using(**options: Any) -> Step:
-    """The step of setting these options. None leaves one out."""
-    text = f"use {_spelt({name: value for name, value in options.items() if value is not None})}"
-    gone = " and ".join(f"{name}=" for name, value in options.items() if value is None)
-    return Step(f"{text} in place of {gone}" if gone else text, **options)
-
-
-def adding(term: str, instead_of: str = "") -> Step:
-    if instead_of:
-        return Step(f"write {term} in place of {instead_of}", formula=f". ~ . - {instead_of} + {term}")
-    return Step(f"add {term} to the formula", formula=f". ~ . + {term}")
-
-
-def _spelt(options: Mapping[str, Any]) -> str:
-    return " with ".join(f"{name}={value!r}" for name, value in options.items())
-
-
 def best_step(analysis: Analysis, steps: Iterable[Step], otherwise: str = NOTHING_TO_DO) -> Step:
     """The first of these clauses that the fit can take, as a sentence that names the second too."""
-    usable = [step for step in (_as_cautious(analysis, step) for step in steps) if _is_usable(analysis, step)]
+    usable = [step for step in (_as_cautious(analysis, step) for step in steps) if is_usable(analysis, step)]
     if not usable:
         return Step(otherwise)
     return Step(capital(", or else ".join(usable[:2])) + ".", **usable[0].changes)
@@ -83,22 +38,19 @@ def _as_cautious(analysis: Analysis, step: Step) -> Step:
         kept["cluster"] = clusters[0] if len(clusters) == 1 else clusters
     elif not errors.time:
         kept["se"] = "hc3"
-    return Step(f"{step} with {_spelt(kept)}" if kept else step, **step.changes | kept)
+    return Step(f"{step} with {spelt(kept)}" if kept else step, **step.changes | kept)
 
 
-def _is_usable(analysis: Analysis, step: Step) -> bool:
+def is_usable(analysis: Analysis, step: Step) -> bool:
     """Whether `fit` accepts it, the response suits it, and it gives another model or other errors."""
-    source, totals = analysis.request.source, analysis.design.totals
-    if source is None:
+    if (source := analysis.request.source) is None:
         return False
     try:
         formula, options = changed_call(analysis, step.changes)
         spec, likelihood = specify(formula, options, source)
     except CountfitError:
         return False
-    if (spec.support.whole and not totals.whole) or (likelihood.zeros == "truncated") > (
-        totals.nonzero == totals.rows
-    ):
+    if not _suits(analysis, spec.support):
         return False
     if "family" in step.changes and "family" not in options:
         return "family" in analysis.request.options
@@ -107,6 +59,25 @@ def _is_usable(analysis: Analysis, step: Step) -> bool:
     before = _essence(analysis.design.spec, analysis.asked, analysis.request.options)
     after = _essence(spec, likelihood, options)
     return before[0] != after[0] or ("family" not in step.changes and before != after)
+
+
+def _suits(analysis: Analysis, support: Support) -> bool:
+    if support.binary or (support.whole and not analysis.design.totals.whole):
+        return is_zero_or_one(analysis)
+    is_narrower = support.lowest > analysis.design.spec.support.lowest
+    return not (is_narrower and analysis.rows.sum(lambda block: block.tally(block.y.values < support.lowest)))
+
+
+def is_zero_or_one(analysis: Analysis) -> bool:
+    """Whether the response is only ever 0 or 1, whatever the family."""
+    totals = analysis.design.totals
+    return totals.whole and math.isclose(totals.squares, totals.response, rel_tol=1e-12)
+
+
+def fixed_terms(analysis: Analysis) -> str:
+    """The main formula's terms, as the formula of another part."""
+    terms = (":".join(node.label for node in term) for term in analysis.design.spec.formula.terms)
+    return f"~ {' + '.join(terms) or 1}"
 
 
 def _essence(spec: Spec, likelihood: Likelihood, options: Mapping[str, Any]) -> tuple[Any, Any]:

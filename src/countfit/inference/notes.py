@@ -8,11 +8,13 @@ import numpy as np
 from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.design.spec import DISPERSION, MEAN
+from countfit.inference.advice import best_step
 from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.errors.estimators import errors_of, standard_errors
 from countfit.inference.groups import group_sd
 from countfit.inference.offsets import offset_notes
-from countfit.inference.overdispersion import against_negbin, score_tests
+from countfit.inference.overdispersion import score_tests
+from countfit.inference.step import using
 from countfit.inference.tails import chi_squared
 from countfit.model.fitted import Coefficients, FittedModel
 from countfit.phrases import listing, p_equals, plural
@@ -49,20 +51,22 @@ def _fit_notes(analysis: Analysis) -> list[str]:
     if analysis.design.absorbed and not analysis.family.is_poisson:
         per_effect = analysis.nobs / len(analysis.fitted.posterior.values)
         if per_effect < SMALL_GROUPS:
-            notes.append(
+            note = (
                 f"With {per_effect:.1f} rows for each absorbed effect, the negative binomial is biased: "
                 "theta comes out too large, and the coefficients can shift. Poisson with clustered errors "
                 "has no such bias."
             )
+            notes.append(best_step(analysis, [using(family="auto")], "").within(note))
     if not analysis.family.is_glm:
         fitted = analysis.fitted
         gap_of = fitted.likelihood.family.normalising_gap
         gap = max(analysis.rows.sum(lambda block: [gap_of(fitted.predictors(block))]))
         if gap > 1e-3:
-            notes.append(
+            note = (
                 f"At this underdispersion the probabilities miss a sum of one by up to {gap:.1%}. Quantiles "
-                "and draws are normalised; the likelihood is not. Consider family='compois'."
+                "and draws are normalised; the likelihood is not."
             )
+            notes.append(best_step(analysis, [using(family="compois")], "").within(note))
     return notes
 
 
@@ -186,9 +190,9 @@ def _contradiction_notes(analysis: Analysis, is_robust: bool) -> list[str]:
     elif analysis.fitted.is_glm and (tests := score_tests(analysis, exact=False)):
         p, is_over = tests.p, tests.is_over
         test = f"Pearson's ratio {ratio:.3g}; score tests, {p_equals(p)}"
-    else:
-        (statistic, p), is_over = against_negbin(analysis), True
-        test = f"likelihood ratio {statistic:.3g}, {p_equals(p)}"
+    elif tests := score_tests(analysis, exact=False):
+        p, is_over = 2 * min(tests.over), True
+        test = f"score tests z = {tests.z[0]:.1f} and {tests.z[1]:.1f}, {p_equals(p)}"
     if p >= CONTRADICTED:
         return []
     finding = "overdispersed" if is_over else "underdispersed"
@@ -199,7 +203,8 @@ def _contradiction_notes(analysis: Analysis, is_robust: bool) -> list[str]:
         return [note + " The robust errors allow for that; probabilities and simulated counts do not."]
     is_plain = analysis.design.spec.weights is None and is_over == (ratio > 1)
     verdict = ("too small" if is_over else "too large") if is_plain else "not to be trusted"
-    return [note + f" The errors and p-values are {verdict}; family='auto' allows for that."]
+    step = best_step(analysis, [using(family="auto")], "")
+    return [step.within(f"{note} The errors and p-values are {verdict}.")]
 
 
 def _movement_notes(analysis: Analysis, poisson: Coefficients, errors: Array) -> list[str]:

@@ -11,7 +11,9 @@ from countfit.design.evaluate import numbers
 from countfit.design.operands import States
 from countfit.design.syntax import Node, is_call, walk
 from countfit.inference.analysis import Analysis
+from countfit.inference.step import Step, adding
 from countfit.model.fitted import FittedModel
+from countfit.phrases import capital
 
 LARGEST_LOG = 30.0
 CLEAR_GAIN = 5.0  # in log-likelihood
@@ -23,7 +25,7 @@ def offset_range(node: Node, states: States, block: Block) -> list[float]:
 
 
 def offset_notes(analysis: Analysis) -> list[str]:
-    spec, notes = analysis.design.spec, []
+    spec, notes = analysis.design.spec, list[str]()
     for node in spec.offsets if spec.log_link else ():
         ends = analysis.rows.sum(partial(offset_range, node, analysis.design.states))
         if min(ends) <= 0 or any(is_call(part, "log", "log1p") for part in walk(node)):
@@ -33,12 +35,12 @@ def offset_notes(analysis: Analysis) -> list[str]:
             moved - events * np.log(after / before)
         ) / analysis.fallback_scale  # with the total kept as it is
         if max(ends) > LARGEST_LOG or gain > CLEAR_GAIN or _is_called_exposure(node, gain):
-            notes.append(
+            step = adding(f"offset(log({node.label}))", f"offset({node.label})")
+            text = (
                 f"offset({node.label}) seems to lack its log: an offset is added to the log of the mean, and "
-                "this "
-                f"one runs from {min(ends):.3g} to {max(ends):.3g}. Write offset(log({node.label})), or use "
-                "exposure=."
+                f"this one runs from {min(ends):.3g} to {max(ends):.3g}. {capital(step)}."
             )
+            notes.append(Step(text, **step.changes))
     return notes
 
 

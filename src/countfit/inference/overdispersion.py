@@ -2,7 +2,8 @@
 
 The two score tests weigh e = (y - mu)^2 - y + h mu by 1 (Dean's test, against a quadratic variance)
 and by 1/mu (against a linear one). Under the Poisson, e has variance about 2 mu^2 (1 - h) and a third
-cumulant 4 mu + 2 times that, and the p-values allow for that skew.
+cumulant 4 mu + 2 times that, and the p-values allow for that skew. With a zero part only the
+counts above zero are used, and e is the square's part that a truncated Poisson's mean cannot account for.
 """
 
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ import numpy as np
 
 from countfit.data.arrays import Array
 from countfit.design.block import Block
-from countfit.families import NegBin
 from countfit.inference.analysis import Analysis
 from countfit.inference.tails import on_boundary, skewed_upper
 from countfit.model.fitted import FittedModel
@@ -26,6 +26,7 @@ class ScoreTests:
     over: list[float]  # one-sided p-values
     under: list[float]
     correlation: float
+    ratios: list[float]  # of the counts' variance to the Poisson's, as each test weighs the rows
 
     @property
     def is_over(self) -> bool:
@@ -56,28 +57,46 @@ def score_tests(analysis: Analysis, exact: bool = True) -> ScoreTests | None:
     over = [skewed_upper(*pair) for pair in zip(z, skews, strict=True)]
     under = [skewed_upper(*pair) for pair in zip(-z, -skews, strict=True)]
     correlation = shared / np.sqrt(variances[0] * variances[1])
-    return ScoreTests(z.tolist(), over, under, float(correlation))
+    return ScoreTests(z.tolist(), over, under, float(correlation), (1 + totals / sums[4]).tolist())
 
 
 def _score_sums(fitted: FittedModel, stride: int, block: Block) -> Array:
-    """For each test: its sum, that sum's variance and third cumulant, and the two sums' covariance."""
-    y, mean = block.y.values, fitted.likelihood.mean(fitted.predictors(block))
+    """For each test: its sum, that sum's variance and third cumulant, the two sums' covariance, and its unit."""
+    y, mean = block.y.values, fitted.likelihood.family.mean(fitted.predictors(block))
     leverage = _leverage(fitted, stride, block)
-    excess = (y - mean) ** 2 - y + leverage * mean
-    variance = 2 * mean**2 * np.maximum(1 - leverage, 0.01)
+    if fitted.likelihood.zeros:
+        excess, variance = _above_zero(y, mean, leverage)
+    else:
+        excess, variance = (y - mean) ** 2 - y + leverage * mean, 2 * mean**2
+    rest = np.maximum(1 - leverage, 0.01)
+    variance, unit = variance * rest, mean * rest * block.row_weights
     third, inverse_mean = variance * (4 * mean + 2), 1 / np.maximum(mean, FLOOR_OF_MEANS)
     if block.weights is not None:
         weights = block.weights
         excess, variance, third = excess * weights, variance * weights**2, third * weights**3
     shared = variance * inverse_mean
-    quadratic = excess, variance, third, shared
-    linear = excess * inverse_mean, shared * inverse_mean, third * inverse_mean**2 * inverse_mean, shared
+    quadratic = excess, variance, third, shared, unit
+    skew = third * inverse_mean**2 * inverse_mean
+    linear = excess * inverse_mean, shared * inverse_mean, skew, shared, unit * inverse_mean
     return np.array([[block.tally(rows) for rows in test] for test in (quadratic, linear)]).T
+
+
+def _above_zero(y: Array, mean: Array, leverage: Array) -> tuple[Array, Array]:
+    """The excess and its variance, from the cumulants of the Poisson truncated at zero."""
+    mean = np.maximum(mean, 1e-4)
+    first = mean / -np.expm1(-mean)
+    gap = first - mean
+    second = first * (1 - gap)
+    third = second * (1 - gap) - first * (second - mean)
+    fourth = third * (1 - gap) - 2 * second * (second - mean) - first * (third - mean)
+    excess = (y - first) ** 2 - (1 - leverage) * second - third / second * (y - first)
+    return excess * (y > 0), (fourth + 2 * second**2 - third**2 / second) * (y > 0)
 
 
 def _leverage(fitted: FittedModel, stride: int, block: Block) -> Array:
     if stride == 1:
-        return fitted.leverage(fitted.scores(block))
+        scores = fitted.scores(block)
+        return fitted.leverage(scores._replace(between=lambda j, k: scores.between(j, k) * (j == k == 0)))
     rows, leverage = np.flatnonzero(block.frame.positions % stride == 0), np.zeros(len(block))
     leverage[rows] = stride * _leverage(fitted, 1, block.take(rows))
     return leverage
@@ -88,12 +107,6 @@ def boundary_test(analysis: Analysis, smaller: float, larger: float) -> tuple[fl
     totals = analysis.design.totals
     statistic = max(2 * (larger - smaller) / totals.mean_weight, 0.0)
     return statistic, on_boundary(statistic)
-
-
-def against_negbin(analysis: Analysis) -> tuple[float, float]:
-    """A fit with Poisson counts against the same model with negative binomial ones."""
-    negbin = analysis.problem.with_family(NegBin(link=analysis.family.link))
-    return boundary_test(analysis, analysis.maximum, analysis.refit(negbin).maximum)
 
 
 def against_poisson(analysis: Analysis) -> tuple[float, float]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from countfit.diagnostics.check import Check
 from countfit.diagnostics.verdict import conclude
-from countfit.inference.advice import NOTHING_TO_DO, Step
+from countfit.inference.step import NOTHING_TO_DO, Step
 from countfit.phrases import p_equals, suggest
 from countfit.present.document import Content, Document, Heading, Lines, Shown, number
 
@@ -121,6 +121,7 @@ def _beside(details: Mapping[str, Any]) -> list[str]:
                 figures.append(f"Cameron-Trivedi {kind} z = {number(z, 3)} ({p_equals(p)})")
         if "lr_p" in details:
             test = f"{number(details['lr_statistic'], 3)} (halved {p_equals(details['lr_p'])})"
+            test += f" in a sample of {details['lr_rows']:,} rows" if "lr_rows" in details else ""
             figures.append(f"likelihood ratio of Poisson against negative binomial {test}")
         lines.append(f"Beside it: {'; '.join(figures)}.")
     if not math.isnan(details.get("classical_p", math.nan)):

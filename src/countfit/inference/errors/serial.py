@@ -28,7 +28,7 @@ EVIDENCE = 0.8  # a rise in log-likelihood that shows correlation. Missing it co
 
 
 @dataclass(frozen=True)
-class _Shocks:
+class Shocks:
     sums: TimeSums
     root: Array  # of the model's covariance
     residual_df: float
@@ -37,9 +37,9 @@ class _Shocks:
     def table(self) -> Array:
         return np.asfortranarray(np.column_stack([self.sums.residuals, self.sums.columns @ self.root]))
 
-    def precision(self, rho: float) -> tuple[Array, Array, float]:
+    def precision(self, rho: float, gaps: Array | None = None) -> tuple[Array, Array, float]:
         """The inverse of R: its diagonal, the one beside it, and its log-determinant."""
-        near = rho**self.sums.gaps
+        near = rho ** (self.sums.gaps if gaps is None else gaps)
         extra = near**2 / (1 - near**2)
         return 1 + np.r_[extra, 0] + np.r_[0, extra], -near / (1 - near**2), float(np.log1p(extra).sum())
 
@@ -83,6 +83,13 @@ class _Shocks:
             values.max() - self.likelihood(0.0, 0.0)[0],
         )
 
+    def variance_of(self, sums: Array, gaps: Array) -> Array:
+        """Of other columns' scores, with the identity for their information. `sums` is their A, as lines."""
+        points, weights, _ = self.posterior
+        rho, share, phi = weights @ points
+        shared = sums @ dpttrs(*dpttrf(*self.precision(rho, gaps)[:2])[:2], sums.T)[0]
+        return phi * (np.eye(len(sums)) + self.size(share) * shared)
+
     def covariance(self) -> Covariance:
         points, weights, _ = self.posterior
         points, weights = points[weights > 1e-4], weights[weights > 1e-4] / weights[weights > 1e-4].sum()
@@ -104,17 +111,19 @@ class _Shocks:
 
 
 @remembered
-def _shocks(analysis: Analysis, time: str) -> list[_Shocks]:
+def shocks_along(analysis: Analysis, time: str) -> list[Shocks]:
     """One that all rows at a time share and, where several series run side by side, one for each of those."""
     root, series = square_root(analysis.fitted.covariance), series_factors(analysis, time)
     return [
-        _Shocks(time_sums(analysis, time, own), root, max(analysis.df_resid, 1))
+        Shocks(time_sums(analysis, time, own), root, max(analysis.df_resid, 1))
         for own in ([(), series] if series else [()])
     ]
 
 
 def is_correlated(analysis: Analysis, time: str) -> bool:
-    return analysis.df_resid > 2 and any(each.posterior[2] > EVIDENCE for each in _shocks(analysis, time))
+    return analysis.df_resid > 2 and any(
+        each.posterior[2] > EVIDENCE for each in shocks_along(analysis, time)
+    )
 
 
 @dataclass(frozen=True)
@@ -122,7 +131,7 @@ class Serial:
     time: str
 
     def errors(self, analysis: Analysis) -> Errors:
-        candidates = [each.covariance() for each in _shocks(analysis, self.time)]
+        candidates = [each.covariance() for each in shocks_along(analysis, self.time)]
         errors = robust_errors(
             analysis, candidates, f"errors that allow for serial correlation along {self.time}"
         )

@@ -60,14 +60,17 @@ def time_indexes(analysis: Analysis) -> list[str]:
         ]
     else:
         names = [name for name in names if name in dates or is_called_time(name)]
-    found = []
-    for name in names:
-        times, counts = distinct_times(analysis.rows, name)
-        if FEWEST_TIMES <= len(times) <= MOST_TIMES:
-            is_even = np.mean(in_steps_of_time(times) == 1) > 0.7
-            is_balanced = np.mean(counts == np.median(counts)) > 0.8
-            found += [name] * bool(name in dates or (is_even and (is_balanced or is_called_time(name))))
+    found = [name for name in names if counts_time(analysis.rows, name, name in dates)]
     return sorted(found, key=lambda name: not (name in dates or is_called_time(name)))
+
+
+def counts_time(rows: Rows, name: str, is_date: bool) -> bool:
+    times, counts = distinct_times(rows, name)
+    if not FEWEST_TIMES <= len(times) <= MOST_TIMES:
+        return False
+    is_even = np.mean(in_steps_of_time(times) == 1) > 0.7
+    is_balanced = np.mean(counts == np.median(counts)) > 0.8
+    return bool(is_date or (is_even and (is_balanced or is_called_time(name))))
 
 
 def _has_steps(values: Array) -> bool:

@@ -1,0 +1,106 @@
+"""Do groups differ in more than the model lets them: in a predictor's slope, or in their zeros?"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from countfit.design.coded import Coded
+from countfit.design.design import LatentTerm
+from countfit.design.spec import MEAN, ZERO
+from countfit.design.syntax import Name, title
+from countfit.diagnostics.additions import Addition, judge
+from countfit.diagnostics.check import Check, Depth
+from countfit.diagnostics.resemblance import Resemblance, crossed, in_means
+from countfit.diagnostics.score_tests import ScoreTester
+from countfit.diagnostics.terms import main_effects
+from countfit.diagnostics.unused import FEW_LEVELS, levels_of, unused_columns
+from countfit.errors import CountfitError
+from countfit.inference.advice import is_zero_or_one
+from countfit.inference.step import Step, adding, using
+from countfit.phrases import quote
+
+MOST_SLOPES = 20  # for each grouping
+FEWEST_ZEROS = 10
+
+
+def check_slopes(tester: ScoreTester) -> Check | None:
+    terms = [term for term in tester.part.design.random if term.part == MEAN]
+    if not terms:
+        return None
+    groupings = {term.grouping: [own for own in terms if own.grouping == term.grouping] for term in terms}
+    additions = [addition for own in groupings.values() for addition in _slopes(tester, own)]
+    return judge(tester.analysis, additions, "possible slope", "difference between groups")
+
+
+def _slopes(tester: ScoreTester, terms: list[LatentTerm]) -> Iterator[Addition]:
+    """`terms` are those of one grouping."""
+    linear, label = tester.part.design.parts[MEAN], terms[0].grouping.label
+    groups = tester.block.groups[terms[0].levels.name]
+    sloped = {name for term in terms for name in term.columns.formula.variables}
+    for effect in main_effects(tester)[:MOST_SLOPES]:
+        name, x = title(effect.node), effect.node.label
+        if name in sloped or (effect.width > 1 and name not in linear.levels):
+            continue
+        finding = f"the effect of {x} differs between the levels of {quote(terms[0].levels.name)}"
+        if effect.width > 1:
+            cells = crossed(groups, Coded(linear.values(name, tester.block.frame), len(linear.levels[name])))
+            known = (tester.block.groups[term.levels.name] for term in tester.part.design.random)
+            if any(own.size == cells.size == crossed(cells, own).size for own in known):
+                continue
+            score, steps = in_means(tester).test(cells), [adding(f"(1 | {label}:{_column(x)})")]
+        else:
+            (column,) = effect.columns()
+            means = groups.totals(column * tester.weight) / np.maximum(groups.totals(tester.weight), 1e-300)
+            within = column - means[groups.codes]
+            if np.square(within) @ tester.weight < 1e-8 * np.square(column) @ tester.weight:
+                continue
+            score, steps = (
+                in_means(tester).test(replace(groups, values=within)),
+                _with_slope(tester, label, x),
+            )
+        yield Addition(score, f"{x} | {label}", finding, steps)
+
+
+def _column(factor: str) -> str:
+    return factor
+
+
+def _with_slope(tester: ScoreTester, grouping: str, x: str) -> list[Step]:
+    """Correlated with the intercept where that has a term of its own to join."""
+    if f"(1|{grouping})".replace(" ", "") in tester.part.design.spec.formula.text.replace(" ", ""):
+        return [adding(f"(1 + {x} | {grouping})", f"(1 | {grouping})")]
+    return [adding(f"(0 + {x} | {grouping})")]
+
+
+def check_group_zeros(tester: ScoreTester) -> Check | None:
+    analysis, design = tester.analysis, tester.part.design
+    zeros = np.count_nonzero(tester.block.y.values == 0)
+    if not analysis.family.is_count or is_zero_or_one(analysis) or zeros < FEWEST_ZEROS:
+        return None
+    groupings = {term.grouping: tester.block.groups[term.levels.name] for term in design.random}
+    for name in unused_columns(analysis) if ZERO in design.parts else ():
+        with suppress(CountfitError):
+            if (groups := levels_of(tester, name)) and groups.size > FEW_LEVELS:
+                groupings[Name(name)] = groups
+    settled = [tester.block.groups[term.levels.name] for term in design.random if term.part == ZERO]
+    groupings = {
+        node: groups
+        for node, groups in groupings.items()
+        if all(crossed(groups, own).size > own.size for own in settled)
+    }
+    if not groupings:
+        return None
+    resemblance, option = Resemblance.in_zeros(tester), analysis.asked.zeros or "inflation"
+    additions = []
+    for node, groups in groupings.items():
+        term = f"(1 | {node.label})"
+        step = using(**{option: f"~ {term}"})
+        if ZERO in design.parts:
+            step = Step(f"add {term} to the formula of {option}=", **{option: f"~ . + {term}"})
+        finding = f"the share of zeros differs between the levels of {quote(title(node))} more than the model allows"
+        score = resemblance.test(groups, min(settled, key=lambda own: own.size, default=None))
+        additions.append(Addition(score, title(node), finding, [step, using(cluster=title(node))]))
+    depth = Depth.CAUSE_OF_SPREAD if ZERO in design.parts else Depth.SYMPTOM
+    return judge(analysis, additions, "grouping", "difference in the zeros", depth)

@@ -1,0 +1,190 @@
+"""Score tests of terms that a model lacks, so that nothing is refitted.
+
+A term's score is its columns times the rows' scores, after taking off what the model's own terms can fit.
+Its variance is the most cautious of several, so that overdispersion or correlation is not taken for a term.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.data.lazy import cached_property
+from countfit.design.block import Block
+from countfit.design.coded import Coded
+from countfit.design.evaluate import numbers_or_dates
+from countfit.design.matrix import Matrix
+from countfit.design.sample import observations
+from countfit.design.spec import MEAN
+from countfit.design.syntax import Name
+from countfit.design.usage import smooth_columns
+from countfit.diagnostics.bootstrap import SAMPLE_ROWS
+from countfit.diagnostics.subset import subset
+from countfit.inference.analysis import Analysis
+from countfit.inference.choice import DOUBT_LEVEL, FEW_ROWS
+from countfit.inference.errors.estimators import errors_of
+from countfit.inference.errors.serial import shocks_along
+from countfit.inference.errors.series import in_steps_of_time
+from countfit.inference.tails import chi_squared
+from countfit.linalg import uphill_solver
+
+SMALL_CHANGE = 0.03  # in the log of a typical row's mean
+MANY_CLUSTERS = 30
+BATCH_CELLS = 1_000_000
+
+
+class Score(NamedTuple):
+    p: float
+    statistic: float
+    is_small: bool
+    rank: int = 0  # how many of the columns the model does not span already
+
+
+@dataclass
+class ScoreTester:
+    """Tests on an even sample of the rows or, where there are groups' effects, on whole groups."""
+
+    analysis: Analysis
+    part: Analysis  # the fit that the sample's scores come from
+    block: Block
+    numbers: Mapping[str, Array]  # the sample's numeric predictors and times
+    time: str | None  # along which rows are correlated
+    seed: int
+
+    @staticmethod
+    def of(analysis: Analysis, time: str | None, seed: int) -> "ScoreTester":
+        part = subset(analysis, SAMPLE_ROWS) if analysis.design.latent else analysis
+        stride = 1.0 if analysis.design.latent else part.stride(SAMPLE_ROWS)
+        names = [*smooth_columns(analysis.design), *filter(None, [time])]
+
+        def choose(block: Block) -> tuple[Block, dict[str, Array]]:
+            some = observations(block, stride)
+            return some, {name: numbers_or_dates(Name(name), some.frame, {}) for name in names}
+
+        found = part.rows.gather(choose, list)
+        numbers = {name: np.concatenate([own[name] for _, own in found]) for name in names}
+        return ScoreTester(analysis, part, Block.join([block for block, _ in found]), numbers, time, seed)
+
+    def __post_init__(self) -> None:
+        block, self.fitted = self.block, self.part.fitted
+        scores, unit = self.fitted.scores(block), self.part.design.totals.mean_weight
+        self.score = block.weigh(scores.gradient[0]) / unit
+        self.weight = block.weigh(abs(scores.between(0, 0))) / unit
+        self.leverage = lambda: self.fitted.leverage(scores)
+        self.matrix = self.fitted.parts[MEAN].free.from_design(block.matrix(MEAN))
+        self._fit_effects = self.fitted.posterior.smoother(block, self.weight * unit)
+        within = scores.jacobian.pieces[0][0]
+        self._solve = uphill_solver(self.matrix.cross(self.weight, within)[:, : self.matrix.width])
+        self.results: dict[str, Any] = {}  # of the functions that several checks share
+        self.df = len(block) - (self.part.nobs - self.part.df_resid)
+
+    @cached_property
+    def clusters(self) -> list[Coded]:
+        """Those of the errors. Beside their random effects, a few groups would only take away all power."""
+        found = [self.block.groups[name] for name in errors_of(self.analysis).clusters]
+        return [each for each in found if each.size >= MANY_CLUSTERS or not self.part.design.random]
+
+    def within(self, columns: Array) -> Array:
+        """Less what the groups' effects can fit."""
+        if not self.part.design.latent:
+            return columns
+        return np.array([column - self._fit_effects(column) for column in columns])
+
+    def leftovers(self, columns: Array) -> tuple[Array, Array]:
+        """What the model's columns leave of each of these; and what its groups' effects leave of that."""
+        left = columns - self.matrix.dot(
+            self._solve(self.matrix.cross(self.weight, Matrix(self.within(columns).T)))
+        )
+        return left, self.within(left)
+
+    def test_each(self, terms: Iterator[Array], cluster: Coded | None = None) -> Iterator[Score]:
+        """Each term is a table with a line for each column. A batch shares one pass over the model's."""
+        while True:
+            batch, cells = [], 0
+            while cells < BATCH_CELLS and (term := next(terms, None)) is not None:
+                batch.append(term)
+                cells += term.size
+            if not batch:
+                return
+            columns = np.concatenate(batch)
+            columns /= np.sqrt(np.square(columns) @ self.weight)[:, None] + 1e-300
+            ends = np.cumsum([len(term) for term in batch])[:-1]
+            for left, within in zip(*(np.split(each, ends) for each in self.leftovers(columns)), strict=True):
+                yield self._test(left, within, self.clusters if cluster is None else [cluster])
+
+    def test(self, columns: Array, cluster: Coded | None = None) -> Score:
+        return next(self.test_each(iter([columns]), cluster))
+
+    def coefficient(self, column: Array) -> float:
+        """That which one more column would get, by secant steps along what the model's terms leave of it."""
+        (left,), (within,) = self.leftovers(column)
+        block, eta, value = self.block, self.fitted.own_predictors(self.block), 0.0
+        unit, information = self.part.design.totals.mean_weight, left @ (within * self.weight)
+        slope = left @ self.score
+        for _ in range(4):
+            step = float(np.clip(slope / information, -1, 1))
+            value += step
+            found = self.fitted.likelihood.derivatives(block.y, [eta[0] + value * within, *eta[1:]], 1)
+            before, slope = slope, left @ block.weigh(found.gradient[0]) / unit
+            information = (before - slope) / step if (before - slope) * step > 0 else information
+        return value
+
+    def _test(self, left: Array, within: Array, clusters: list[Coded]) -> Score:
+        weighted = within * self.weight
+        values, axes = np.linalg.eigh(np.nan_to_num(left @ weighted.T, posinf=0, neginf=0))
+        whiten = (axes[:, values > 1e-9] / np.sqrt(values[values > 1e-9])).T
+        if not (rank := len(whiten)):
+            return Score(np.nan, 0.0, True)
+        total, identity = whiten @ (left @ self.score), np.eye(rank)
+        gain = float(total @ total)
+        scale, df = self._scale(gain, rank)
+
+        def spread(lines: Array, others: Array) -> Array:
+            return whiten @ (lines @ others.T) @ whiten.T
+
+        variances = [scale * identity]
+        if clusters or self.df >= FEW_ROWS or self.block.weights is not None:
+            # Random effects add a variance of their own, which the rows' scores do not show.
+            between = identity - spread(weighted, within) if self.part.design.random else 0.0
+            pieces = within * self.score
+            sums = [np.array([each.totals(piece) for piece in pieces]) for each in clusters] or [pieces]
+            variances += [spread(each, each) + between for each in sums]
+        elif scale > 1 and self.part.family.is_poisson:  # the excess may all lie in the large counts
+            variances.append(identity + (scale - 1) * spread(weighted, weighted) / self.weight.mean())
+        if self.time is not None:
+            variances.append(self._serial_variance(whiten @ weighted))
+        statistic = min(float(total @ np.linalg.solve(each + 1e-12 * identity, total)) for each in variances)
+        return Score(chi_squared(statistic, rank, df), statistic, gain < self._small_gain, rank)
+
+    @cached_property
+    def _small_gain(self) -> float:
+        return float((SMALL_CHANGE * self.part.problem.typical_predictor) ** 2 * self.weight.sum())
+
+    def _scale(self, gain: float, rank: int) -> tuple[float, float]:
+        """The dispersion that would be left beside the term, and its degrees of freedom."""
+        family, unit = self.part.family, self.part.design.totals.mean_weight
+        if self.df >= FEW_ROWS or not self.fitted.is_glm or family.support.binary:
+            return self.part.scale / unit if family.is_scaled else 1.0, np.inf
+        # In a small table the term itself can be why the counts seemed overdispersed.
+        rest, df = max(self.part.pearson / unit - gain, 0.0), self.df - rank
+        if self._least_scale and (df < 1 or chi_squared(rest / self._least_scale, df) > DOUBT_LEVEL):
+            return self._least_scale, np.inf
+        return (max(rest / df, 1e-300), df) if df >= 1 else (self.part.scale, np.inf)
+
+    @cached_property
+    def _least_scale(self) -> float:
+        """What turns the family's variance into the Poisson's; zero unless the response is a count."""
+        if not self.part.design.totals.whole or self.part.family.support.lowest < 0:
+            return 0.0
+        family, eta = self.fitted.likelihood.family, self.fitted.predictors(self.block)
+        return float(np.mean(family.mean(eta) / np.maximum(family.variance(eta), 1e-300)))
+
+    def _serial_variance(self, weighted: Array) -> Array:
+        """As the errors along this time would give it."""
+        assert self.time is not None
+        times, codes = np.unique(self.numbers[self.time], return_inverse=True)
+        sums = np.array([np.bincount(codes, line) for line in weighted])
+        shocks = shocks_along(self.analysis, self.time)[0]
+        return shocks.variance_of(sums, in_steps_of_time(times))

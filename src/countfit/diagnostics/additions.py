@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from countfit.data.arrays import Array
-from countfit.diagnostics.check import LEVEL, Check, Depth
-from countfit.diagnostics.score_tests import Score
+from countfit.diagnostics.check import LEVEL, Check, Depth, Score
 from countfit.inference.advice import best_step
 from countfit.inference.analysis import Analysis
-from countfit.inference.step import Step
+from countfit.inference.step import NOTHING_TO_DO, Step
 from countfit.phrases import listing, plural
 
 
@@ -36,7 +35,7 @@ def judge(
             found[each.subject] = each
     tried = len({each.subject for each in ranked})
     method = f"score tests, allowing for the {len(ranked)} tried" if len(ranked) > 1 else "a score test"
-    details, step = {"columns": list(found), "tried": tried}, best_step(analysis, [])
+    details, step = {"columns": list(found), "tried": tried}, NOTHING_TO_DO
     large = [each for each in found.values() if not each.score.is_small]
     reading = (
         f"Of {plural(tried, noun)}, {listing([each.finding for each in large or [*found.values()]], 4)}."

@@ -6,10 +6,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from countfit.data.source import as_table
 from countfit.diagnostics.zeros import count_zeros
 from countfit.errors import CountfitError
+from countfit.families import relatives
 from countfit.inference.advice import fixed_terms, is_zero_or_one
-from countfit.inference.analyse import analyse, given_options
+from countfit.inference.analyse import analyse, given_options, specify
 from countfit.inference.analysis import Analysis
 from countfit.inference.nesting import same_rows
 
@@ -33,14 +35,17 @@ def candidate_fits(formula: str, data: Any, zeros: str | None = None, **options:
         except CountfitError as error:
             return error
 
-    first = None
-    for family in ("poisson", "quasipoisson", "negbin", "negbin1"):
+    start = specify(formula, given_options(options), as_table(data))[1].family
+    plain, overdispersed, quasi = (family.name for family in relatives(start))
+    has_zeros, terms = False, ""
+    for family in (plain, quasi, overdispersed, *["negbin1"] * start.is_poisson):
         yield family, (outcome := attempt(family=family))
-        first = first or (outcome if isinstance(outcome, Analysis) else None)
-    if first and first.design.totals.nonzero < first.design.totals.rows and not is_zero_or_one(first):
-        for option, default in (("inflation", "~ 1"), ("hurdle", fixed_terms(first))):
-            for family in ("poisson", "negbin"):
-                yield f"{family} {option}", attempt(family=family, **{option: zeros or default})
+        if isinstance(outcome, Analysis):
+            totals, terms = outcome.design.totals, fixed_terms(outcome)
+            has_zeros = totals.nonzero < totals.rows and not is_zero_or_one(outcome)
+    for option, default in (("inflation", "~ 1"), ("hurdle", terms)) if has_zeros else ():
+        for family in (plain, overdispersed):
+            yield f"{family} {option}", attempt(family=family, **{option: zeros or default})
 
 
 def families_table(candidates: Iterable[Candidate]) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from countfit.inference.step import NOTHING_TO_DO, Step
 
@@ -73,6 +73,15 @@ class Check:
     @staticmethod
     def untested(reason: str, next_step: Step = NOTHING_TO_DO, **details: Any) -> "Check":
         return Check(math.nan, math.nan, reason, next_step, details=details)
+
+
+class Score(NamedTuple):
+    """The test of one thing that a model might lack."""
+
+    p: float
+    statistic: float
+    is_small: bool
+    rank: int = 0  # how many of the columns the model does not span already
 
 
 def is_small_ratio(*ratios: float) -> bool:

@@ -19,7 +19,7 @@ from countfit.diagnostics.zeros import check_zeros, count_zeros
 from countfit.inference.advice import best_step, is_zero_or_one
 from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.errors.estimators import errors_of
-from countfit.inference.step import Step, using
+from countfit.inference.step import NOTHING_TO_DO, Step, using
 
 ALWAYS = ("dispersion", "zeros", "fit", "outliers", "curvature", "omitted", "serial")
 OF_TERMS = {
@@ -49,7 +49,7 @@ def run_checks(analysis: Analysis, seed: int) -> dict[str, Check]:
 
 
 def _of_distribution(analysis: Analysis, seed: int) -> dict[str, Check]:
-    if analysis.family.support.binary:
+    if analysis.family.support.binary or (analysis.design.spec.trials and is_zero_or_one(analysis)):
         reason = "A response of 0 or 1 has the spread that its mean implies, so this cannot fail."
         return dict.fromkeys(ALWAYS[:3], Check.untested(reason))
     dispersion = check_dispersion(analysis, seed)
@@ -69,12 +69,12 @@ def _of_distribution(analysis: Analysis, seed: int) -> dict[str, Check]:
 
 def _why_untested(analysis: Analysis) -> tuple[str, Step]:
     if is_zero_or_one(analysis):
-        return "The response is only ever 0 or 1, so its mean decides this.", best_step(analysis, [])
+        return "The response is only ever 0 or 1, so its mean decides this.", NOTHING_TO_DO
     if analysis.family.is_count:
-        return "Too few refits to simulated counts converged for a test.", best_step(analysis, [])
+        return "Too few refits to simulated counts converged for a test.", NOTHING_TO_DO
     reason = f"The {analysis.family.name} family gives counts no probabilities, so this cannot be tested."
-    other = using(family="negbin1" if analysis.dispersion > 1 else "compois")
-    return reason, best_step(analysis, [Step(f"to test it, {other}", **other.changes)])
+    names = ("negbin1", "betabinomial") if analysis.dispersion > 1 else ("compois",)
+    return reason, best_step(analysis, [Step(f"to test it, {using(family=n)}", family=n) for n in names])
 
 
 def _traced(checks: dict[str, Check]) -> dict[str, Check]:

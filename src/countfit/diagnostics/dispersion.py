@@ -12,7 +12,7 @@ from countfit.design.spec import DISPERSION
 from countfit.diagnostics.bootstrap import Moment
 from countfit.diagnostics.check import LEVEL, Check, Depth, is_small_ratio
 from countfit.diagnostics.reference import better_family, moments_of, refitted_part, with_family
-from countfit.families import Poisson
+from countfit.families import relatives
 from countfit.inference.advice import best_step, fixed_terms, is_zero_or_one
 from countfit.inference.analysis import Analysis
 from countfit.inference.errors.estimators import errors_of
@@ -53,10 +53,11 @@ def _classical(analysis: Analysis, is_poisson: bool) -> dict[str, float]:
 
 
 def check_dispersion(analysis: Analysis, seed: int) -> Check:
-    is_poisson, part = analysis.is_poisson_glm, refitted_part(analysis)
-    details, wider = _classical(analysis, is_poisson), None
-    if type(analysis.family) is Poisson and (part.nobs == analysis.nobs or not is_poisson):
-        wider = with_family(analysis, "negbin")
+    part, (plain, overdispersed, _) = refitted_part(analysis), relatives(analysis.family)
+    is_plain, wider = _is_plain(analysis), None
+    details = _classical(analysis, analysis.is_poisson_glm)
+    if analysis.family == plain and (part.nobs == analysis.nobs or not is_plain):
+        wider = with_family(analysis, overdispersed.name)
     if wider is not None:
         details["lr_statistic"], details["lr_p"] = boundary_test(part, part.maximum, wider.maximum)
     elif analysis.asked.family.has_poisson_limit and DISPERSION not in analysis.design.parts:
@@ -65,10 +66,10 @@ def check_dispersion(analysis: Analysis, seed: int) -> Check:
         details["lr_rows"] = part.nobs
     if analysis.family.is_scaled:
         return _scaled(analysis, details)
-    if is_poisson and not (analysis.design.absorbed and analysis.overdispersed):
-        return _poisson(analysis, details)
-    if wider is not None and not is_poisson and details["lr_p"] < LEVEL / 2:
-        method = "likelihood ratio against the negative binomial"
+    if is_plain and not (analysis.design.absorbed and analysis.overdispersed):
+        return _by_scores(analysis, details)
+    if wider is not None and not is_plain and details["lr_p"] < LEVEL / 2:
+        method = f"likelihood ratio against the {overdispersed.title}"
         found = Check(details["lr_statistic"], 2 * details["lr_p"], "", method=method, details=details)
         ratio = np.divide(*wider.rows.sum(partial(_variances, wider.fitted)))
         reading = "Beyond what the rest of the model explains, the counts are overdispersed."
@@ -78,10 +79,15 @@ def check_dispersion(analysis: Analysis, seed: int) -> Check:
     return _simulated(analysis, moments, details, 3 if wider else 2)
 
 
+def _is_plain(analysis: Analysis) -> bool:
+    """A Poisson or binomial model with one part and no random terms."""
+    return analysis.family == relatives(analysis.family).plain and analysis.fitted.is_glm
+
+
 def _variances(fitted: FittedModel, block: Block) -> tuple[float, float]:
-    """The count family's variance in all rows, and the Poisson's."""
+    """The count family's variance in all rows, and that with no overdispersion."""
     family, eta = fitted.likelihood.family, fitted.predictors(block)
-    return block.total(family.variance(eta)), block.total(family.mean(eta))
+    return block.total(family.variance(eta)), block.total(relatives(family).plain.variance(eta))
 
 
 def _misfit(analysis: Analysis, check: Check, finding: str, steps: list[Step], *ratios: float) -> Check:
@@ -93,7 +99,7 @@ def _misfit(analysis: Analysis, check: Check, finding: str, steps: list[Step], *
     if errors.is_robust:
         effect = "The robust errors allow for it, but probabilities and simulated counts do not."
     else:
-        is_plain = analysis.is_poisson_glm and (min(ratios) > 1 or max(ratios) < 1)
+        is_plain = _is_plain(analysis) and (min(ratios) > 1 or max(ratios) < 1)
         effect = (
             f"The errors are {('too small' if ratios[0] > 1 else 'too large') if is_plain else 'in doubt'}."
         )
@@ -103,7 +109,7 @@ def _misfit(analysis: Analysis, check: Check, finding: str, steps: list[Step], *
         check,
         reading=f"{finding} {effect}",
         next_step=best_step(analysis, steps, otherwise),
-        is_allowed_for=errors.is_robust and analysis.fitted.is_glm and analysis.family.is_poisson,
+        is_allowed_for=errors.is_robust and (_is_plain(analysis) or analysis.family.is_scaled),
     )
 
 
@@ -119,15 +125,19 @@ def _for_more_spread(analysis: Analysis) -> list[Step]:
 def _for_less_spread(analysis: Analysis) -> list[Step]:
     if is_zero_or_one(analysis):
         return [] if errors_of(analysis).is_robust else [using(family="binomial")]
-    return [using(family=name) for name in ("quasipoisson", "compois")]
+    return [using(family=name) for name in (relatives(analysis.family).quasi.name, "compois")]
 
 
-def _poisson(analysis: Analysis, details: dict[str, float]) -> Check:
+def _by_scores(analysis: Analysis, details: dict[str, float]) -> Check:
     tests = score_tests(analysis, exact=False)
-    assert tests is not None
+    if tests is None:
+        return Check.untested("These rows leave no room for overdispersion.", **details)
     details |= {"z_quadratic": tests.z[0], "z_linear": tests.z[1]}
     ratio = f"Pearson's ratio is {analysis.dispersion:.3g}"
-    reading, method = f"The counts vary as Poisson counts do ({ratio}).", "two leverage-adjusted score tests"
+    reading, method = (
+        f"The counts vary as {analysis.family.title} counts do ({ratio}).",
+        "two leverage-adjusted score tests",
+    )
     check = Check(tests.statistic, tests.p, reading, method=method, details=details)
     if not check.fired:
         return check
@@ -140,7 +150,10 @@ def _trend(analysis: Analysis, check: Check, change: float) -> Check:
     """`change` is that in the squared Pearson residuals, for one standard deviation of the log of the mean."""
     steps, design = _likelier_family(analysis), analysis.design
     if analysis.family.is_scaled and change > 0 and not design.absorbed:
-        steps.append(using(family="negbin" if analysis.family.is_poisson else "auto"))
+        kin = relatives(analysis.family)
+        steps.append(
+            using(family=kin.overdispersed.name if type(analysis.family) is type(kin.quasi) else "auto")
+        )
     if DISPERSION not in design.parts and ROWS_PER_COEFFICIENT * design.width < analysis.nobs:
         steps += [using(dispersion=fixed_terms(analysis))] * (DISPERSION in analysis.asked.parts)
     pace = "faster" if change > 0 else "more slowly"
@@ -166,7 +179,7 @@ def _simulated(
         return check
     if worst is trend:
         return _trend(analysis, check, trend.per_row)
-    is_under = level.z < 0 and analysis.fitted.likelihood.family.is_poisson
+    is_under = level.z < 0 and analysis.fitted.likelihood.family == relatives(analysis.family).plain
     steps = _for_less_spread(analysis) if is_under else _likelier_family(analysis)
     finding = f"The counts vary {'more' if level.z > 0 else 'less'} than this family says ({ratio})."
     return _misfit(analysis, check, finding, steps, 1 + level.per_row)
@@ -174,11 +187,11 @@ def _simulated(
 
 def _trend_sums(fitted: FittedModel, scale: float, block: Block) -> Array:
     """Sums of 1, the excess and its square, each times 1, the predictor and its square."""
-    eta = fitted.predictors(block)[0]
+    mean, is_counts = fitted.likelihood.mean(fitted.predictors(block)), fitted.likelihood.support.lowest == 0
+    eta = np.log(np.maximum(mean, 1e-80)) if is_counts else mean
     excess = block.row_weights * fitted.pearson(block) ** 2 / scale - 1
     # Where few events are expected, squared residuals are mostly tiny and rarely huge, and tell nothing.
-    is_counts = fitted.likelihood.support.lowest == 0
-    counted = fitted.likelihood.mean([eta]) > scale / block.row_weights if is_counts else 1.0
+    counted = mean > scale / block.row_weights if is_counts else 1.0
     return np.array([[block.tally(counted * excess**j * eta**k) for k in range(3)] for j in range(3)])
 
 

@@ -6,13 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from countfit.data.counts import Counts
 from countfit.design.coded import Coded
 from countfit.design.design import LatentTerm
+from countfit.design.functions import factor_source
 from countfit.design.spec import MEAN, ZERO
 from countfit.design.syntax import Name, title
 from countfit.diagnostics.additions import Addition, judge
 from countfit.diagnostics.check import Check, Depth
-from countfit.diagnostics.resemblance import Resemblance, crossed, in_means
+from countfit.diagnostics.resemblance import Resemblance, crossed, wild_weights
 from countfit.diagnostics.score_tests import ScoreTester
 from countfit.diagnostics.terms import main_effects
 from countfit.diagnostics.unused import FEW_LEVELS, levels_of, unused_columns
@@ -44,12 +46,14 @@ def _slopes(tester: ScoreTester, terms: list[LatentTerm]) -> Iterator[Addition]:
         if name in sloped or (effect.width > 1 and name not in linear.levels):
             continue
         finding = f"the effect of {x} differs between the levels of {quote(terms[0].levels.name)}"
+        steps = _with_slope(tester, label, x)
         if effect.width > 1:
             cells = crossed(groups, Coded(linear.values(name, tester.block.frame), len(linear.levels[name])))
             known = (tester.block.groups[term.levels.name] for term in tester.part.design.random)
             if any(own.size == cells.size == crossed(cells, own).size for own in known):
                 continue
-            score, steps = in_means(tester).test(cells), [adding(f"(1 | {label}:{_column(x)})")]
+            score, source = tester.resemblance.test(cells), factor_source(effect.node)
+            steps = [adding(f"(1 | {label}:{source.label})")] if isinstance(source, Name) else steps
         else:
             (column,) = effect.columns()
             means = groups.totals(column * tester.weight) / np.maximum(groups.totals(tester.weight), 1e-300)
@@ -57,14 +61,10 @@ def _slopes(tester: ScoreTester, terms: list[LatentTerm]) -> Iterator[Addition]:
             if np.square(within) @ tester.weight < 1e-8 * np.square(column) @ tester.weight:
                 continue
             score, steps = (
-                in_means(tester).test(replace(groups, values=within)),
+                tester.resemblance.test(replace(groups, values=within)),
                 _with_slope(tester, label, x),
             )
         yield Addition(score, f"{x} | {label}", finding, steps)
-
-
-def _column(factor: str) -> str:
-    return factor
 
 
 def _with_slope(tester: ScoreTester, grouping: str, x: str) -> list[Step]:
@@ -92,7 +92,7 @@ def check_group_zeros(tester: ScoreTester) -> Check | None:
     }
     if not groupings:
         return None
-    resemblance, option = Resemblance.in_zeros(tester), analysis.asked.zeros or "inflation"
+    resemblance, option = _of_zeros(tester), analysis.asked.zeros or "inflation"
     additions = []
     for node, groups in groupings.items():
         term = f"(1 | {node.label})"
@@ -104,3 +104,22 @@ def check_group_zeros(tester: ScoreTester) -> Check | None:
         additions.append(Addition(score, title(node), finding, [step, using(cluster=title(node))]))
     depth = Depth.CAUSE_OF_SPREAD if ZERO in design.parts else Depth.SYMPTOM
     return judge(analysis, additions, "grouping", "difference in the zeros", depth)
+
+
+def _of_zeros(tester: ScoreTester) -> Resemblance:
+    """The residual is the part of a zero that a change in the mean could not account for."""
+    block, likelihood, rng = tester.block, tester.fitted.likelihood, np.random.default_rng(tester.seed)
+    eta = tester.fitted.own_predictors(block)
+    zero = likelihood.derivatives(Counts(np.zeros(len(block))), eta, 1)
+    chance = np.exp(zero.value)
+    covariance = chance * zero.gradient[0]  # of a zero with the mean's score
+    drawn = Counts(likelihood.draw([np.broadcast_to(each, (8, len(block))) for each in eta], rng))
+    information = np.broadcast_to(likelihood.derivatives(drawn, eta, 2).between(0, 0), (8, len(block)))
+    least = covariance**2 / np.maximum(chance * (1 - chance), 1e-100) + 1e-100
+    slope = covariance / np.maximum(information.mean(axis=0), least)
+    residual = (block.y.values == 0) - chance - slope * likelihood.derivatives(block.y, eta, 1).gradient[0]
+    # Too many zeros in all groups alike are not what is sought.
+    basis = np.linalg.svd(np.vander(np.exp(-likelihood.family.mean(eta) / 2), 4), full_matrices=False)[0]
+    residual -= basis @ (residual @ basis)
+    table = np.vstack([residual, wild_weights(len(block), None, tester.seed) * residual]).T
+    return Resemblance(table - basis @ (basis.T @ table))

@@ -12,7 +12,7 @@ from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.step import using
 
 REFITTED_ROWS = 15_000  # for the quickest kind of model
-RIVALS = ("negbin", "negbin1", "genpois")  # the more usual first
+RIVALS = ("negbin", "negbin1", "genpois", "betabinomial")  # the more usual first
 CLEAR_GAIN = 2.0  # in log-likelihood
 
 
@@ -39,8 +39,11 @@ def with_family(analysis: Analysis, name: str) -> Analysis | None:
     if not is_usable(analysis, using(family=name)):
         return None
     part = refitted_part(analysis)
+    family = FAMILIES[name](link=analysis.family.link)
     try:
-        other = part.refit(part.problem.with_family(FAMILIES[name](link=analysis.family.link)))
+        other = part.refit(
+            part.problem.with_family(family.for_trials() if part.design.spec.trials else family)
+        )
     except ConvergenceError:
         return None
     other.request = replace(part.request, reason="")

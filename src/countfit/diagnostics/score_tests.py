@@ -6,7 +6,6 @@ Its variance is the most cautious of several, so that overdispersion or correlat
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +20,10 @@ from countfit.design.spec import MEAN
 from countfit.design.syntax import Name
 from countfit.design.usage import smooth_columns
 from countfit.diagnostics.bootstrap import SAMPLE_ROWS
+from countfit.diagnostics.check import Score
+from countfit.diagnostics.resemblance import DRAWS, Resemblance, wild_weights
 from countfit.diagnostics.subset import subset
+from countfit.families import relatives
 from countfit.inference.analysis import Analysis
 from countfit.inference.choice import DOUBT_LEVEL, FEW_ROWS
 from countfit.inference.errors.estimators import errors_of
@@ -33,13 +35,6 @@ from countfit.linalg import uphill_solver
 SMALL_CHANGE = 0.03  # in the log of a typical row's mean
 MANY_CLUSTERS = 30
 BATCH_CELLS = 1_000_000
-
-
-class Score(NamedTuple):
-    p: float
-    statistic: float
-    is_small: bool
-    rank: int = 0  # how many of the columns the model does not span already
 
 
 @dataclass
@@ -72,12 +67,11 @@ class ScoreTester:
         scores, unit = self.fitted.scores(block), self.part.design.totals.mean_weight
         self.score = block.weigh(scores.gradient[0]) / unit
         self.weight = block.weigh(abs(scores.between(0, 0))) / unit
-        self.leverage = lambda: self.fitted.leverage(scores)
+        self._scores = scores
         self.matrix = self.fitted.parts[MEAN].free.from_design(block.matrix(MEAN))
         self._fit_effects = self.fitted.posterior.smoother(block, self.weight * unit)
         within = scores.jacobian.pieces[0][0]
         self._solve = uphill_solver(self.matrix.cross(self.weight, within)[:, : self.matrix.width])
-        self.results: dict[str, Any] = {}  # of the functions that several checks share
         self.df = len(block) - (self.part.nobs - self.part.df_resid)
 
     @cached_property
@@ -85,6 +79,20 @@ class ScoreTester:
         """Those of the errors. Beside their random effects, a few groups would only take away all power."""
         found = [self.block.groups[name] for name in errors_of(self.analysis).clusters]
         return [each for each in found if each.size >= MANY_CLUSTERS or not self.part.design.random]
+
+    @cached_property
+    def resemblance(self) -> Resemblance:
+        """Of the scores. Their draws get new random effects, and lose what fitting would take off them."""
+        posterior, block = self.fitted.posterior, self.block
+        clusters = None if posterior.roots else next(iter(self.clusters), None)
+        working = self.score / np.maximum(self.weight, 1e-100)
+        lines = np.vstack([working, wild_weights(len(block), clusters, self.seed) * working])
+        if clusters is None:
+            lines[1:] /= np.sqrt(np.maximum(1 - self.fitted.leverage(self._scores), 0.02))
+        if posterior.roots:
+            effects = [posterior.redrawn([self.seed, number]).values for number in range(DRAWS)]
+            lines += posterior.times(block, MEAN, np.transpose([posterior.values, *effects]))
+        return Resemblance(np.ascontiguousarray((self.leftovers(lines)[1] * self.weight).T), clusters)
 
     def within(self, columns: Array) -> Array:
         """Less what the groups' effects can fit."""
@@ -151,7 +159,7 @@ class ScoreTester:
             pieces = within * self.score
             sums = [np.array([each.totals(piece) for piece in pieces]) for each in clusters] or [pieces]
             variances += [spread(each, each) + between for each in sums]
-        elif scale > 1 and self.part.family.is_poisson:  # the excess may all lie in the large counts
+        elif scale > 1 and self._least_scale == 1:  # the excess may all lie in the large counts
             variances.append(identity + (scale - 1) * spread(weighted, weighted) / self.weight.mean())
         if self.time is not None:
             variances.append(self._serial_variance(whiten @ weighted))
@@ -175,11 +183,13 @@ class ScoreTester:
 
     @cached_property
     def _least_scale(self) -> float:
-        """What turns the family's variance into the Poisson's; zero unless the response is a count."""
+        """What turns the family's variance into the Poisson's or binomial's; zero unless the response is a count."""
         if not self.part.design.totals.whole or self.part.family.support.lowest < 0:
             return 0.0
         family, eta = self.fitted.likelihood.family, self.fitted.predictors(self.block)
-        return float(np.mean(family.mean(eta) / np.maximum(family.variance(eta), 1e-300)))
+        return float(
+            np.mean(relatives(family).plain.variance(eta) / np.maximum(family.variance(eta), 1e-300))
+        )
 
     def _serial_variance(self, weighted: Array) -> Array:
         """As the errors along this time would give it."""

@@ -10,9 +10,9 @@ from countfit.data.columns import Factor, as_factor
 from countfit.design.coded import Coded
 from countfit.design.syntax import Name
 from countfit.diagnostics.additions import Addition, judge, standard
-from countfit.diagnostics.check import LEVEL, Check
-from countfit.diagnostics.resemblance import crossed, in_means
-from countfit.diagnostics.score_tests import Score, ScoreTester
+from countfit.diagnostics.check import LEVEL, Check, Score
+from countfit.diagnostics.resemblance import crossed
+from countfit.diagnostics.score_tests import ScoreTester
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
 from countfit.inference.errors.estimators import errors_of
@@ -104,7 +104,7 @@ def _as_levels(tester: ScoreTester, name: str, groups: Coded, is_factor: bool) -
     inner = [known[node] for node in known if cells[node].size == known[node].size > groups.size]
     if groups.size > FEW_LEVELS:
         apart = min(inner, key=lambda own: own.size, default=None)
-        yield _grouping(tester, in_means(tester).test(groups, apart), name, label)
+        yield _grouping(tester, tester.resemblance.test(groups, apart), name, label)
     elif is_factor or groups.size > 2:
         score = tester.test(1.0 * (groups.codes == np.arange(1, groups.size)[:, None]))
         # As a factor it would take the place of any predictor that is constant within its levels.
@@ -115,7 +115,7 @@ def _as_levels(tester: ScoreTester, name: str, groups: Coded, is_factor: bool) -
     for node, both in cells.items():  # such as plots that are numbered from 1 in each site
         if max(groups.size, known[node].size) < both.size <= 0.7 * len(both.codes):
             pair = f"{node.label}:{label}"
-            yield _grouping(tester, in_means(tester).test(both), pair, pair, can_cluster=False)
+            yield _grouping(tester, tester.resemblance.test(both), pair, pair, can_cluster=False)
 
 
 def _grouping(tester: ScoreTester, score: Score, name: str, label: str, can_cluster: bool = True) -> Addition:

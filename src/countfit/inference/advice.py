@@ -62,15 +62,19 @@ def is_usable(analysis: Analysis, step: Step) -> bool:
 
 
 def _suits(analysis: Analysis, support: Support) -> bool:
-    if support.binary or (support.whole and not analysis.design.totals.whole):
+    if support.binary:
         return is_zero_or_one(analysis)
+    if support.whole and not analysis.design.totals.whole:
+        return False
     is_narrower = support.lowest > analysis.design.spec.support.lowest
     return not (is_narrower and analysis.rows.sum(lambda block: block.tally(block.y.values < support.lowest)))
 
 
 def is_zero_or_one(analysis: Analysis) -> bool:
-    """Whether the response is only ever 0 or 1, whatever the family."""
+    """Whether the response is only ever 0 or 1, whatever the family. Out of a total, it must have to be."""
     totals = analysis.design.totals
+    if analysis.design.spec.trials is not None:
+        return totals.whole and totals.exposure <= totals.weight
     return totals.whole and math.isclose(totals.squares, totals.response, rel_tol=1e-12)
 
 

@@ -8,14 +8,15 @@ import numpy as np
 from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.design.spec import DISPERSION, MEAN
+from countfit.families import relatives
 from countfit.inference.advice import best_step
 from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.errors.estimators import errors_of, standard_errors
-from countfit.inference.groups import group_sd
 from countfit.inference.offsets import offset_notes
 from countfit.inference.overdispersion import score_tests
 from countfit.inference.step import using
 from countfit.inference.tails import chi_squared
+from countfit.inference.variation import grouping_notes
 from countfit.model.fitted import Coefficients, FittedModel
 from countfit.phrases import listing, p_equals, plural
 
@@ -132,11 +133,11 @@ def _separated(analysis: Analysis) -> list[str]:
 def _boundaries(analysis: Analysis) -> list[str]:
     notes, family, fitted = [], analysis.family, analysis.fitted
     if DISPERSION in analysis.asked.parts:
-        is_poisson = fitted.likelihood.family.is_poisson
+        is_poisson = fitted.likelihood.family == (plain := relatives(family).plain)
         if is_poisson:
             notes.append(
                 f"{family.parameter} is {'infinite' if family.given else 'zero'}: these counts are not "
-                "overdispersed; this is the Poisson fit."
+                f"overdispersed; this is the {plain.title} fit."
             )
         elif not is_poisson and family.given in (0, np.inf):
             notes.append(
@@ -148,10 +149,7 @@ def _boundaries(analysis: Analysis) -> list[str]:
             "The maximum is on the boundary: some rows have a fitted mean of exactly zero. Errors are "
             "approximate there, and take those rows to share half an event."
         )
-    if group_sd(fitted) == 0:
-        notes.append(
-            "The groups' standard deviation is zero: they differ no more than chance would make them."
-        )
+    notes += grouping_notes(analysis)
     if analysis.solution.passed_over:
         notes.append(
             f"The likelihood is higher, by {analysis.solution.passed_over:.2g} in its log, where the chance "
@@ -183,7 +181,7 @@ def _contradiction_notes(analysis: Analysis, is_robust: bool) -> list[str]:
     is_fixed = family.is_count and not family.support.binary and DISPERSION not in family.parts
     if not is_fixed or analysis.df_resid < 1 or (is_robust and analysis.design.absorbed):
         return []
-    if not family.is_poisson:  # its dispersion was given
+    if family != relatives(family).plain:  # its dispersion was given
         upper = chi_squared(ratio * analysis.df_resid, analysis.df_resid)
         p, is_over = min(upper, 1 - upper) if abs(np.log(ratio)) > np.log(2) else 1.0, ratio > 1
         test = f"Pearson's ratio {ratio:.3g}"
@@ -193,6 +191,8 @@ def _contradiction_notes(analysis: Analysis, is_robust: bool) -> list[str]:
     elif tests := score_tests(analysis, exact=False):
         p, is_over = 2 * min(tests.over), True
         test = f"score tests z = {tests.z[0]:.1f} and {tests.z[1]:.1f}, {p_equals(p)}"
+    else:
+        return []
     if p >= CONTRADICTED:
         return []
     finding = "overdispersed" if is_over else "underdispersed"

@@ -2,8 +2,9 @@
 
 The two score tests weigh e = (y - mu)^2 - y + h mu by 1 (Dean's test, against a quadratic variance)
 and by 1/mu (against a linear one). Under the Poisson, e has variance about 2 mu^2 (1 - h) and a third
-cumulant 4 mu + 2 times that, and the p-values allow for that skew. With a zero part only the
-counts above zero are used, and e is the square's part that a truncated Poisson's mean cannot account for.
+cumulant 4 mu + 2 times that, and the p-values allow for that skew. In general e is the part of
+the squared residual that the residual cannot account for, and mu is the variance. That serves for counts
+out of a total, and for the counts above zero of a model with a zero part.
 """
 
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ class ScoreTests:
 
 
 def score_tests(analysis: Analysis, exact: bool = True) -> ScoreTests | None:
-    """For a Poisson fit; None if it has no residual degrees of freedom.
+    """For a Poisson or binomial fit; None if its rows leave no room for overdispersion.
 
     Unless `exact`, large tables take the small leverage term from every 16th row.
     """
@@ -53,6 +54,8 @@ def score_tests(analysis: Analysis, exact: bool = True) -> ScoreTests | None:
     stride = 1 if exact or analysis.nobs < 50_000 else 16
     sums = analysis.rows.sum(partial(_score_sums, analysis.fitted, stride))
     (totals, variances, thirds), shared = sums[:3], sums[3, 0]
+    if not variances.min() > 0:
+        return None
     z, skews = totals / np.sqrt(variances), thirds / variances**1.5
     over = [skewed_upper(*pair) for pair in zip(z, skews, strict=True)]
     under = [skewed_upper(*pair) for pair in zip(-z, -skews, strict=True)]
@@ -62,13 +65,13 @@ def score_tests(analysis: Analysis, exact: bool = True) -> ScoreTests | None:
 
 def _score_sums(fitted: FittedModel, stride: int, block: Block) -> Array:
     """For each test: its sum, that sum's variance and third cumulant, the two sums' covariance, and its unit."""
-    y, mean = block.y.values, fitted.likelihood.family.mean(fitted.predictors(block))
-    leverage = _leverage(fitted, stride, block)
-    if fitted.likelihood.zeros:
-        excess, variance = _above_zero(y, mean, leverage)
+    family, eta = fitted.likelihood.family, fitted.predictors(block)
+    y, leverage = block.y.values, _leverage(fitted, stride, block)
+    mean, rest = family.variance(eta), np.maximum(1 - leverage, 0.01)
+    if fitted.likelihood.zeros or block.trials is not None:
+        excess, variance = _orthogonal_excess(fitted, block, leverage)
     else:
         excess, variance = (y - mean) ** 2 - y + leverage * mean, 2 * mean**2
-    rest = np.maximum(1 - leverage, 0.01)
     variance, unit = variance * rest, mean * rest * block.row_weights
     third, inverse_mean = variance * (4 * mean + 2), 1 / np.maximum(mean, FLOOR_OF_MEANS)
     if block.weights is not None:
@@ -81,16 +84,23 @@ def _score_sums(fitted: FittedModel, stride: int, block: Block) -> Array:
     return np.array([[block.tally(rows) for rows in test] for test in (quadratic, linear)]).T
 
 
-def _above_zero(y: Array, mean: Array, leverage: Array) -> tuple[Array, Array]:
-    """The excess and its variance, from the cumulants of the Poisson truncated at zero."""
-    mean = np.maximum(mean, 1e-4)
-    first = mean / -np.expm1(-mean)
-    gap = first - mean
-    second = first * (1 - gap)
-    third = second * (1 - gap) - first * (second - mean)
-    fourth = third * (1 - gap) - 2 * second * (second - mean) - first * (third - mean)
-    excess = (y - first) ** 2 - (1 - leverage) * second - third / second * (y - first)
-    return excess * (y > 0), (fourth + 2 * second**2 - third**2 / second) * (y > 0)
+def _orthogonal_excess(fitted: FittedModel, block: Block, leverage: Array) -> tuple[Array, Array]:
+    """The excess and its variance for binomial counts, or given that a count is above zero."""
+    family, eta, y = fitted.likelihood.family, fitted.predictors(block), block.y.values
+    mean, variance = family.mean(eta), family.variance(eta)
+    usable = (variance > 1e-4) & (block.trials is None or block.trials > 1)
+    failure = variance / np.maximum(mean, 1e-300)  # one less the binomial's probability; 1 for the Poisson
+    skew, peak = 2 * failure - 1, 1 - 6 * failure * (1 - failure)
+    moments = [0 * mean, variance, variance * skew, variance * (peak + 3 * variance)]
+    if fitted.likelihood.zeros:
+        zero, usable = np.where(usable, family.pmf(0.0, eta), 0.0), usable & (y > 0)
+        moments = [(own - zero * (-mean) ** k) / (1 - zero) for k, own in enumerate(moments, 1)]
+    shift, second, third, fourth = moments
+    fourth = fourth - 4 * shift * third + 6 * shift**2 * second - 3 * shift**4
+    third, second = third - 3 * shift * second + 2 * shift**3, np.maximum(second - shift**2, 1e-300)
+    residual = y - mean - shift
+    excess = residual**2 - (1 - leverage) * second - third / second * residual
+    return np.where(usable, excess, 0.0), np.where(usable, fourth - second**2 - third**2 / second, 0.0)
 
 
 def _leverage(fitted: FittedModel, stride: int, block: Block) -> Array:
@@ -111,7 +121,3 @@ def boundary_test(analysis: Analysis, smaller: float, larger: float) -> tuple[fl
 
 def against_poisson(analysis: Analysis) -> tuple[float, float]:
     return boundary_test(analysis, analysis.refit(analysis.problem.as_poisson()).maximum, analysis.maximum)
-
-
-def against_no_grouping(analysis: Analysis) -> tuple[float, float]:
-    return boundary_test(analysis, analysis.refit(analysis.problem.ungrouped()).maximum, analysis.maximum)

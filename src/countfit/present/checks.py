@@ -122,7 +122,7 @@ def _beside(details: Mapping[str, Any]) -> list[str]:
         if "lr_p" in details:
             test = f"{number(details['lr_statistic'], 3)} (halved {p_equals(details['lr_p'])})"
             test += f" in a sample of {details['lr_rows']:,} rows" if "lr_rows" in details else ""
-            figures.append(f"likelihood ratio of Poisson against negative binomial {test}")
+            figures.append(f"likelihood ratio for overdispersion {test}")
         lines.append(f"Beside it: {'; '.join(figures)}.")
     if not math.isnan(details.get("classical_p", math.nan)):
         figure = f"Deviance {number(details['deviance'])} on {details['df']:,} df"

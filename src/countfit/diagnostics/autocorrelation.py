@@ -71,10 +71,10 @@ def time_columns(analysis: Analysis) -> list[str]:
 
 
 def along_time(analysis: Analysis, time: str) -> list[Series]:
-    """All rows as one series and, where several run side by side, those. None that the fit left no residuals."""
+    """All rows as one series and any that run side by side, unless the fit left them no residuals."""
     found = []
     for shocks in shocks_along(analysis, time):
-        table = shocks.table / np.sqrt(np.maximum(shocks.sums.weights, 1e-100))[:, None]
+        table = shocks.table / _deviations(analysis.fitted, shocks.sums.weights)
         if np.mean(table[:, 0] ** 2) > 1e-6 * shocks.sums.squares / shocks.residual_df:
             found.append(Series(time, table[:, 0], table[:, 1:], shocks.sums.gaps))
     return found
@@ -85,30 +85,32 @@ def along_rows(analysis: Analysis) -> list[Series]:
     fitted = analysis.fitted
     if analysis.design.spec.frequency is not None or analysis.nobs < FEWEST_TIMES:
         return []
-    end = min(MOST_CELLS // (fitted.layout.size + 1), MOST_ROWS) + sum(
-        analysis.design.totals.dropped.values()
-    )
+    end = min(MOST_CELLS // (fitted.layout.size + 1), MOST_ROWS)
+    end += sum(analysis.design.totals.dropped.values())
     read = partial(_first_rows, fitted, square_root(fitted.covariance), end)
     table = analysis.rows.gather(read, np.vstack)
     table = table[np.argsort(table[:, 0])]
     changes = np.sign(np.diff(table[:, 1]))
     moves = np.count_nonzero(changes)
-    if abs(changes.sum()) >= min(moves, 3 * np.sqrt(moves)) or not table[:, 2].any():
+    if abs(changes.sum()) >= min(moves, 3 * np.sqrt(moves)) or not table[:, 3].any():
         return []
-    return [Series(None, table[:, 2], table[:, 3:], np.ones(len(table) - 1))]
+    table = table[:, 3:] / _deviations(fitted, table[:, 2])
+    return [Series(None, table[:, 0], table[:, 1:], np.ones(len(table) - 1))]
+
+
+def _deviations(fitted: FittedModel, information: Array) -> Array:
+    """Of scores, as a column. Observed information moves with the residual, so only its average is used."""
+    return np.sqrt(np.maximum(information if fitted.is_glm else information.mean(), 1e-100)).reshape(-1, 1)
 
 
 def _first_rows(fitted: FittedModel, root: Array, end: int, block: Block) -> Array:
-    """Position, response, standardised score and loadings."""
+    """Position, response, information, score and loadings."""
     if not len(rows := np.flatnonzero(block.frame.positions < end)):
-        return np.empty((0, 3 + root.shape[1]))
+        return np.empty((0, 4 + root.shape[1]))
     block = block.take(rows)
     scores = fitted.scores(block)
-    weight, score = block.weigh(abs(scores.between(0, 0))), block.weigh(scores.gradient[0])
-    if not fitted.is_glm:  # observed information moves with the residual, and can be nothing
-        weight = 0.5 * (weight + weight.mean())
-    matrix, span = scores.jacobian.pieces[0]
-    loadings = matrix.dot(root[span]).T * np.sqrt(weight)[:, None]
-    return np.column_stack(
-        [block.frame.positions, block.y.values, score / np.sqrt(weight + 1e-100), loadings]
-    )
+    weights = [block.weigh(scores.between(j, 0)) for j in range(len(scores.gradient))]
+    pieces = zip(scores.jacobian.pieces, weights, strict=True)
+    loadings = sum(matrix.dot(root[span]) * own for (matrix, span), own in pieces)
+    own = [block.frame.positions, block.y.values, weights[0], block.weigh(scores.gradient[0])]
+    return np.vstack([*own, loadings]).T

@@ -183,7 +183,9 @@ class ScoreTester:
 
     @cached_property
     def _least_scale(self) -> float:
-        """What turns the family's variance into the Poisson's or binomial's; zero unless the response is a count."""
+        """What turns the family's variance into the Poisson's or binomial's; zero unless the
+        response is a count.
+        """
         if not self.part.design.totals.whole or self.part.family.support.lowest < 0:
             return 0.0
         family, eta = self.fitted.likelihood.family, self.fitted.predictors(self.block)

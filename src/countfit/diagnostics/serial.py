@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,39 +26,39 @@ NO_COLUMN = (
 )
 
 
-def _test(series: Series) -> tuple[float, float, float, float]:
-    """p, z, the correlation at the least lag, and roughly what multiplies the variance of a slow trend."""
-    lags = series.lags(LAGS)
-    fading = FADING ** np.arange(1, LAGS + 1)
+class _Test(NamedTuple):
+    p: float
+    z: float
+    first: float  # the correlation at the least lag
+    ratio: float  # roughly what multiplies the variance of a slow trend
+    time: str | None
+
+
+def _test(series: Series) -> _Test | None:
+    lags, fading, count = series.lags(LAGS), FADING ** np.arange(1, LAGS + 1), len(series.residuals)
     weights = fading * lags.pairs
     if not (variance := weights**2 @ lags.variance) > 0:
-        return np.nan, np.nan, np.nan, np.nan
+        return None
     z = float(weights @ lags.correlation / np.sqrt(variance))
     # Products that share a time are not independent, which skews their sum even if residuals are normal.
-    skew = (
-        6 * np.sqrt(fading**2 @ lags.pairs) / len(series.residuals) + weights**3 @ lags.third / variance**1.5
-    )
+    skew = 6 * np.sqrt(fading**2 @ lags.pairs) / count + weights**3 @ lags.third / variance**1.5
     first = float(lags.correlation[np.argmax(lags.pairs > 0)].clip(-1, 1))
-    return (
-        skewed_upper(z, max(skew, 0.0)),
-        z,
-        first,
-        1 + 2 * abs(lags.correlation @ lags.pairs) / len(series.residuals),
-    )
+    ratio = 1 + 2 * abs(lags.correlation @ lags.pairs) / count
+    return _Test(skewed_upper(z, max(skew, 0.0)), z, first, ratio, series.time)
 
 
 def check_serial(analysis: Analysis) -> Check:
     errors = errors_of(analysis)
     series = [each for time in time_columns(analysis) for each in along_time(analysis, time)]
     series += [] if errors.time else along_rows(analysis)
-    tests = [(test, each.time) for each in series if not np.isnan((test := _test(each))[0])]
-    if not tests:
+    if not (tests := [*filter(None, map(_test, series))]):
         return Check.untested("No column counts time, and the order of these rows can say nothing about it.")
+    count = len({round(test.z, 6) for test in tests})  # rows in order of time give the same test again
     # A column is preferred to the order of the rows, since errors can follow a column.
-    (p, z, first, ratio), time = min(
-        tests, key=lambda t: (t[1] is None or t[0][0] * len(tests) >= LEVEL, t[0][0])
+    p, z, first, ratio, time = min(
+        tests, key=lambda test: (not (test.time and test.p * count < LEVEL), test.p)
     )
-    p, along = min(p * len(tests), 1.0), "the order of the rows" if time is None else quote(time)
+    p, along = min(p * count, 1.0), "the order of the rows" if time is None else quote(time)
     method = f"the residuals' first {LAGS} autocorrelations, weighted towards the first"
     details = {"time": time, "autocorrelation": first}
     check = partial(Check, z, p, method=method, details=details, depth=Depth.ORDER)

@@ -74,7 +74,9 @@ def main_effects(tester: ScoreTester) -> list[MainEffect]:
 
 
 def check_interaction(tester: ScoreTester) -> Check | None:
-    """Each pair is tested by all its products, and by Tukey's one degree of freedom where those are several."""
+    """Each pair is tested by all its products, and by Tukey's one degree of freedom where those
+    are several.
+    """
     effects = sorted(main_effects(tester), key=lambda each: -each.strength)[:MOST_PAIRED]
     joined = [set(term) for term in tester.part.design.spec.formula.terms]
     pairs = [

@@ -16,7 +16,7 @@ from countfit.present.document import number, p_value
 from countfit.present.labels import Labels
 from countfit.present.paper.cells import TableLayout, TableRow
 from countfit.present.paper.facts import criteria_compare, fact_rows
-from countfit.present.printout import interval, ratio_digits
+from countfit.present.document import interval, ratio_digits
 
 STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
 REFERENCE = "reference"

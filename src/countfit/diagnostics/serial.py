@@ -1,0 +1,99 @@
+"""Are the residuals of rows that are near in time alike?"""
+
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from countfit.design.evaluate import numbers_or_dates
+from countfit.design.syntax import Name
+from countfit.diagnostics.autocorrelation import Series, along_rows, along_time, time_columns
+from countfit.diagnostics.check import LEVEL, Check, Depth, is_small_ratio
+from countfit.errors import CountfitError
+from countfit.inference.advice import best_step
+from countfit.inference.analysis import Analysis
+from countfit.inference.errors.estimators import errors_of
+from countfit.inference.errors.series import MOST_TIMES
+from countfit.inference.step import Step, using
+from countfit.inference.tails import skewed_upper
+from countfit.phrases import quote
+
+LAGS, FADING = 8, 0.6  # the test weighs the correlation at lag k by FADING^k
+NO_COLUMN = (
+    "If the rows are in order of time, add a column that counts them and name it in time=. "
+    "If neighbours share a site or a subject, name that in cluster=."
+)
+
+
+class _Test(NamedTuple):
+    p: float
+    z: float
+    first: float  # the correlation at the least lag
+    ratio: float  # roughly what multiplies the variance of a slow trend
+    time: str | None
+
+
+def _test(series: Series) -> _Test | None:
+    lags, fading, count = series.lags(LAGS), FADING ** np.arange(1, LAGS + 1), len(series.residuals)
+    weights = fading * lags.pairs
+    if not (variance := weights**2 @ lags.variance) > 0:
+        return None
+    z = float(weights @ lags.correlation / np.sqrt(variance))
+    # Products that share a time are not independent, which skews their sum even if residuals are normal.
+    skew = 6 * np.sqrt(fading**2 @ lags.pairs) / count + weights**3 @ lags.third / variance**1.5
+    first = float(lags.correlation[np.argmax(lags.pairs > 0)].clip(-1, 1))
+    ratio = 1 + 2 * abs(lags.correlation @ lags.pairs) / count
+    return _Test(skewed_upper(z, max(skew, 0.0)), z, first, ratio, series.time)
+
+
+def check_serial(analysis: Analysis) -> Check:
+    errors = errors_of(analysis)
+    series = [each for time in time_columns(analysis) for each in along_time(analysis, time)]
+    series += [] if errors.time else along_rows(analysis)
+    if not (tests := [*filter(None, map(_test, series))]):
+        return Check.untested("No column counts time, and the order of these rows can say nothing about it.")
+    count = len({round(test.z, 6) for test in tests})  # rows in order of time give the same test again
+    # A column is preferred to the order of the rows, since errors can follow a column.
+    p, z, first, ratio, time = min(
+        tests, key=lambda test: (not (test.time and test.p * count < LEVEL), test.p)
+    )
+    p, along = min(p * count, 1.0), "the order of the rows" if time is None else quote(time)
+    method = f"the residuals' first {LAGS} autocorrelations, weighted towards the first"
+    details = {"time": time, "autocorrelation": first}
+    check = partial(Check, z, p, method=method, details=details, depth=Depth.ORDER)
+    figure = f"along {along} (neighbours correlate at {first:.2f})"
+    if p >= LEVEL:
+        return check(f"The residuals show no serial correlation {figure}.")
+    reading = f"The residuals are correlated {figure}."
+    if errors.time is not None:
+        return check(f"{reading} The errors allow for it, with time={errors.time!r}.", is_allowed_for=True)
+    if is_small_ratio(ratio):
+        return check(
+            f"{reading} The misfit is small: it changes the errors by less than a tenth.", is_small=True
+        )
+    step = _step(analysis, time)
+    if errors.clusters and time not in errors.clusters:
+        return check(f"{reading} The errors allow for it within each cluster.", step, is_allowed_for=True)
+    return check(f"{reading} The errors of predictors that change slowly are too small.", step)
+
+
+def _step(analysis: Analysis, time: str | None) -> Step:
+    if (name := time or _counter(analysis)) is None:
+        return Step(NO_COLUMN)
+    step = using(time=name, **dict.fromkeys(analysis.request.options.keys() & {"se"}))
+    text = step if time else f"if the rows are in order of time, {step}"
+    return best_step(analysis, [Step(text, **step.changes)], NO_COLUMN)
+
+
+def _counter(analysis: Analysis) -> str | None:
+    """A column of whole numbers or dates that rises with every row."""
+    source = analysis.request.source
+    if source is None or not source.in_memory or analysis.nobs > MOST_TIMES:
+        return None
+    for name in source.names:
+        with suppress(CountfitError):
+            (values,) = source.map(partial(numbers_or_dates, Name(name), states={}))
+            if (np.diff(values) > 0).all() and not (values % 1).any():
+                return name
+    return None

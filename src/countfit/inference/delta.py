@@ -135,7 +135,8 @@ class DeltaMethod:
         unit = bound * events / fall
         near, far = ("upper", "lower") if sign < 0 else ("lower", "upper")
         p = [rule.p(own) for own in np.where(rows, events * np.log1p(1 / unit), np.nan)]
-        changed = {near: -sign * np.log(unit * np.expm1(fall / events)), far: sign * np.inf, "p": p}
+        limit = -sign * np.log(unit * np.expm1(fall / events))
+        changed: dict[str, Any] = {near: limit, far: sign * np.inf, "p": p}
         return columns | {name: np.where(rows, own, columns[name]) for name, own in changed.items()}
 
     def table(

@@ -27,6 +27,7 @@ from countfit.design.usage import banded_columns, factor_columns
 from countfit.errors import CountfitError
 from countfit.families.links import IDENTITY
 from countfit.inference.analysis import Analysis
+from countfit.inference.averages import Population
 from countfit.inference.delta import Estimates
 from countfit.inference.holdout import experience
 from countfit.inference.known_levels import exposure_of
@@ -62,7 +63,8 @@ def rating_table(
     totals = analysis.rows.sum(partial(_totals, analysis.fitted, factors, [(), *sets]))
     bases = _base_levels(base, factors, columns, totals)
     margins = Margins(analysis, level)
-    population, delta, link = margins.population("rate"), margins.delta, analysis.family.link
+    population = Population(analysis, margins.averager("rate"))
+    delta, link = margins.delta, analysis.family.link
 
     def scenario(names: Iterable[str], cell: Iterable[int]) -> dict[str, Any]:
         return {name: factors[name].values.tolist()[k] for name, k in zip(names, cell, strict=True)}

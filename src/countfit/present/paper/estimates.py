@@ -12,11 +12,10 @@ from countfit.inference.intervals import coefficient_table
 from countfit.inference.ratios import ratio_table
 from countfit.inference.results import ResultTable
 from countfit.phrases import capital, listing, percent, quote, suggest
-from countfit.present.document import number, p_value
+from countfit.present.document import interval, number, p_value, ratio_digits
 from countfit.present.labels import Labels
 from countfit.present.paper.cells import TableLayout, TableRow
 from countfit.present.paper.facts import criteria_compare, fact_rows
-from countfit.present.document import interval, ratio_digits
 
 STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
 REFERENCE = "reference"

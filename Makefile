@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint examples bench
 
 demo: .venv/.core
 	@$(BIN)/countfit fit src/countfit/datasets/quine.csv "Days ~ Eth + Age + Lrn"
@@ -14,6 +14,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+examples: .venv/.dev
+	$(BIN)/python tests/pages.py
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.fits

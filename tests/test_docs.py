@@ -1,41 +1,38 @@
-"""Run the Python examples of the README and the docs, and check the output that they quote."""
+"""The examples of the README and the manual run, and print what the pages show."""
 
-import re
-from pathlib import Path
-
-import matplotlib
 import pytest
-from matplotlib import pyplot
+from pages import PAGES, ROOT, examples, refresh, run
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(
-    r"^(?P<skip><!-- not run -->\s*\n)?```python\n(?P<code>.*?)^```$", re.DOTALL | re.MULTILINE
-)
-QUOTE = re.compile(r"^```\n\n```text\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+PAGE = """```python
+print(1 + 1)
+```
+
+```text
+3
+```
+<!-- not run -->
+```python
+b
+```
+
+```python
+print("not shown")
+```
+"""
 
 
-def examples(text):
-    """Each block's code, padded so that a traceback gives its line on the page."""
-    found = [match for match in BLOCK.finditer(text) if not match["skip"]]
-    return ["\n" * text.count("\n", 0, match.start("code")) + match["code"] for match in found]
-
-
-def test_examples_are_found_and_skipped():
-    page = "```python\na\n```\n<!-- not run -->\n```python\nb\n```\n```text\nc\n```\n```python\nd\n```\n"
-    assert examples(page) == ["\na\n", "\n" * 11 + "d\n"]
+def test_examples_are_found_and_their_output_rewritten(tmp_path):
+    assert [example["output"] for example in examples(PAGE)] == ["3\n", None]
+    page = tmp_path / "page.md"
+    page.write_text(PAGE)
+    refresh(page)
+    assert page.read_text() == PAGE.replace("3", "2")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
-def test_page_runs(page, tmp_path, monkeypatch, capsys):
-    matplotlib.use("Agg")
-    monkeypatch.chdir(tmp_path)
-    names = {"__name__": "__main__"}  # later blocks build on earlier ones
-    try:
-        for code in examples(page.read_text(encoding="utf-8")):
-            exec(compile(code, page, "exec"), names)
-    finally:
-        pyplot.close("all")
-    printed = " ".join(capsys.readouterr().out.split())
-    quotes = [" ".join(text.split()) for text in QUOTE.findall(page.read_text(encoding="utf-8"))]
-    assert [text for text in quotes if text not in printed] == []
+def test_page_runs(page):
+    for example, printed in run(page):
+        if example["output"] is not None:
+            assert printed.split() == example["output"].split(), (
+                "If this change is meant, run `make examples`."
+            )

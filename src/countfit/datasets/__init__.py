@@ -9,8 +9,14 @@ from countfit.phrases import quote, suggest
 
 _CREDITS = {
     "biochemists": "Articles by 915 doctoral students in biochemistry. Long (1990), from the R package pscl.",
+    "car_claims": "Claims of an insurer's car policyholders in the third quarter of 1973, by district, engine "
+    "size in litres and age. Baxter, Coutts and Ross (1980), from the R package MASS.",
+    "castle": "Justifiable homicides in the 50 US states, 2000 to 2010, and their castle-doctrine laws. FBI "
+    "reports, in Cheng and Hoekstra (2013), from the R package causaldata; population is one figure a state.",
     "cattle": "New cases of pleuropneumonia in 15 herds, out of each herd's size. Lesnoff et al. (2004), "
     "from the R package lme4.",
+    "doctors": "Coronary deaths and person-years of British doctors, by smoking and the middle of a ten-year "
+    "age band. Doll and Hill (1966), in Breslow (1985), from the R package boot.",
     "epilepsy": "Seizures of 59 patients over four periods. Thall and Vail (1990), from the R package MASS.",
     "fishing": "Deep-sea fish in 147 trawls. Bailey et al. (2008), in Zuur, Hilbe and Ieno (2013), "
     "from the R package COUNT.",

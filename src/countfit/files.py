@@ -49,7 +49,9 @@ class Reader:
 
     Examples
     --------
-    >>> data = cf.files.Reader("claims/", columns=["claims", "age"]).to_dask()  # doctest: +SKIP
+    >>> _ = cf.write(cf.datasets.load("ships"), "ships.csv")
+    >>> [len(rows) for path, rows, _ in cf.files.Reader("ships*.csv").each()]
+    [34]
     """
 
     def __init__(self, source: str | os.PathLike[str], model: Fit | None = None, **options: Any) -> None:
@@ -67,9 +69,17 @@ class Reader:
         return read_folder(self._source, self._options)
 
     def each(self, as_text: bool = False) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
-        """For each file or large piece of one: its path, its rows, and the same rows for writing out again.
+        """Read a file, or a large piece of one, at a time.
 
-        The last have the file's own types or, `as_text`, its cells as they were written.
+        Parameters
+        ----------
+        as_text : bool
+            Whether the rows for writing hold the cells as they were written, not the file's own types.
+
+        Yields
+        ------
+        tuple
+            The file's path, its rows, and the same rows for writing out again.
         """
         found: Iterable[tuple[str, Contents]]
         if self.is_single:
@@ -82,9 +92,7 @@ class Reader:
             yield path, contents.frame(), contents.cells() if as_text else contents.as_stored()
 
     def to_dask(self) -> Any:
-        """A Dask table. Dask's own readers are not used, so that each file gets the same care
-        as one alone.
-        """
+        """The rows as a Dask table. Each file is read with the same care as one alone."""
         if find_spec("dask") is None:
             raise CountfitError("A folder or a glob needs Dask: pip install 'countfit[dask]'.")
         if self._source.name == "-":

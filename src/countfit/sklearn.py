@@ -30,16 +30,35 @@ RANK_TOLERANCE = 1e-9
 
 
 class CountRegressor(RegressorMixin, BaseEstimator):
-    """Count regression for pipelines and cross-validation. The parameters are those of `countfit.fit`.
+    """Count regression as a scikit-learn estimator, for pipelines, searches and cross-validation.
 
-    formula: such as "~ age + region", over the columns of X; an array's are x0, x1 and so on. The
-        response is always y, and a name before "~" only labels it. By default every column is a term.
-    exposure, cluster, time: names of columns of X, so that they follow its rows into every fold.
-        `cluster` may also be a list of them, or a combination such as "a^b".
-    unseen: "missing" or "average" lets a level that the training rows lacked be predicted, with a warning,
-        as in `Fit.predict`. With "missing", `score` leaves out the rows that have no prediction.
+    Parameters
+    ----------
+    formula : str, optional
+        Such as "~ age + region", over the columns of X; an array's are x0, x1 and so on. The response is
+        always y, and a name before "~" only labels it. By default every column is a term.
+    exposure, cluster, time : str, optional
+        Names of columns of X, so that they follow its rows into every fold. `cluster` may also be a list of
+        them, or a combination such as "a^b".
+    family, link, se, lags, inflation, hurdle, dispersion, truncated
+        As in `countfit.fit`. With `family="auto"`, folds may choose different families.
+    unseen : {"missing", "average"}, optional
+        Lets a level that the training rows lacked be predicted, with a warning, as in `Fit.predict`. With
+        "missing", `score` leaves out the rows that have no prediction.
 
-    After `fit`, `result_` is the `countfit.Fit`, and `intercept_` and `coef_` are its count part's estimates.
+    Attributes
+    ----------
+    result_ : Fit
+        The fitted model, with its intervals, checks and `save`.
+    intercept_, coef_ : float, numpy.ndarray
+        The count part's estimates, with 0 for a column that the others determine.
+
+    Examples
+    --------
+    >>> from countfit.sklearn import CountRegressor
+    >>> d = cf.datasets.load("warpbreaks")
+    >>> CountRegressor("~ wool", family="poisson").fit(d, d["breaks"]).coef_.round(3).tolist()
+    [-0.206]
     """
 
     def __init__(
@@ -79,7 +98,22 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` multiplies each row's log-likelihood, as `weights` does in `countfit.fit`."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : data frame or array
+            The predictors, with any exposure, cluster and time columns.
+        y : array
+            The counts.
+        sample_weight : array, optional
+            Multiplies each row's log-likelihood, as `weights` does in `countfit.fit`.
+
+        Returns
+        -------
+        CountRegressor
+            This estimator.
+        """
         y = validate_data(self, y=y, y_numeric=True)
         columns, options = self._columns(X, reset=True), self.get_params(deep=False)
         require_choice("unseen", options.pop("unseen"), POLICIES)
@@ -101,7 +135,17 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        """The expected count of each row, at its exposure."""
+        """The expected count of each row, at its exposure.
+
+        Parameters
+        ----------
+        X : data frame or array
+            With the columns that `fit` used.
+
+        Returns
+        -------
+        numpy.ndarray
+        """
         check_is_fitted(self)
         return self.result_.predict(self._columns(X, reset=False), unseen=self.unseen).to_numpy(copy=True)
 
@@ -110,6 +154,16 @@ class CountRegressor(RegressorMixin, BaseEstimator):
 
         The deviance is the same for every count family, so their scores compare. For "binomial" it is
         that family's own, and for "gaussian" the score is R².
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            1 is a perfect prediction, and 0 is no better than one rate.
         """
         predicted, y = self.predict(X), column_or_1d(check_array(y, ensure_2d=False, dtype=float))
         check_consistent_length(predicted, y)

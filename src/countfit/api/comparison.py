@@ -18,6 +18,22 @@ from countfit.present.document import Document, Lines, Shown, number
 
 @dataclass(frozen=True, repr=False)
 class LikelihoodRatio(Shown):
+    """What `lr_test` returns.
+
+    Attributes
+    ----------
+    statistic, p : float
+        The test's result.
+    df : int
+        How many more parameters the larger model has.
+    boundary : bool
+        Whether the smaller model lies at the edge of the larger, as a Poisson does of a negative binomial.
+    p_unhalved : float
+        The p-value without the allowance for that.
+    method : str
+        Which test it is.
+    """
+
     statistic: float
     df: int
     p: float
@@ -42,10 +58,31 @@ def require_fits(fits: Sequence[Any]) -> None:
 
 
 def lr_test(first: Fit, second: Fit) -> LikelihoodRatio:
-    """Test a model against a larger one that contains it. They may come in either order."""
+    """Test a model against a larger one that contains it.
+
+    It is the likelihood-ratio test, unless the larger model's errors are robust or clustered. That test
+    would then reject too often, so one that follows the errors is used, and `method` names it.
+
+    Parameters
+    ----------
+    first, second : Fit
+        Models of the same rows, in either order.
+
+    Returns
+    -------
+    LikelihoodRatio
+        With `statistic`, `df` and `p`.
+
+    Examples
+    --------
+    >>> small = cf.fit("Freq ~ Hair + Eye + Sex", cf.datasets.load("hair_eye"), family="poisson")
+    >>> test = cf.lr_test(small, small.update(". ~ . + Hair:Eye"))
+    >>> round(test.statistic, 1), test.df
+    (146.4, 9)
+    """
     require_fits([first, second])
     name, test, p_unhalved, boundary = nested_test(first.analysis, second.analysis)
-    return LikelihoodRatio(test.statistic, test.df, test.p, p_unhalved, boundary, name)
+    return LikelihoodRatio(float(test.statistic), test.df, float(test.p), float(p_unhalved), boundary, name)
 
 
 def model_names(fits: Sequence[Fit], names: Sequence[str] | None = None) -> list[str]:
@@ -62,9 +99,27 @@ def model_names(fits: Sequence[Fit], names: Sequence[str] | None = None) -> list
 
 
 def compare(*fits: Fit, names: Sequence[str] | None = None) -> pd.DataFrame:
-    """A column for each model: each coefficient above its error, then nobs, AIC, BIC and dispersion.
+    """Set models' coefficients and figures of fit side by side, as numbers. For a paper, use `table`.
 
-    AIC and BIC are blank where they cannot be compared, and `attrs["notes"]` says why.
+    Parameters
+    ----------
+    *fits : Fit
+        The models.
+    names : list of str, optional
+        What to call them.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A column for each model: each coefficient above its error, then `nobs`, `aic`, `bic` and
+        `dispersion`. AIC and BIC are NaN where they cannot be compared, and `attrs["notes"]` says why.
+
+    Examples
+    --------
+    >>> d = cf.datasets.load("quine")
+    >>> fits = [cf.fit("Days ~ Eth + Sex + Age + Lrn", d, family=name) for name in ("poisson", "negbin")]
+    >>> cf.compare(*fits).loc["aic"].round().to_dict()
+    {'poisson': 2299.0, 'negbin': 1109.0}
     """
     require_fits(fits)
     terms = list(dict.fromkeys(term for each in fits for term in each.coef.index))
@@ -87,10 +142,27 @@ def compare(*fits: Fit, names: Sequence[str] | None = None) -> pd.DataFrame:
 
 
 def compare_families(formula: str, data: Any, zeros: str | None = None, **options: Any) -> pd.DataFrame:
-    """Fit the usual candidates. A row for each: AIC, BIC, dispersion, zeros and coefficients.
+    """Fit one formula with each of the usual families, with and without a part for the zeros.
 
-    `zeros` is the formula of the zero parts. By default inflation is constant, and a hurdle has the main
-    formula's terms. Other options are those of `fit`.
+    Parameters
+    ----------
+    formula, data
+        As in `fit`.
+    zeros : str, optional
+        The formula of the zero parts. By default inflation is constant, and a hurdle has the main
+        formula's terms.
+    **options
+        Other options of `fit`, such as `exposure`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each model: AIC, BIC, dispersion, observed and expected zeros, and coefficients.
+
+    Examples
+    --------
+    >>> cf.compare_families("count ~ mined + spp", cf.datasets.load("salamanders"))["aic"].idxmin()
+    'negbin1'
     """
     table = families_table(candidate_fits(formula, data, zeros, **options))
     table.attrs["layout"] = "families"

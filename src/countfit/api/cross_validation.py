@@ -41,11 +41,11 @@ def cross_validate(
         A column of numbers or dates, to judge forecasts. Its values are cut into `folds + 1` periods, and
         each but the first is predicted from the rows before it.
     seed : int
-        Of the random folds.
+        The seed of the random folds.
     names : list of str, optional
         What to call the models.
     level : float
-        Of the limits for a new count, whose coverage is scored.
+        The level of the limits for a new count, whose coverage is scored.
     unseen : {"average", "missing", "error"}
         For a level that only the held-out rows have, as in `Fit.predict`.
 

@@ -29,7 +29,7 @@ LARGEST_RATIO = 1e10  # beyond it, tail probabilities lose their digits
 
 @dataclass(frozen=True)
 class Distribution:
-    """Its methods take one number or many, and answer in kind."""
+    """What `Poisson` and `NegativeBinomial` offer. Methods take one number or many, and answer in kind."""
 
     mean: float
     family: families.Family = field(repr=False)
@@ -48,26 +48,72 @@ class Distribution:
 
     @property
     def variance(self) -> float:
+        """The variance of a count."""
         return self.mean * self.ratio
 
     def _each(self, function: Callable[[Array, list[Any]], Array], counts: Array) -> Array:
         return Counts(counts).tabulate(lambda distinct: [function(distinct, self._eta)])[0]
 
     def pmf(self, count: Any) -> Any:
-        """P(Y = count), which is 0 for anything but a whole number from 0 up."""
+        """The probability of exactly this count.
+
+        Parameters
+        ----------
+        count : number or array
+            Anything but a whole number from 0 up has the probability 0.
+
+        Returns
+        -------
+        float or array
+
+        Examples
+        --------
+        >>> round(cf.Poisson(2).pmf(0), 4)
+        0.1353
+        """
         counts = _numbers("count", count)
         possible = np.isfinite(counts) & (counts >= 0) & (counts == np.floor(counts))
         with np.errstate(all="ignore"):
             return _in_kind(count, self._each(self.family.pmf, np.where(possible, counts, 0)) * possible)
 
     def cdf(self, count: Any) -> Any:
-        """P(Y <= count)."""
+        """The probability of this count or a smaller one.
+
+        Parameters
+        ----------
+        count : number or array
+            The largest count to include.
+
+        Returns
+        -------
+        float or array
+
+        Examples
+        --------
+        >>> round(cf.Poisson(2).cdf(1), 4)
+        0.406
+        """
         counts = _numbers("count", count)
         found = self._each(self.family.cdf, np.where(counts == inf, 0, counts))
         return _in_kind(count, np.where(counts == inf, 1.0, found))
 
     def quantile(self, probability: Any) -> Any:
-        """The least count whose `cdf` reaches the probability; infinite at 1."""
+        """The least count whose `cdf` reaches the probability.
+
+        Parameters
+        ----------
+        probability : number or array
+            From 0 to 1. At 1 the count is infinite.
+
+        Returns
+        -------
+        float or array
+
+        Examples
+        --------
+        >>> cf.Poisson(2).quantile([0.5, 0.95]).tolist()
+        [2.0, 5.0]
+        """
         chances = _numbers("probability", probability)
         if ((chances < 0) | (chances > 1)).any():
             raise CountfitError("A probability lies from 0 to 1, as in quantile(0.95).")
@@ -75,16 +121,59 @@ class Distribution:
         return _in_kind(probability, np.where(chances == 0, 0.0, found))
 
     def draw(self, n: int = 1, seed: int = 0) -> Array:
-        """`n` independent counts."""
+        """Draw independent counts.
+
+        Parameters
+        ----------
+        n : int
+            How many.
+        seed : int
+            The same seed gives the same counts.
+
+        Returns
+        -------
+        numpy.ndarray
+
+        Examples
+        --------
+        >>> round(cf.Poisson(2).draw(10_000).mean())
+        2
+        """
         eta = np.broadcast_to(self._eta[0], require_count("n", n, MOST_ROWS))
         return self.family.draw([eta], np.random.default_rng(require_seed(seed))).astype(np.int64)
 
     def plot(self, ax: Any = None) -> "Figure":
+        """Draw the probability of each count.
+
+        Parameters
+        ----------
+        ax : matplotlib axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> cf.Poisson(2).plot().savefig("poisson.png")
+        """
         return plot_distributions(self, ax=ax)
 
 
 class Poisson(Distribution):
-    """Counts whose variance is their mean."""
+    """The distribution of counts whose variance is their mean.
+
+    Parameters
+    ----------
+    mean : float
+        The expected count.
+
+    Examples
+    --------
+    >>> cf.Poisson(4).variance
+    4.0
+    """
 
     def __init__(self, mean: float) -> None:
         super().__init__(mean, families.Poisson())
@@ -94,9 +183,23 @@ class Poisson(Distribution):
 
 
 class NegativeBinomial(Distribution):
-    """Counts with variance mean + mean^2/theta = mean + alpha * mean^2 = ratio * mean.
+    """The distribution of counts that vary more than Poisson counts. Give one of theta, alpha and ratio.
 
-    Give one of `theta`, `alpha` and `ratio`. A ratio of 1, like an alpha of 0, gives the Poisson.
+    Parameters
+    ----------
+    mean : float
+        The expected count.
+    theta : float, optional
+        The variance is mean + mean^2/theta.
+    alpha : float, optional
+        The variance is mean + alpha * mean^2. At 0 it is the Poisson.
+    ratio : float, optional
+        The variance is ratio * mean. At 1 it is the Poisson.
+
+    Examples
+    --------
+    >>> round(cf.NegativeBinomial(6, theta=2).variance)
+    24
     """
 
     def __init__(
@@ -137,7 +240,23 @@ class NegativeBinomial(Distribution):
 
 
 def plot_distributions(*values: Distribution, ax: Any = None) -> "Figure":
-    """Overlay the probabilities of several distributions, and return the figure."""
+    """Draw the probabilities of several distributions over each other.
+
+    Parameters
+    ----------
+    *values : Poisson or NegativeBinomial
+        The distributions.
+    ax : matplotlib axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> cf.plot_distributions(cf.Poisson(6), cf.NegativeBinomial(6, theta=2)).savefig("both.png")
+    """
     from countfit.plots.draw.distributions import overlay  # late, as matplotlib is slow to load
 
     if not values or not all(isinstance(value, Distribution) for value in values):

@@ -59,7 +59,8 @@ class PaperTable(Shown):
         Examples
         --------
         >>> m = cf.fit("breaks ~ wool", cf.datasets.load("warpbreaks"))
-        >>> cf.table(m).save("table.docx")  # doctest: +SKIP
+        >>> cf.table(m).save("table.docx").name
+        'table.docx'
         """
         suffix = Path(path).suffix.lower()
         texts, documents = (
@@ -114,7 +115,7 @@ def table(
     stars : bool
         Whether to mark p-values below 0.05, 0.01 and 0.001.
     level : float
-        Of the intervals.
+        The level of the intervals.
     digits : int
         Significant digits. Ratios near 1 get more.
     terms : str or list of str, optional

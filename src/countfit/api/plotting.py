@@ -14,11 +14,30 @@ if TYPE_CHECKING:
 def plot(
     *fits: Fit, kind: str | None = None, ax: Any = None, names: Sequence[str] | None = None, **options: Any
 ) -> "Figure":
-    """Draw one or several fitted models, and return the figure.
+    """Draw one or several fitted models in one figure.
 
-    kind: one of `KINDS`; by default "diagnostics" for one model and "forest" for several.
-    ax: matplotlib axes to draw on, or a list of them for a plot with several panels.
-    names: what to call the models.
+    Parameters
+    ----------
+    *fits : Fit
+        The models.
+    kind : str, optional
+        As in `Fit.plot`. By default "diagnostics" for one model and "forest" for several.
+    ax : matplotlib axes, or a list of them, optional
+        Where to draw.
+    names : list of str, optional
+        What to call the models.
+    **options
+        Those of the kind.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> d = cf.datasets.load("quine")
+    >>> fits = [cf.fit("Days ~ Eth + Age", d, family=name) for name in ("poisson", "negbin")]
+    >>> cf.plot(*fits, kind="observed").savefig("families.png")
     """
     from countfit.plots.kinds import figure  # late, as matplotlib is slow to load
 

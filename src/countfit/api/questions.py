@@ -51,7 +51,7 @@ class Questions:
             Such as "a = b" or "c + 2 * d = 1", with names as `coef` has them, in backticks or not. With no
             "=" the right side is 0, and "a = b = 0" is two equations.
         level : float
-            Of the intervals.
+            The level of the intervals.
 
         Returns
         -------
@@ -160,7 +160,7 @@ class Questions:
         scale : {"response", "rate"}, optional
             A rate is the total expected response over the total exposure. It is the default with `per`.
         level : float
-            Of the intervals.
+            The level of the intervals.
         per : float, optional
             Multiplies means and differences, as for rates per 100,000.
         by : str or list of str, optional
@@ -236,7 +236,7 @@ class Questions:
             The intervention. A column is set to 0 or False, and a term such as "treated:post" is taken out
             with those that contain it. A dict gives values, such as {"period": "before"}.
         level : float
-            Of the intervals.
+            The level of the intervals.
 
         Returns
         -------

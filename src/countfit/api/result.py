@@ -38,7 +38,30 @@ if TYPE_CHECKING:
 
 
 class Fit(Questions, Shown):
-    """A fitted model. Print it for the model, its rate ratios and its notes."""
+    """A fitted model, as `countfit.fit` returns it. Print it for the model, its rate ratios and its notes.
+
+    Tables of estimates are data frames. Each has its method in `attrs["method"]`, and the reason for any NaN
+    in `attrs["notes"]`; `countfit.show` prints both. Results for each row are on the index of the input.
+
+    Attributes
+    ----------
+    formula, title : str
+        The formula, and the kind of model in words.
+    options : dict
+        The options that `fit` was given.
+    reason : str
+        Why `family="auto"` chose as it did.
+    nobs : int
+        The number of observations used.
+    dropped : dict
+        How many rows were left out, by reason.
+    group_sd : float
+        The standard deviation of a model's only random intercept. `group_variation` has any others.
+    absorbed_levels : dict
+        The number of levels of each absorbed factor.
+    iterations, passes : int
+        The solver's steps, and the passes that it made over a Dask table.
+    """
 
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis  # for countfit's own modules
@@ -66,31 +89,35 @@ class Fit(Questions, Shown):
 
     @property
     def coef(self) -> pd.Series:
-        """NaN where a column is aliased, and infinite where it is separated."""
+        """The coefficients, on the link's scale. One that the data do not determine is NaN.
+
+        One is infinite where the likelihood rises without end, as for a level with no events.
+        """
         return pd.Series(self._coefficients.values.copy(), self._terms, name="estimate", copy=False)
 
     @property
     def se(self) -> pd.Series:
+        """The standard errors of the coefficients."""
         return pd.Series(standard_errors(self.analysis).copy(), self._terms, name="se", copy=False)
 
     @property
     def vcov(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients."""
         return pd.DataFrame(coefficient_covariance(self.analysis), self._terms, self._terms)
 
     @property
     def family(self) -> Family:
-        """The family, with its parameters as estimated."""
+        """The family as estimated, with its `name`, `link` and `parameters`, such as `theta`."""
         return self.analysis.scaled_family
 
     @property
     def df_resid(self) -> float:
+        """The residual degrees of freedom: observations less coefficients."""
         return self.analysis.df_resid
 
     @property
     def edf(self) -> float:
-        """The effective number of coefficients, with those of smooths and random effects as far
-        as they are free.
-        """
+        """The effective number of coefficients. Smooths and random effects count as far as they are free."""
         fitted = self.analysis.fitted
         return self.analysis.coefficient_count + fitted.posterior.effective_count(
             fitted.covariance, fitted.layout.width
@@ -98,48 +125,109 @@ class Fit(Questions, Shown):
 
     @property
     def loglik(self) -> float:
+        """The log-likelihood. It is NaN for a quasi family, as are `aic` and `bic`."""
         return self.analysis.loglik
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion, counting every estimated parameter. Lower is better."""
         return self.analysis.aic
 
     @property
     def bic(self) -> float:
+        """The Bayesian information criterion. Lower is better."""
         return self.analysis.bic
 
     @property
     def deviance(self) -> float:
+        """The residual deviance. It is NaN unless the model is a generalized linear one."""
         return self.analysis.deviance
 
     @property
     def null_deviance(self) -> float:
+        """The deviance of the model with no predictors."""
         return self.analysis.null_deviance
 
     @property
     def dispersion(self) -> float:
-        """Pearson's statistic over its degrees of freedom."""
+        """Pearson's ratio: the variance around the fitted means over what the family expects."""
         return self.analysis.dispersion
 
     @property
     def notes(self) -> list[str]:
-        """What was dropped, aliased, separated, chosen or doubtful."""
+        """What a reader should know: what was dropped, chosen, not estimable or doubtful."""
         return list(notes_of(self.analysis))
 
     # Tables
 
     def coefficients(self, level: float = 0.95, interval: str | None = None) -> pd.DataFrame:
-        """Estimates, errors, tests and intervals. `interval` is "profile" or "wald"."""
+        """The coefficients on the link's scale, with their errors, tests and intervals.
+
+        Parameters
+        ----------
+        level : float
+            The level of the intervals.
+        interval : {"profile", "wald"}, optional
+            By default, profile-likelihood intervals where errors are model-based and the model is small
+            enough, and otherwise Wald's: the estimate plus and minus a multiple of its error.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By term: `estimate`, `se`, `statistic`, `p`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> m = cf.fit("breaks ~ wool", cf.datasets.load("warpbreaks"), family="poisson")
+        >>> m.coefficients().loc["wool[T.B]", ["estimate", "lower", "upper"]].round(3).tolist()
+        [-0.206, -0.307, -0.105]
+        """
         return self._table(level, interval).frame()
 
     def rate_ratios(
         self, per: float | Mapping[str, float] | None = None, level: float = 0.95, interval: str | None = None
     ) -> pd.DataFrame:
-        """exp(coefficient) with its interval and percent change. `per={"age": 10}` gives it for 10 units."""
+        """How many times as high the expected count is for each level or unit: exp(coefficient).
+
+        With a logit link these are odds ratios. Links that have no ratios are refused.
+
+        Parameters
+        ----------
+        per : float or dict, optional
+            The step of numeric predictors. `{"age": 10}` gives the ratio for 10 years more.
+        level, interval
+            As in `coefficients`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of `coefficients`, with `percent_change` and each ratio's `meaning`, and a row for
+            each reference level. Tests and intervals are worked out on the log scale.
+
+        Examples
+        --------
+        >>> m = cf.fit("art ~ ment", cf.datasets.load("biochemists"), family="poisson")
+        >>> float(m.rate_ratios(per={"ment": 10}).loc["ment", "estimate"].round(2))
+        1.3
+        """
         return ratio_table(self.analysis, self._table(level, interval), per).frame()
 
     def r2(self) -> pd.Series:
-        """Pseudo R-squared, by several definitions."""
+        """How much the model explains, by several definitions of pseudo R-squared.
+
+        Returns
+        -------
+        pandas.Series
+            `deviance`, `mcfadden`, `cox_snell`, `nagelkerke` and their variants; NaN where the model lacks
+            what one needs. Random terms add `marginal` (the fixed terms alone), `conditional` (with the
+            groups) and each grouping's `share` of the variance.
+
+        Examples
+        --------
+        >>> m = cf.fit("breaks ~ wool * tension", cf.datasets.load("warpbreaks"), family="poisson")
+        >>> float(m.r2()["deviance"].round(2))
+        0.39
+        """
         return pseudo_r_squared(self.analysis)
 
     def rate_table(self, base: str | Mapping[str, Any] | None = None, level: float = 0.95) -> pd.DataFrame:
@@ -155,7 +243,7 @@ class Fit(Questions, Shown):
             "exposure" takes each factor's level with the most exposure, and a dict names levels by factor.
             By default, the model's reference levels.
         level : float
-            Of the intervals, which are Wald's on the log scale, as in `pairwise`.
+            The level of the intervals, which are Wald's on the log scale, as in `pairwise`.
 
         Returns
         -------
@@ -177,7 +265,7 @@ class Fit(Questions, Shown):
 
         Returns
         -------
-        DataFrame
+        pandas.DataFrame
             A row for each smooth, or for each level of its `by` factor. `edf` is its effective degrees of
             freedom, which is 1 for a straight line. `statistic` and `p` test the whole curve against a flat
             one.
@@ -191,7 +279,19 @@ class Fit(Questions, Shown):
         return smooth_table(self.analysis).frame()
 
     def absorbed_effects(self) -> dict[str, pd.Series]:
-        """Each factor's effects. The first holds the intercept; the others are zero at their first level."""
+        """The effects of the factors after the bar in `y ~ x | a + b`, on the log scale.
+
+        Returns
+        -------
+        dict of pandas.Series
+            One for each factor. The first holds the intercept; the others are zero at their first level.
+
+        Examples
+        --------
+        >>> m = cf.fit("y ~ treated_period | subject", cf.datasets.load("epilepsy"))
+        >>> m.absorbed_effects()["subject"].idxmax()
+        's49'
+        """
         return groups.absorbed_effects(self.analysis.fitted)
 
     def random_intercepts(self, level: float = 0.95, grouping: str | None = None) -> pd.DataFrame:
@@ -206,7 +306,7 @@ class Fit(Questions, Shown):
 
         Returns
         -------
-        DataFrame
+        pandas.DataFrame
             `estimate`, `se`, `lower` and `upper`. It is indexed by level, or by grouping and level if there
             are several groupings. Those of a zero part have its prefix.
 
@@ -230,7 +330,7 @@ class Fit(Questions, Shown):
 
         Returns
         -------
-        DataFrame
+        pandas.DataFrame
             `estimate`, `se`, `lower` and `upper`. It is indexed by level, or by grouping, term and level if
             the model has several random slopes.
 
@@ -243,7 +343,26 @@ class Fit(Questions, Shown):
         return groups.effects_table(self.analysis.fitted, True, level, grouping).frame()
 
     def group_variation(self, level: float = 0.95) -> pd.DataFrame:
-        """`group_sd` with its interval, and the test against no grouping."""
+        """How much the groups of the random terms differ, on the link's scale.
+
+        Parameters
+        ----------
+        level : float
+            The level of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each standard deviation and each correlation, with its interval and its test against
+            zero. A model's only random intercept has the row `group_sd`.
+
+        Examples
+        --------
+        >>> m = cf.fit("cbind(cases, size - cases) ~ period + (1 | herd)", cf.datasets.load("cattle"),
+        ...            family="binomial")
+        >>> float(m.group_variation().loc["group_sd", "estimate"].round(2))
+        0.65
+        """
         return group_variation(self.analysis, require_level(level)).frame()
 
     # Results for each row
@@ -296,7 +415,7 @@ class Fit(Questions, Shown):
             As in `predict`. The error and the limits of a factor's new level include the spread between its
             fitted levels.
         level : float
-            Of the intervals.
+            The level of the intervals.
 
         Returns
         -------
@@ -349,7 +468,7 @@ class Fit(Questions, Shown):
         new : table
             Rows with the response and the predictors. Weights and frequencies count if it has their columns.
         level : float
-            Of the intervals for a new count, and for actual over expected.
+            The level of the intervals for a new count, and for actual over expected.
         groups, unseen
             As in `predict`.
 
@@ -368,18 +487,68 @@ class Fit(Questions, Shown):
         return Validation(self.analysis, new, level, groups, unseen)
 
     def residuals(self, kind: str | None = None, seed: int = 0) -> pd.Series:
-        """Of kind "response", "pearson", "deviance", "standardized" or "quantile".
+        """How far each fitted row lies from what the model expects.
 
-        By default deviance residuals, or Pearson's for a model that has no deviance.
+        Parameters
+        ----------
+        kind : {"response", "pearson", "deviance", "standardized", "quantile"}, optional
+            By default deviance residuals, or Pearson's for a model that has no deviance. Quantile residuals
+            are standard normal if the model is right, so they are the ones to plot.
+        seed : int
+            For quantile residuals, which are randomized.
+
+        Returns
+        -------
+        pandas.Series
+            NaN for rows that were not fitted.
+
+        Examples
+        --------
+        >>> m = cf.fit("breaks ~ wool", cf.datasets.load("warpbreaks"), family="poisson")
+        >>> m.residuals("response").head(2).round(1).tolist()
+        [-5.0, -1.0]
         """
         return residual_column(self.analysis, kind, seed)
 
     def influence(self) -> pd.DataFrame:
-        """Each row's leverage and Cook's distance."""
+        """How much each row steers the fit.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `leverage` is the row's share in its own fitted value. `cooks_distance` is how far the
+            coefficients would move without it; above 0.5 is a lot.
+
+        Examples
+        --------
+        >>> m = cf.fit("breaks ~ wool", cf.datasets.load("warpbreaks"), family="poisson")
+        >>> float(m.influence()["leverage"].sum().round(6))
+        2.0
+        """
         return influence_table(self.analysis)
 
     def simulate(self, n: int = 1, seed: int = 0, new: Any = None) -> pd.DataFrame:
-        """`n` new responses for each row, a column for each simulation."""
+        """Draw new responses from the fitted model. Random effects are drawn afresh.
+
+        Parameters
+        ----------
+        n : int
+            How many responses to draw for each row.
+        seed : int
+            The same seed gives the same draws.
+        new : table, optional
+            The rows to draw for. By default, those that were fitted.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column for each simulation.
+
+        Examples
+        --------
+        >>> cf.fit("breaks ~ wool", cf.datasets.load("warpbreaks")).simulate(3).shape
+        (54, 3)
+        """
         return by_row.simulation_table(self.analysis, new, n, seed)
 
     # Words, pictures and files
@@ -393,7 +562,23 @@ class Fit(Questions, Shown):
         return printout.overview(self.analysis)
 
     def summary(self, dispersion: float | None = None) -> Document:
-        """The table that R prints. With `dispersion`, model-based errors at that value."""
+        """The coefficients and figures of fit, laid out as R's `summary` prints them.
+
+        Parameters
+        ----------
+        dispersion : float, optional
+            Show the model-based errors that this dispersion would give.
+
+        Returns
+        -------
+        str
+            Text, which a notebook shows as HTML.
+
+        Examples
+        --------
+        >>> "wool[T.B]" in cf.fit("breaks ~ wool", cf.datasets.load("warpbreaks")).summary()
+        True
+        """
         errors = errors_of(self.analysis)
         if dispersion is not None:
             errors = ModelBased(require_positive("dispersion", dispersion)).errors(self.analysis)
@@ -405,7 +590,7 @@ class Fit(Questions, Shown):
         Parameters
         ----------
         level : float
-            Of the intervals.
+            The level of the intervals.
 
         Returns
         -------
@@ -493,19 +678,74 @@ class Fit(Questions, Shown):
     # These three import on first use, since matplotlib and jinja2 take half a second to load.
 
     def plot(self, kind: str = "diagnostics", *, ax: Any = None, **options: Any) -> "Figure":
-        """Draw one of the plots that `countfit.plots.kinds.KINDS` names, and return its figure."""
+        """Draw the model, its effects or its residuals.
+
+        Parameters
+        ----------
+        kind : str
+            "diagnostics" draws four checks of the fit, "effects" the expected response along each
+            predictor, and "forest" the rate ratios. The manual's page on plots lists all the kinds.
+        ax : matplotlib axes, or a list of them, optional
+            Where to draw.
+        **options
+            Those of the kind, such as `x="age"` and `by="sex"` for "effects".
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> m = cf.fit("Days ~ Eth * Age", cf.datasets.load("quine"))
+        >>> m.plot("effects", x="Age", by="Eth").savefig("effects.png")
+        """
         from countfit.plots.kinds import figure
 
         return figure({"": self.analysis}, kind, ax, **options)
 
     def report(self, path: str | PathLike[str], **options: Any) -> Path:
-        """Write one self-contained HTML file."""
+        """Write one HTML file with the findings, checks, tables and plots. It needs no network.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        **options
+            `title` is its heading. `families` says whether to compare the usual families, as it does up to
+            200,000 rows. `data_call` is the Python that reads the data, for the reproducing call. `seed` is
+            for the checks, and `inputs` lists files that must not be replaced.
+
+        Returns
+        -------
+        pathlib.Path
+
+        Examples
+        --------
+        >>> m = cf.fit("breaks ~ wool", cf.datasets.load("warpbreaks"))
+        >>> m.report("yarn.html", title="Breaks in yarn", families=False).name
+        'yarn.html'
+        """
         from countfit.report.sections import write_report
 
         return write_report(self.analysis, path, **options)
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """Write the model, without the data, as JSON. `countfit.load` reads it."""
+        """Write the model, without the data, as JSON. `countfit.load` reads it, in later releases too.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+
+        Returns
+        -------
+        pathlib.Path
+
+        Examples
+        --------
+        >>> cf.fit("breaks ~ wool", cf.datasets.load("warpbreaks")).save("model.json").name
+        'model.json'
+        """
         from countfit.storage import save
 
         return save(self.analysis, path)

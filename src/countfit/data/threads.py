@@ -43,7 +43,18 @@ if hasattr(os, "register_at_fork"):
 
 
 def set_threads(count: int | None) -> None:
-    """Use this many threads. None means COUNTFIT_THREADS if set, else every available core."""
+    """Set how many threads a fit may use. Results do not depend on it.
+
+    Parameters
+    ----------
+    count : int or None
+        None means the environment's COUNTFIT_THREADS if that is set, and otherwise every available core.
+
+    Examples
+    --------
+    >>> cf.set_threads(1)
+    >>> cf.set_threads(None)
+    """
     global _chosen_count
     if count is not None and (not isinstance(count, int) or count < 1):
         raise CountfitError(f"The number of threads must be a whole number from 1 up, not {count!r}.")

@@ -9,7 +9,7 @@ from countfit.phrases import quote, suggest
 
 _CREDITS = {
     "biochemists": "Articles by 915 doctoral students in biochemistry. Long (1990), from the R package pscl.",
-    "car_claims": "Claims of an insurer's car policyholders in the third quarter of 1973, by district, engine "
+    "car_claims": "Claims of car policyholders in the third quarter of 1973, by district, engine "
     "size in litres and age. Baxter, Coutts and Ross (1980), from the R package MASS.",
     "castle": "Justifiable homicides in the 50 US states, 2000 to 2010, and their castle-doctrine laws. FBI "
     "reports, in Cheng and Hoekstra (2013), from the R package causaldata; population is one figure a state.",
@@ -39,16 +39,59 @@ _CREDITS = {
 
 
 def names() -> list[str]:
+    """The names of the bundled data sets.
+
+    Returns
+    -------
+    list of str
+
+    Examples
+    --------
+    >>> "ships" in cf.datasets.names()
+    True
+    """
     return list(_CREDITS)
 
 
 def credit(name: str) -> str:
+    """What a bundled data set holds, and whose it is.
+
+    Parameters
+    ----------
+    name : str
+        One of `names()`.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> cf.datasets.credit("warpbreaks")
+    "Breaks in yarn during weaving. Tippett (1950), from R's datasets."
+    """
     if name not in _CREDITS:
         raise CountfitError(f"There is no data set {quote(name)}. {suggest(name, _CREDITS, 'data sets')}")
     return _CREDITS[name]
 
 
 def load(name: str) -> pd.DataFrame:
+    """Read a bundled data set.
+
+    Parameters
+    ----------
+    name : str
+        One of `names()`.
+
+    Returns
+    -------
+    pandas.DataFrame
+
+    Examples
+    --------
+    >>> list(cf.datasets.load("warpbreaks").columns)
+    ['breaks', 'wool', 'tension']
+    """
     credit(name)
     with (files(__name__) / f"{name}.csv").open("rb") as file:
         return pd.read_csv(file)

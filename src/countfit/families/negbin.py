@@ -77,7 +77,18 @@ def negbin_draw(mean: PerRow, theta: PerRow, rng: np.random.Generator) -> Array:
 
 @dataclass(frozen=True)
 class NegBin(DispersedFamily):
-    """`NegBin()` estimates theta; `NegBin(theta=2)` takes it as given."""
+    """The negative binomial family, with the variance mu + mu^2/theta.
+
+    Parameters
+    ----------
+    theta : float, optional
+        Hold theta at this value. By default it is estimated, as with `family="negbin"`.
+
+    Examples
+    --------
+    >>> cf.fit("Days ~ Eth", cf.datasets.load("quine"), family=cf.NegBin(theta=1)).family.alpha
+    1.0
+    """
 
     theta: float | None = None
 

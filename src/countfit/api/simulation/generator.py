@@ -209,17 +209,38 @@ def simulate(
     seed: int = 0,
     **model: Any,
 ) -> pd.DataFrame:
-    """A data set drawn from the stated model: the design's columns and the response.
+    """Draw a data set from a model that you state. To draw from a fitted model, use `Fit.simulate`.
 
-    coefficients: on the link's scale. A dict by term, in which terms left out are 0, or a list in order.
-    family: a name, with its parameter as `theta=`, `alpha=`, `phi=`, `nu=` or `sigma=`; or a value such
-        as `NegBin(theta=2)`.
-    n: the number of rows. By default those of the design, or 100 rounded up to balance its levels.
-    design: a data frame, or a dict that gives each column as "normal" (the default), a (low, high) range,
-        a list of levels to cross with the other lists, one number, an array, or a function of (rng, n).
-    model: also `link`, `exposure`, `inflation`, `hurdle`, `dispersion` and `truncated`, as in `fit`, and
-        `group_sd`: one random intercept's standard deviation, or a dict by grouping or by the names in
-        `group_variation()`.
+    Parameters
+    ----------
+    formula : str
+        As in `fit`, without absorbed effects or smooths.
+    coefficients : dict or list
+        On the link's scale. A dict by term, in which terms left out are 0, or a list in order.
+    family : str or Family
+        A name, or a value such as `NegBin(theta=2)`.
+    n : int, optional
+        The number of rows. By default those of the design, or 100 rounded up to balance its levels.
+    design : dict or data frame, optional
+        The predictors. A dict gives each column as "normal" (the default), a (low, high) range, a list of
+        levels to cross with the other lists, one number, an array, or a function of (rng, n).
+    seed : int
+        The same seed gives the same data.
+    **model
+        The family's parameter, as `theta`, `alpha`, `phi`, `nu` or `sigma`. Also `link`, `exposure`,
+        `inflation`, `hurdle`, `dispersion` and `truncated`, as in `fit`. For random terms, `group_sd` is one
+        intercept's standard deviation, or a dict by grouping or by the names in `Fit.group_variation`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The design's columns and the response.
+
+    Examples
+    --------
+    >>> d = cf.simulate("y ~ x", {"Intercept": 1, "x": 0.5}, family="negbin", theta=2, n=5000)
+    >>> cf.fit("y ~ x", d).coef.round(1).tolist()
+    [1.0, 0.5]
     """
     statement = Statement.of(formula, family, design, **model)
     rows, rng = settle_rows(n, statement.predictors), np.random.default_rng(require_seed(seed))

@@ -41,16 +41,39 @@ def power(
     progress: bool | None = None,
     **model: Any,
 ) -> pd.DataFrame:
-    """How often each term's two-sided Wald test rejects, at each sample size in `n`.
+    """Simulate many studies from a stated model, and count how often each term is significant.
 
-    The data are stated as for `simulate`. The table has `n`, `term`, the `true` coefficient,
-    `rejection_rate`, its standard error `mc_error`, and how many replicates `failed` to give a p-value.
-    Those count as not rejecting.
+    That share is the power of the two-sided Wald test or, where the true coefficient is 0, its type I error.
 
-    significance: the p-value below which a test rejects.
-    analysis: options for `fit`, and perhaps another "formula". By default the model that made the data
-        is fitted, with its family's parameter estimated.
-    progress: whether a long run shows a bar on standard error; by default in a terminal or a notebook.
+    Parameters
+    ----------
+    formula, coefficients, family, design, seed
+        As in `simulate`.
+    n : int or list of int, optional
+        The sample sizes to try.
+    replicates : int
+        How many data sets to draw at each size.
+    significance : float
+        The p-value below which a test rejects.
+    analysis : dict, optional
+        Options for `fit`, and perhaps another "formula". By default the model that made the data is fitted,
+        with its family's parameter estimated.
+    progress : bool, optional
+        Whether a long run shows a bar on standard error. By default it does in a terminal or a notebook.
+    **model
+        As in `simulate`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `n`, `term`, the `true` coefficient, the `rejection_rate` with its standard error `mc_error`, and how
+        many replicates `failed` to give a p-value. Those count as not rejecting.
+
+    Examples
+    --------
+    >>> table = cf.power("y ~ x", {"Intercept": 1, "x": 0.1}, n=[50, 1000], replicates=40)
+    >>> (table.query("term == 'x'")["rejection_rate"] > 0.8).tolist()
+    [False, True]
     """
     statement = Statement.of(formula, family, design, **model)
     replicates, seed = require_count("replicates", replicates, MOST_REPLICATES), require_seed(seed)

@@ -35,17 +35,38 @@ def read(
     missing: Iterable[str] | None = None,
     text: Iterable[str] | None = None,
 ) -> pd.DataFrame:
-    """Read delimited text, Excel, Parquet or Stata. What was skipped or assumed is in `attrs["notes"]`.
+    """Read delimited text, Excel, Parquet or Stata files, leaving out titles, totals and footnotes.
 
-    source: a file, a folder or glob of CSV or Parquet files, or "-" for standard input.
-    columns: read only these. They also locate the header row.
-    expect: names that must be present and locate the header row, while every column is kept.
-    sheet: a workbook's sheet, by name or by position from 1.
-    encoding: of delimited text.
-    separator, decimal, thousands: the marks between cells, before decimals and between thousands.
-        They are worked out from the file where it leaves no doubt.
-    missing: cells that mean a missing value, besides empty ones. The default is "NA".
-    text: columns to read as they are written, such as codes in which 1.1 and 1.10 differ.
+    Parameters
+    ----------
+    source : str or path
+        A file, a folder or glob of CSV or Parquet files, or "-" for standard input.
+    columns : list of str, optional
+        Read only these. They also locate the header row.
+    expect : list of str, optional
+        Names that must be present and locate the header row, while every column is kept.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by position from 1.
+    encoding : str
+        The encoding of delimited text.
+    separator, decimal, thousands : str, optional
+        The marks between cells, before decimals and between thousands. They are worked out from the file
+        where it leaves no doubt.
+    missing : list of str, optional
+        Cells that mean a missing value, besides empty ones. The default is "NA".
+    text : list of str, optional
+        Columns to read as they are written, such as codes in which 1.1 and 1.10 differ.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `attrs["notes"]` says what was skipped or assumed.
+
+    Examples
+    --------
+    >>> _ = cf.write(cf.datasets.load("ships"), "ships.xlsx")
+    >>> cf.read("ships.xlsx", columns=["ship", "incidents"]).shape
+    (34, 2)
     """
     from countfit.data.files.folder import read_folder
     from countfit.data.files.frame import read_file

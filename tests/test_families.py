@@ -118,4 +118,4 @@ def test_every_listed_family_is_fitted_printed_and_saved(name, tmp_path):
     formula = "cbind(y, 60 - y + 0 * x) ~ x" if FAMILIES[name]().support.binary else "y ~ x"
     m = cf.fit(formula, counts(), family=name)
     assert cf.load(m.save(tmp_path / "m.json")).summary() == m.summary()
-    assert len(m.check()) == 6
+    assert {"dispersion", "zeros", "fit", "outliers", "curvature", "omitted", "serial"} == set(m.check())

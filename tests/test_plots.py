@@ -202,7 +202,7 @@ def separated():
 MODELS = {
     "inflated": ("art ~ ment", "biochemists", {"inflation": "~ ment", "dispersion": "~ fem"}, ""),
     "absorbed": ("count ~ DOP | site", "salamanders", {}, ""),
-    "mixed": ("y ~ period + (1 | subject)", "epilepsy", {"family": "poisson"}, "influence"),
+    "mixed": ("y ~ period + (1 | subject)", "epilepsy", {"family": "poisson"}, ""),
     "quasi": ("breaks ~ wool", "warpbreaks", {"family": "quasipoisson"}, "rootogram observed qq"),
     "binary": ("died ~ los", "medpar", {"family": "binomial"}, "variance"),
     "linear": ("breaks ~ wool", "warpbreaks", {"family": "gaussian"}, "rootogram observed variance"),

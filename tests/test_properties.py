@@ -64,7 +64,8 @@ def test_frequency_equals_the_expanded_table(name):
     assert_same_fit(short, long)
     for method in ("coefficients", "anova", "marginal_effects"):
         pd.testing.assert_frame_equal(getattr(short, method)(), getattr(long, method)(), rtol=1e-5)
-    tests = [m.check().table()["p"].astype(float) for m in (short, long)]
+    # Copies of a row lie side by side in the long table, which is serial correlation.
+    tests = [m.check().table()["p"].drop("serial").astype(float) for m in (short, long)]
     pd.testing.assert_series_equal(*tests, rtol=1e-3 if name == "mixed" else 1e-5)  # its refits stop early
 
 

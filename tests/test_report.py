@@ -91,8 +91,8 @@ def test_a_missing_part_says_why(tmp_path, undrawn, formula, data, options, reas
 def test_a_random_intercept_adds_its_plot(tmp_path, undrawn):
     fit = cf.fit("y ~ period + (1 | subject)", load("epilepsy"), family="poisson")
     page = Page(fit.report(tmp_path / "r.html", families=False))
-    assert "caterpillar" in [each["alt"] for tag, each in page.tags if tag == "img"]
-    assert "no leverage of their own" in page.text and "left out on request" in page.text
+    assert {"caterpillar", "influence"} <= {each["alt"] for tag, each in page.tags if tag == "img"}
+    assert "left out on request" in page.text
 
 
 def test_large_tables_are_refitted_only_on_request(tmp_path, undrawn, monkeypatch):

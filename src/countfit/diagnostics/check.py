@@ -71,7 +71,7 @@ class Check:
         return f"{self.reading}{figures} {self.next_step}"
 
     @staticmethod
-    def untested(reason: str, next_step: Step = NOTHING_TO_DO, **details: Any) -> "Check":
+    def untested(reason: str, next_step: Step = NOTHING_TO_DO, /, **details: Any) -> "Check":
         return Check(math.nan, math.nan, reason, next_step, details=details)
 
 

@@ -99,7 +99,7 @@ def check_group_zeros(tester: ScoreTester) -> Check | None:
         step = using(**{option: f"~ {term}"})
         if ZERO in design.parts:
             step = Step(f"add {term} to the formula of {option}=", **{option: f"~ . + {term}"})
-        finding = f"the share of zeros differs between the levels of {quote(title(node))} more than the model allows"
+        finding = f"the share of zeros differs with {quote(title(node))} more than the model allows"
         score = resemblance.test(groups, min(settled, key=lambda own: own.size, default=None))
         additions.append(Addition(score, title(node), finding, [step, using(cluster=title(node))]))
     depth = Depth.CAUSE_OF_SPREAD if ZERO in design.parts else Depth.SYMPTOM

@@ -13,7 +13,6 @@ from countfit.design.block import Block
 from countfit.diagnostics.bootstrap import Moment, row_statistics
 from countfit.errors import ConvergenceError
 from countfit.inference.analysis import Analysis
-from countfit.inference.new_counts import draws
 
 REFITS = 40
 STATISTICS = ("zeros", "fit", "pearson", "trend")
@@ -57,12 +56,13 @@ def _totals(analysis: Analysis, block: Block, is_widened: bool) -> Array:
 
 
 def _new_counts(analysis: Analysis, block: Block, seed: int) -> Array:
-    fitted, distribution = analysis.fitted, analysis.new_counts
+    fitted, distribution, rng = analysis.fitted, analysis.new_counts, np.random.default_rng(seed)
     if not analysis.design.absorbed:
-        return next(draws(fitted, distribution, 1, seed, block))
+        fitted = replace(fitted, posterior=fitted.posterior.redrawn(rng))
+        return distribution.draw(fitted.predictors(block), rng)
     # Absorbed effects are known poorly, and groups with no events were dropped. Neither matters to how
     # a group's total is shared among its rows, so the totals are kept.
-    rng, eta = np.random.default_rng(seed), fitted.predictors(block)
+    eta = fitted.predictors(block)
     rates = distribution.mean(eta)
     shape = rates**2 / np.maximum(distribution.variance(eta) - rates, 1e-12 * rates**2 + 1e-300)
     rates = rates * rng.gamma(shape + 1e-12) / (shape + 1e-12)

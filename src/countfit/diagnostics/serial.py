@@ -43,7 +43,7 @@ def _test(series: Series) -> _Test | None:
     # Products that share a time are not independent, which skews their sum even if residuals are normal.
     skew = 6 * np.sqrt(fading**2 @ lags.pairs) / count + weights**3 @ lags.third / variance**1.5
     first = float(lags.correlation[np.argmax(lags.pairs > 0)].clip(-1, 1))
-    ratio = 1 + 2 * abs(lags.correlation @ lags.pairs) / count
+    ratio = 1 + 2 * abs(float(lags.correlation @ lags.pairs)) / count
     return _Test(skewed_upper(z, max(skew, 0.0)), z, first, ratio, series.time)
 
 

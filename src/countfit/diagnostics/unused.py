@@ -56,7 +56,7 @@ def _additions(tester: ScoreTester, name: str) -> list[Addition]:
     column, is_zero = tester.block.frame[name], tester.block.y.values == 0
     is_factor = isinstance(column, Factor)
     missing = column.codes < 0 if isinstance(column, Factor) else ~np.isfinite(column)
-    if missing.mean() > 0.5 or (not is_factor and np.isinf(column).any()):
+    if missing.mean() > 0.5 or (not isinstance(column, Factor) and np.isinf(column).any()):
         return []
     if not is_factor and is_zero.any() and ((column == 0) == is_zero).all():  # a rate, made from the response
         return []

@@ -24,6 +24,7 @@ from countfit.inference.rating import rating_table
 from countfit.inference.ratios import ratio_table
 from countfit.inference.results import ResultTable
 from countfit.inference.rsquared import pseudo_r_squared
+from countfit.inference.shapes import ratio_along_smooths
 from countfit.inference.smooths import smooth_table
 from countfit.inference.variation import group_sd, group_variation
 from countfit.present import printout, sentences
@@ -277,6 +278,35 @@ class Fit(Questions, Shown):
         (['s(depth_km)'], True)
         """
         return smooth_table(self.analysis).frame()
+
+    def smooth_ratios(self, at: Any = None, reference: Any = None, level: float = 0.95) -> pd.DataFrame:
+        """Ratios between points along each smooth, with all else the same.
+
+        Parameters
+        ----------
+        at : dict, optional
+            Values by variable, such as {"age": [30, 70]}. By default the curve's turning points, and values
+            near the ends of the data. Smooths of variables that neither dict names are left out.
+        reference : dict, optional
+            The value to compare with, such as {"age": 50}. By default the median if `at` is given, and
+            otherwise the point before.
+        level : float
+            Of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            By smooth and comparison: `estimate`, `se`, `statistic`, `p`, `lower` and `upper`. A link that
+            has no ratios gives differences. For `s(x, by = z)` with a numeric z, each row is the effect of
+            one more unit of z at that x.
+
+        Examples
+        --------
+        >>> m = cf.fit("totabund ~ s(depth_km)", cf.datasets.load("fishing"), exposure="sweptarea")
+        >>> m.smooth_ratios(at={"depth_km": [2, 4]}, reference={"depth_km": 1}).index.tolist()
+        [('s(depth_km)', '2 / 1'), ('s(depth_km)', '4 / 1')]
+        """
+        return ratio_along_smooths(self.analysis, at, reference, require_level(level)).frame()
 
     def absorbed_effects(self) -> dict[str, pd.Series]:
         """The effects of the factors after the bar in `y ~ x | a + b`, on the log scale.

@@ -15,6 +15,7 @@ from countfit.design.syntax import Call, Name, is_call
 from countfit.design.terms import CodedTerm
 from countfit.inference.analysis import Analysis
 from countfit.inference.combinations import combine, is_arbitrary
+from countfit.inference.curves import smooths_of
 from countfit.inference.effects import Change, Effect, averaged_effects
 from countfit.inference.errors.estimators import errors_of
 from countfit.inference.intervals import coefficient_table
@@ -40,6 +41,7 @@ def effects(analysis: Analysis, level: float) -> list[Effect]:
                 averaged |= dict.fromkeys(
                     columns_in(linear.formula.variables[name] for name in sorted(unread))
                 )
+    averaged |= dict.fromkeys(name for smooth in smooths_of(analysis) for name in smooth.shared_columns)
     return found + [effect for name in averaged for effect in averaged_effects(analysis, level, name)]
 
 

@@ -46,7 +46,7 @@ class SmoothVariable:
 
     @property
     def name(self) -> str:
-        return title(_shown(self.design, self.margin))
+        return title(shown_variable(self.design, self.margin))
 
     @property
     def is_date(self) -> bool:
@@ -83,8 +83,11 @@ class SmoothVariable:
     def shown(self, value: float) -> str | float:
         if not self.is_date:
             return float(value)
-        return pd.Timestamp(value * DAY, unit="s").round("min").strftime(self.date_pattern).removeprefix(
-            "0" * self.date_pattern.startswith("%d")
+        return (
+            pd.Timestamp(value * DAY, unit="s")
+            .round("min")
+            .strftime(self.date_pattern)
+            .removeprefix("0" * self.date_pattern.startswith("%d"))
         )
 
     def read(self, value: Any) -> float:
@@ -101,7 +104,7 @@ class SmoothVariable:
 
     def inner(self, values: Array) -> Array:
         """What the spline is given, such as log(x) for x."""
-        if _shown(self.design, self.margin) == self.margin.variable:
+        if shown_variable(self.design, self.margin) == self.margin.variable:
             return values
         column = pd.to_datetime((values * DAY).round(), unit="s") if self.is_date else values
         return numbers_or_dates(self.margin.variable, Frame.of({self.name: column}), self.design.states)
@@ -211,7 +214,7 @@ def _read(design: Design, part: str, curve: Curve, stride: float, block: Block) 
         return np.zeros((len(curve.term.margins) + 1, 0))
     linear, lines = design.parts[part], []
     for margin, spline in zip(curve.term.margins, curve.basis.splines, strict=True):
-        values = numbers_or_dates(node := _shown(design, margin), some.frame, design.states)
+        values = numbers_or_dates(node := shown_variable(design, margin), some.frame, design.states)
         if margin.is_cyclic:  # once round, and for dates from a New Year
             start = spline.knots[0]
             if title(node) in date_columns(design):
@@ -226,7 +229,7 @@ def _read(design: Design, part: str, curve: Curve, stride: float, block: Block) 
     return np.array([*lines, is_own], dtype=float)
 
 
-def _shown(design: Design, margin: Margin) -> Node:
+def shown_variable(design: Design, margin: Margin) -> Node:
     """A curve in log(x) is shown along x."""
     name, *others = columns_in([margin.variable])
     is_plain = name in numeric_columns(design) and name not in stepped_columns(design)

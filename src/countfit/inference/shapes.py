@@ -32,7 +32,7 @@ class Comparison(NamedTuple):
 
 @dataclass(frozen=True)
 class Shape:
-    """Of kind "unknown", "unclear", "straight", "monotone", "turning", or "extremes" if only those are told."""
+    """Its kind is "unknown", "unclear", "straight", "monotone", "turning" or "extremes"."""
 
     smooth: Smooth
     kind: str
@@ -191,7 +191,9 @@ def ratio_along_smooths(analysis: Analysis, at: Any, reference: Any, level: floa
             notes.append(f"{smooth.name} is only a piece of the effect of {listing(smooth.shared_columns)}.")
     columns = {name: np.concatenate([own[name] for own in found]) for name in ESTIMATE_COLUMNS}
     method = describe_method(errors_of(analysis), level, "Wald")
-    return ResultTable(("smooth", "comparison"), names, columns, f"{percent(level)} Wald", method, None, notes)
+    return ResultTable(
+        ("smooth", "comparison"), names, columns, f"{percent(level)} Wald", method, None, notes
+    )
 
 
 def _written(smooth: Smooth, point: Point) -> str:
@@ -201,7 +203,7 @@ def _written(smooth: Smooth, point: Point) -> str:
 
 def _beyond(smooth: Smooth, points: Sequence[Point]) -> list[str]:
     return [
-        f"Some values of {own.name} lie beyond the data of {smooth.name}, where it goes on as a straight line."
+        f"Some values of {own.name} lie beyond the data of {smooth.name}, which goes on straight there."
         for own, values in zip(smooth.variables, np.array(points).T, strict=True)
         if not own.margin.is_cyclic and (values.min() < own.quantiles[0] or values.max() > own.quantiles[-1])
     ]

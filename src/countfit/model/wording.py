@@ -15,7 +15,7 @@ class Part:
     words: Wording
     terms: list[str]
     references: list[str]  # the rows that reference levels have in a table of ratios
-    additions: list[str]  # what its predictor has besides the terms
+    offsets: list[str]
 
 
 def describe_parts(fitted: FittedModel) -> list[Part]:
@@ -37,9 +37,5 @@ def _describe(fitted: FittedModel, name: str) -> Part:
         words=fitted.asked.wording(name, response),
         terms=[prefix + term for term in linear.names],
         references=[prefix + level for level in map(linear.reference, linear.terms) if level],
-        additions=[
-            *dict.fromkeys(curve.name for curve in linear.curves),
-            *offsets,
-            *(f"effect[{title(node)}]" for node in linear.formula.groupings),
-        ],
+        offsets=offsets,
     )

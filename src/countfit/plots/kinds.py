@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from countfit.arguments import require_seed
+from countfit.arguments import require_level, require_seed
 from countfit.data.arrays import Array
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
@@ -27,10 +27,11 @@ from countfit.plots.draw import events as draw_events
 from countfit.plots.draw import frequencies as draw_frequencies
 from countfit.plots.draw import intervals as draw_intervals
 from countfit.plots.draw import residuals as draw_residuals
+from countfit.plots.draw import smooths as draw_smooths
 from countfit.plots.draw import variance as draw_variance
 from countfit.plots.draw.canvas import Panel, arrange, fix_margins
 from countfit.plots.draw.style import literal
-from countfit.plots.values import curves, events, frequencies, residuals, spread, variance
+from countfit.plots.values import curves, events, frequencies, residuals, smooths, spread, variance
 from countfit.plots.values.rows import PlotRows
 from countfit.present.labels import labels_of
 
@@ -132,6 +133,11 @@ def _effects(
         table = curves.effect(plotted, name, group, scale, held, level)
         found.append(Panel(partial(draw_curves.effect, table, level)))
     return found
+
+
+def _smooth(analysis: Analysis, x: Names = None, reference: Any = None, level: float = 0.95) -> list[Panel]:
+    pictures = smooths.smooth_pictures(analysis, listed_names("x", x), reference, require_level(level))
+    return [Panel(partial(draw_smooths.smooth, picture)) for picture in pictures]
 
 
 def _spread(
@@ -261,6 +267,7 @@ KINDS = {
     "variance": Kind(_variance),
     "influence": Kind(_influence),
     "effects": Kind(_effects),
+    "smooth": Kind(_smooth),
     "spread": Kind(_spread, overlays=True),
     "forest": Kind(_forest, overlays=True),
     "dispersion": Kind(_dispersion),

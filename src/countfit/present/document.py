@@ -112,7 +112,8 @@ class Grid:
 
     def html(self) -> str:
         def row(cells: Sequence[str], tag: str) -> str:
-            name = f'<th style="text-align:left">{escape(cells[0])}</th>'
+            indent = ";padding-left:2em" * cells[0].startswith("  ")
+            name = f'<th style="text-align:left{indent}">{escape(cells[0])}</th>'
             others = "".join(f'<{tag} style="text-align:right">{escape(cell)}</{tag}>' for cell in cells[1:])
             return f"<tr>{name}{others}</tr>"
 

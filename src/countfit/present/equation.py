@@ -2,10 +2,13 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from countfit.arguments import require_choice
+from countfit.design.syntax import title
 from countfit.inference.analysis import Analysis
+from countfit.inference.curves import smooths_of
+from countfit.model.wording import Part
 from countfit.phrases import printable
 from countfit.present.labels import labels_of
 
@@ -54,9 +57,8 @@ def _write(analysis: Analysis, digits: int, word: Callable[[str], str], is_latex
     coefficients = dict(zip(found.names, found.values.tolist(), strict=True))
     times = r" \cdot " if is_latex else " * "
 
-    def factor(term: str) -> str:
+    def bracketed(text: str) -> str:
         """Brackets keep a label of several words together."""
-        text = labels.coefficient(term, False)
         return word(f"[{text}]" if " " in text else text)
 
     def amount(value: float) -> str:
@@ -64,6 +66,26 @@ def _write(analysis: Analysis, digits: int, word: Callable[[str], str], is_latex
         if is_latex:
             text = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", text).replace("inf", r"\infty")
         return text
+
+    def additions(part: Part) -> Iterator[str]:
+        """What the predictor has besides its coefficients."""
+        for smooth in (each for each in smooths_of(analysis) if each.part == part.name):
+            names = ", ".join(labels.name(title(own.margin.variable)) for own in smooth.variables)
+            level = smooth.curve.level
+            by = labels.name(smooth.by) if level is None else labels.setting(smooth.by, level)
+            yield times.join(
+                [word(f"{smooth.curve.term.call.function}({names})"), *map(bracketed, filter(None, [by]))]
+            )
+        yield from map(word, part.offsets)
+        for term in (each for each in analysis.design.latent if each.part == part.name):
+            groups = labels.name(term.levels.name)
+            for name, text in zip(term.columns.names, labels.random_columns(term), strict=True):
+                is_slope = name != "Intercept"
+                yield (
+                    word(f"slope[{groups}]") + times + bracketed(text)
+                    if is_slope
+                    else word(f"effect[{groups}]")
+                )
 
     lines = []
     for part in parts:
@@ -73,9 +95,9 @@ def _write(analysis: Analysis, digits: int, word: Callable[[str], str], is_latex
             if not math.isnan(value):
                 pieces.append(
                     f"{'-' if value < 0 else '+'} {amount(value)}"
-                    + ("" if name == "Intercept" else times + factor(term))
+                    + ("" if name == "Intercept" else times + bracketed(labels.coefficient(term, False)))
                 )
-        right = " ".join([*pieces, *(f"+ {word(addition)}" for addition in part.additions)]) or "0"
+        right = " ".join([*pieces, *(f"+ {addition}" for addition in additions(part))]) or "0"
         right = re.sub(r"^\+ |^(-) ", lambda sign: sign[1] or "", right)
         left = (
             r"\mu"

@@ -5,7 +5,7 @@ import math
 from countfit.design.design import LatentTerm
 from countfit.design.spec import MEAN
 from countfit.inference.analysis import Analysis
-from countfit.inference.variation import components, variance_shares
+from countfit.inference.variation import Component, components, variance_shares
 from countfit.phrases import listing
 from countfit.present.document import number
 from countfit.present.labels import Labels, labels_of
@@ -34,7 +34,18 @@ def grouping_lines(analysis: Analysis) -> list[str]:
 
 
 def _kind(term: LatentTerm, names: list[str]) -> str:
-    return "effects" if len(names) > 1 else "intercept" if term.columns.has_intercept else f"slope of {names[0]}"
+    return (
+        "effects" if len(names) > 1 else "intercept" if term.columns.has_intercept else f"slope of {names[0]}"
+    )
+
+
+def component_name(analysis: Analysis, labels: Labels, component: Component) -> str:
+    term = analysis.design.random[component.number]
+    names = labels.random_columns(term)
+    where = labels.name(term.levels.name) + f" ({term.part} part)" * (term.part != MEAN)
+    if component.first == component.second:
+        return f"SD of {names[component.first]}, by {where}"
+    return f"Correlation of {names[component.first]} and {names[component.second]}, by {where}"
 
 
 def shares(analysis: Analysis) -> dict[str, float]:

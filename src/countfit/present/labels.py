@@ -8,14 +8,15 @@ from typing import Any
 
 from countfit.data.columns import level_name
 from countfit.data.lazy import cached_property
-from countfit.design.design import Design
+from countfit.design.design import Design, LatentTerm
 from countfit.design.formula import columns_in
 from countfit.design.functions import factor_source
-from countfit.design.linear_predictor import LinearPredictor
+from countfit.design.linear_predictor import Curve, LinearPredictor
 from countfit.design.spec import MEAN
 from countfit.design.syntax import Call, Chain, Constant, Name, Node, is_call, title, unwrapped
 from countfit.design.usage import BAND_FUNCTIONS
 from countfit.inference.analysis import Analysis
+from countfit.inference.curves import shown_variable
 from countfit.inference.labels import Label, read_labels
 
 CROSS = " × "
@@ -77,6 +78,15 @@ class Labels:
             f"{text} {_singular(unit) if text == '1' else unit}" if unit and re.search(r"\d", text) else text
         )
 
+    @staticmethod
+    def figure(value: str | float) -> str:
+        return value if isinstance(value, str) else _figure(value)
+
+    def random_columns(self, term: LatentTerm) -> list[str]:
+        """What varies between the term's groups."""
+        words = self._column_words(term.columns) | {"Intercept": "intercept"}
+        return [words[name] for name in term.columns.names]
+
     def setting(self, variable: str, value: object) -> str:
         return f"{self.name(variable)}: {self.value(variable, value)}"
 
@@ -106,7 +116,8 @@ class Labels:
     @cached_property
     def _nodes(self) -> dict[str, Node]:
         spec = self.design.spec
-        return {spec.response_name: spec.response, **spec.groupings, **spec.variables}
+        smoothed = {title(own.variable): own.variable for term in spec.smooths for own in term.margins}
+        return {spec.response_name: spec.response, **smoothed, **spec.groupings, **spec.variables}
 
     def _label(self, variable: str) -> Label:
         """A factor made from one column has that column's unit and levels."""
@@ -125,7 +136,11 @@ class Labels:
         if is_call(node, "interaction", "paste", "paste0") or (
             is_crossing and node.label in self.design.groupings
         ):
-            return CROSS.join(map(self.name, columns_in([node])))
+            *outer, inner = names = columns_in([node])
+            groupings = [columns_in([term.grouping]) for term in self.design.random]
+            if names in groupings and outer in groupings and [inner] not in groupings:
+                return " within ".join(map(self.name, reversed(names)))
+            return CROSS.join(map(self.name, names))
         return re.sub(r"\^[23](?![\d.])", lambda power: POWERS[power[0]], self._spelt(node).label)
 
     def _spelt(self, node: Node) -> Node:
@@ -152,15 +167,30 @@ class Labels:
     def _coefficients(self) -> dict[str, tuple[str, str]]:
         found: dict[str, tuple[str, str]] = {}
         for part, linear in self.design.parts.items():
-            words = {"Intercept": "Intercept"}
-            for term in linear.terms:
-                if reference := linear.reference(term):
-                    words[reference] = self.piece(linear, term.variables[0], 0)
-                for column, cell in zip(term.columns, term.cells, strict=True):
-                    pieces = (self.piece(linear, *each) for each in zip(term.variables, cell, strict=True))
-                    words[linear.names[column]] = CROSS.join(pieces)
-            found |= self._keyed(part, words)
+            found |= self._keyed(part, self._column_words(linear))
         return found
+
+    def _column_words(self, linear: LinearPredictor) -> dict[str, str]:
+        words = {"Intercept": "Intercept"}
+        for term in linear.terms:
+            if reference := linear.reference(term):
+                words[reference] = self.piece(linear, term.variables[0], 0)
+            for column, cell in zip(term.columns, term.cells, strict=True):
+                pieces = (self.piece(linear, *each) for each in zip(term.variables, cell, strict=True))
+                words[linear.names[column]] = CROSS.join(pieces)
+        return words
+
+    def _curve_words(self, curve: Curve) -> str:
+        shown = (title(shown_variable(self.design, margin)) for margin in curve.term.margins)
+        words = " and ".join(map(self.with_unit, shown))
+        if curve.term.by is None:
+            return words
+        by = title(curve.term.by)
+        return (
+            f"{self.name(by)}, along {words}"
+            if curve.level is None
+            else f"{words}, {self.setting(by, curve.level)}"
+        )
 
     @cached_property
     def _terms(self) -> dict[str, tuple[str, str]]:
@@ -169,6 +199,7 @@ class Labels:
             found |= self._keyed(
                 part, {t.name: CROSS.join(map(self.name, t.variables)) for t in linear.terms}
             )
+            found |= self._keyed(part, {curve.name: self._curve_words(curve) for curve in linear.curves})
         return found
 
     def _keyed(self, part: str, words: Mapping[str, str]) -> dict[str, tuple[str, str]]:

@@ -4,13 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from countfit.design.spec import MEAN
 from countfit.inference.analysis import Analysis
 from countfit.inference.intervals import coefficient_table
 from countfit.inference.notes import choice_note, notes_of
 from countfit.inference.ratios import ratio_table
-from countfit.inference.variation import components
-from countfit.phrases import capital, listing
+from countfit.inference.shapes import shapes_of
+from countfit.phrases import capital
 from countfit.present.document import (
     Content,
     Document,
@@ -24,7 +23,10 @@ from countfit.present.document import (
     percent_change,
     ratio_digits,
 )
+from countfit.present.groups import grouping_lines
 from countfit.present.labels import labels_of
+from countfit.present.sentences import shape_sentences
+from countfit.present.smooths import EDF_NOTE, smooth_grid
 
 
 def overview(analysis: Analysis) -> Document:
@@ -32,7 +34,8 @@ def overview(analysis: Analysis) -> Document:
     why = [f"Why: {analysis.request.reason}"] if analysis.request.reason else []
     facts = Lines([*model_lines(analysis), *grouping_lines(analysis), family_line(analysis), *why])
     notes = [labels.within(note) for note in notes_of(analysis) if note != choice_note(analysis)]
-    return Document([headline(analysis), facts, *estimate_grids(analysis), *notes_section(notes)])
+    shapes = [Heading("Shapes"), Lines(shape_sentences(analysis), bullets=True)] * analysis.design.has_smooths
+    return Document([headline(analysis), facts, *estimate_grids(analysis), *shapes, *notes_section(notes)])
 
 
 def model_title(analysis: Analysis) -> str:
@@ -56,38 +59,6 @@ def model_lines(analysis: Analysis) -> list[str]:
     return [f"Formula: {analysis.design.spec.formula.text}", *lines]
 
 
-def grouping_lines(analysis: Analysis) -> list[str]:
-    fitted = analysis.fitted
-    lines, listed = (
-        [f"Absorbed: {levels.name} ({len(levels):,} levels)" for levels in fitted.design.absorbed],
-        components(fitted),
-    )
-    for k, term in enumerate(fitted.design.random):
-        names, own = (
-            [name.replace("Intercept", "intercept") for name in term.columns.names],
-            [each for each in listed if each.number == k],
-        )
-        deviations = [
-            number(each.value, 3) + f" for {names[each.first]}" * (len(names) > 1)
-            for each in own[: len(names)]
-        ]
-        correlations = [
-            f"{each.value:.2f}" + f" between {names[each.first]} and {names[each.second]}" * (len(names) > 2)
-            for each in own[len(names) :]
-            if not math.isnan(each.value)
-        ]
-        kind = (
-            "effects" if len(names) > 1 else "intercept" if names == ["intercept"] else f"slope of {names[0]}"
-        )
-        where = f"by {term.levels.name} ({len(term.levels):,} groups{', zero part' * (term.part != MEAN)})"
-        figures = (
-            f"standard deviation {listing(deviations, 30)}"
-            + f"; correlation {listing(correlations, 6)}" * bool(correlations)
-        )
-        lines.append(f"Random {kind} {where}: {figures}")
-    return lines
-
-
 def family_line(analysis: Analysis) -> str:
     family = analysis.scaled_family
     values = [f"{name} = {number(value) or 'unknown'}" for name, value in family.parameters.items()]
@@ -109,7 +80,11 @@ def estimate_grids(analysis: Analysis) -> list[Content]:
         header = ["", part.words.ratio or "coefficient", "95% interval", *["change"] * has_ratios, "p"]
         lines = [[labels.coefficient(name, False), *cells(row)] for name, row in rows.items() if name in own]
         contents += [Heading(part.words.heading)] if len(parts) > 1 else []
-        contents.append(Grid(header, lines, table.method + "." if part is parts[-1] else ""))
+        curves = [shape for shape in shapes_of(analysis) if shape.smooth.part == part.name]
+        footnote = f"{table.method}." + f" The {EDF_NOTE}." * analysis.design.has_smooths
+        footnote *= part is parts[-1]
+        contents += [Grid(header, lines, "" if curves else footnote)] * bool(lines or not curves)
+        contents += smooth_grid(curves, labels, part.words.ratio or "difference", footnote)
     return contents
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from countfit.design.events import reference_levels
@@ -10,10 +11,15 @@ from countfit.design.syntax import Chain, unwrapped
 from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.comparisons import effects
 from countfit.inference.effects import Change, Effect
+from countfit.inference.shapes import Shape, shapes_of
+from countfit.inference.variation import Component, components
 from countfit.phrases import capital, listing, percent
 from countfit.present.document import number, ratio_digits
+from countfit.present.groups import shares
 from countfit.present.labels import Labels, labels_of
+from countfit.present.smooths import comparison_rows, evidence, place, shape_words
 
+TWO_SIDED = 1.96  # standard deviations either side of the mean that hold 95% of groups
 PLURAL = re.compile(r"[a-z]{2}[^\W\dsuia_]s\b", re.IGNORECASE)
 IS_A_MEASURE = re.compile(r"\b(of|in|number|count|total)s?\b|[_(]|^num", re.IGNORECASE)
 
@@ -22,7 +28,14 @@ IS_A_MEASURE = re.compile(r"\b(of|in|number|count|total)s?\b|[_(]|^num", re.IGNO
 def explain(analysis: Analysis, level: float) -> list[str]:
     writer = _Writer(analysis, labels_of(analysis), level)
     lines = [line for effect in effects(analysis, level) if (line := writer.sentence(effect))]
+    lines += [" ".join([writer.shape(own), *writer.along(own)]) for own in shapes_of(analysis)]
+    lines += filter(None, map(writer.variation, components(analysis.fitted)))
     return lines or ["No effect here can be put in one sentence. See contrast() and the effects plot."]
+
+
+def shape_sentences(analysis: Analysis) -> list[str]:
+    writer = _Writer(analysis, labels_of(analysis), 0.95)
+    return [writer.shape(own, False) for own in shapes_of(analysis)]
 
 
 def expected(analysis: Analysis, labels: Labels, per: float | None = None) -> str:
@@ -61,6 +74,92 @@ class _Writer:
             return f"{self.sentence(effect.simple)} That is {size} {noun} where {reference} {brackets}."
         lead = self._lead(effect)
         return capital(f"{lead}{', ' * bool(lead)}{self._claim(effect)}.")
+
+    def shape(self, shape: Shape, with_test: bool = True) -> str:
+        smooth, labels = shape.smooth, self.labels
+        conditions = () if smooth.curve.level is None else ((smooth.by, smooth.curve.level),)
+        effect = Effect(smooth.part, (Change("range", ""),), conditions, 0.0, 0.0, 0.0)
+        subject, lead = self._subject(effect), self._lead(effect)
+        if smooth.is_slope:
+            subject = f"effect of {labels.name(smooth.by)} on the {subject}"
+        if smooth.shared_columns:
+            others = f"apart from the other terms in {listing([*map(labels.name, smooth.shared_columns)])}"
+            lead = ", ".join(filter(None, [lead, others]))
+        words = shape_words(shape, labels, subject.startswith("odds"))
+        test = f" ({evidence(smooth)}{' against no effect at all' * smooth.is_slope})" * with_test
+        return capital(f"{lead}{', ' * bool(lead)}the {subject} {words}{test}.")
+
+    def along(self, shape: Shape) -> Iterator[str]:
+        """The sentences that follow that on its shape. A piece of an effect has no ratios to state."""
+        smooth, labels, is_ratio = shape.smooth, self.labels, shape.smooth.is_ratio
+        rows = comparison_rows(smooth, shape.comparisons, self.level, False)
+        for (point, reference), row in zip(shape.comparisons, rows, strict=True):
+            if smooth.shared_columns or not math.isfinite(row["estimate"]):
+                continue
+            effect = Effect(smooth.part, (), (), row["estimate"], row["lower"], row["upper"])
+            size, brackets = self._figures(effect, "times as high", ("higher", "lower"), False)
+            subject, here = self._subject(effect), place(smooth, labels, point)
+            word, pronoun = (
+                "as" if is_ratio else "than",
+                "They are" if subject.startswith("odds") else "It is",
+            )
+            if reference is not None:
+                there, along = place(smooth, labels, reference), smooth.variables[0]
+                first, second = f"when {labels.name(along.name)} is", "when it is"
+                if along.is_date or len(point) > 1:
+                    first = second = "at" if len(point) > 1 or "%H" in along.date_pattern else "on"
+                yield f"{pronoun} {size} {first} {here} {word} {second} {there} {brackets}."
+                continue
+            is_indicator = smooth.by in self.analysis.design.parts[smooth.part].indicators
+            change = Change("level", smooth.by, "1", "0") if is_indicator else Change("step", smooth.by, 1.0)
+            claim = f"the {subject} {pronoun.split()[1]} {size} {self._comparison(change, word)}"
+            yield f"At {f'{labels.name(smooth.variables[0].name)} ' * (len(point) == 1)}{here}, {claim} {brackets}."
+
+    def variation(self, component: Component) -> str:
+        """Of a standard deviation or a correlation. Empty where that has no estimate."""
+        analysis, labels, (_, k, first, second, value) = self.analysis, self.labels, component
+        term = analysis.design.random[k]
+        if math.isnan(value):
+            return ""
+        effect = Effect(term.part, (Change("range", ""),), (), value, value, value)
+        subject, names, lead = self._subject(effect), labels.random_columns(term), self._lead(effect)
+        groups, is_slope = labels.name(term.levels.name), first or not term.columns.has_intercept
+        things = [f"effect of {name}" for name in names]
+        if first != second:
+            low = things[first] if is_slope else "baseline"
+            size = "larger" if value > 0 else "smaller"
+            claim = (
+                f"by {groups}, the data cannot tell variation in the {low} from that in the {things[second]}"
+                if abs(value) == 1
+                else f"by {groups}, the {low} and the {things[second]} are all but unrelated"
+                if abs(value) < 0.2
+                else f"by {groups}, a higher {low} is estimated to go with a {size} {things[second]}"
+            )
+            claim += f" (correlation {value:.2f})"
+        else:
+            what = things[first] if is_slope else "baseline " * (len(names) > 1) + subject
+            is_plural = what.removeprefix("baseline ").startswith("odds")
+            claim = f"the {what} {'vary' if is_plural else 'varies'} by {groups}"
+            link = analysis.asked.wording(term.part, "").link
+            figures = [f"standard deviation {number(value, 3)}" + f" on the {link} scale" * bool(value)]
+            share = shares(analysis).get(term.levels.name) if term.part == MEAN and len(names) == 1 else None
+            if (
+                value
+                and share is not None
+                and len({own.levels.name for own in analysis.design.random}) == len(analysis.design.random)
+            ):
+                figures.append(f"{share:.0%} of the unexplained variance")
+            if not value:
+                claim += " no more than chance would make " + ("them" if is_plural else "it")
+            elif self._is_ratio(effect):
+                ends = [_exp(sign * TWO_SIDED * value) for sign in (-1, 1)]
+                low, high = (number(end, ratio_digits(*ends)) for end in ends)
+                claim += f": 95% of groups are estimated to lie between {low} and {high} times a typical one"
+            claim += f" ({'; '.join(figures)})"
+        lead = lead or f"in the model's {term.part} part" * bool(
+            term.part != MEAN and (is_slope or first != second)
+        )
+        return capital(f"{lead}{', ' * bool(lead)}{claim}.")
 
     def _is_ratio(self, effect: Effect) -> bool:
         return self.analysis.asked.wording(effect.part or MEAN, "").ratio is not None

@@ -70,7 +70,9 @@ def shape_words(shape: Shape, labels: Labels, is_plural: bool = False) -> str:
         ]
         return f"{', '.join(legs)}, then {moves[len(legs) % 2]}"
     peaks = f"peak{s}" if len(places) > 2 else f"{verb} highest"
-    extremes = f"{peaks} near {listing(places[1:])}, and {f'{verb} ' * (len(places) > 2)}lowest near {places[0]}"
+    extremes = (
+        f"{peaks} near {listing(places[1:])}, and {f'{verb} ' * (len(places) > 2)}lowest near {places[0]}"
+    )
     if len(smooth.variables) > 1:
         return extremes
     is_cyclic = smooth.variables[0].margin.is_cyclic

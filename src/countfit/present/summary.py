@@ -5,12 +5,16 @@ from collections.abc import Mapping
 
 from countfit.diagnostics.residuals import residual_quantiles
 from countfit.inference.analysis import Analysis
+from countfit.inference.curves import smooths_of
 from countfit.inference.errors.covariance import Errors
 from countfit.inference.intervals import wald_table
 from countfit.inference.notes import notes_of
 from countfit.inference.rsquared import linear_model_fit, null_df
 from countfit.present.document import Content, Document, Grid, Heading, Lines, notes_section, number
-from countfit.present.printout import family_line, grouping_lines, headline, model_lines
+from countfit.present.groups import grouping_lines
+from countfit.present.labels import labels_of
+from countfit.present.printout import family_line, headline, model_lines
+from countfit.present.smooths import smooth_tests
 
 
 def summary(analysis: Analysis, errors: Errors, scale: float) -> Document:
@@ -31,6 +35,7 @@ def summary(analysis: Analysis, errors: Errors, scale: float) -> Document:
             Heading(f"{kind} residuals:"),
             Grid(["", "Min", "1Q", "Median", "3Q", "Max"], [["", *quantiles]]),
             *_coefficient_grids(analysis, errors),
+            *smooth_tests(smooths_of(analysis), labels_of(analysis)),
             Lines(closing),
             *notes_section(notes_of(analysis)),
         ]
@@ -56,7 +61,8 @@ def _cells(row: Mapping[str, float]) -> list[str]:
 
 
 def _fit_lines(analysis: Analysis, scale: float) -> list[str]:
-    df = f"{analysis.df_resid} degrees of freedom"
+    residual_df = f"{round(analysis.df_resid, 1):.15g}"  # smooths make it a fraction
+    df = f"{residual_df} degrees of freedom"
     lines = [f"Pearson's ratio: {analysis.dispersion:.5g} on {df}"]
     if analysis.fitted.is_glm:
         lines = [
@@ -68,7 +74,7 @@ def _fit_lines(analysis: Analysis, scale: float) -> list[str]:
         lines += [
             f"Residual standard error: {linear['sigma']:.4g} on {df}",
             f"Multiple R-squared: {linear['r2']:.4g}, Adjusted R-squared: {linear['adjusted']:.4g}",
-            f"F-statistic: {linear['f']:.4g} on {linear['df']:.0f} and {analysis.df_resid} DF, "
+            f"F-statistic: {linear['f']:.4g} on {round(linear['df'], 1):g} and {residual_df} DF, "
             f"p-value: {_exact_p(linear['p'])}",
         ]
     if math.isnan(analysis.aic):

@@ -3,15 +3,19 @@
 from countfit.design.formula import columns_in
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
+from countfit.inference.curves import smooths_of
 from countfit.inference.errors.estimators import errors_of
 from countfit.inference.margins import Margins
 from countfit.inference.settings import columns_with_levels
 from countfit.inference.term_tests import anova
-from countfit.phrases import listing
+from countfit.inference.variation import components, group_variation
+from countfit.phrases import capital, listing
 from countfit.present import estimates
-from countfit.present.document import Heading, Lines
+from countfit.present.document import Grid, Heading, Lines, interval, number, p_value
+from countfit.present.groups import component_name
 from countfit.present.labels import labels_of
 from countfit.present.sentences import expected, explain
+from countfit.present.smooths import smooth_tests
 from countfit.report.page import Piece, bullets
 
 MOST_FINDINGS, MOST_FACTORS, MOST_MEANS = 10, 6, 24
@@ -33,7 +37,7 @@ def other_findings(analysis: Analysis) -> list[Piece]:
 def _require_affordable_tests(analysis: Analysis) -> None:
     design = analysis.design
     count = sum(len(linear.terms) for linear in design.parts.values())
-    if not count:
+    if not count and not design.has_smooths:
         raise CountfitError("The model has no terms.")
     if not errors_of(analysis).is_robust and design.totals.rows * design.width * count > MOST_WORK:
         raise CountfitError("It takes another fit of a large table for each term. anova() gives it.")
@@ -42,7 +46,8 @@ def _require_affordable_tests(analysis: Analysis) -> None:
 def evidence(analysis: Analysis) -> list[Piece]:
     """Which terms the tests support."""
     _require_affordable_tests(analysis)
-    labels, rows = labels_of(analysis), anova(analysis, 2).rows()
+    labels = labels_of(analysis)
+    rows = {**anova(analysis, 2).rows(), **{own.name: own.test for own in smooths_of(analysis)}}
     clear = [labels.term(name) for name, row in rows.items() if row["p"] < 0.05]
     unclear = [labels.term(name) for name, row in rows.items() if row["p"] >= 0.05]
     words = [f"There is evidence (p < 0.05) of an association with {listing(clear, 12)}."] * bool(clear)
@@ -56,7 +61,23 @@ def evidence(analysis: Analysis) -> list[Piece]:
 def term_tests(analysis: Analysis) -> list[Piece]:
     _require_affordable_tests(analysis)
     preface = Lines(["Each term is tested after all the others that do not contain it."])
-    return [preface, *estimates.term_tests(anova(analysis, 2).frame(), labels_of(analysis))]
+    table, labels = anova(analysis, 2), labels_of(analysis)
+    terms = estimates.term_tests(table.frame(), labels) if table.names else []
+    return [preface, *terms, *smooth_tests(smooths_of(analysis), labels)]
+
+
+def variation(analysis: Analysis) -> list[Piece]:
+    table, labels = group_variation(analysis, 0.95), labels_of(analysis)
+    rows = [
+        [
+            component_name(analysis, labels, each),
+            number(row["estimate"], 3),
+            interval(row, 3),
+            p_value(row["p"]),
+        ]
+        for each, row in zip(components(analysis.fitted), table.rows().values(), strict=True)
+    ]
+    return [Grid(["", "estimate", "95% interval", "p"], rows, f"{capital(table.method)}.")]
 
 
 def factors_for_means(analysis: Analysis) -> list[str]:

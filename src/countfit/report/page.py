@@ -22,6 +22,7 @@ PLOT_NAMES = {
     "forest": "The forest plot",
     "caterpillar": "The caterpillar plot",
     "event": "The event study",
+    "smooth": "The plot of smooths",
     "effects": "The plot of effects",
     "rootogram": "The rootogram",
     "qq": "The Q-Q plot",

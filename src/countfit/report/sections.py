@@ -25,6 +25,7 @@ from countfit.present.checks import Checks
 from countfit.present.comparisons import family_grids
 from countfit.present.document import Lines
 from countfit.present.equation import equation
+from countfit.present.groups import grouping_lines
 from countfit.present.labels import labels_of
 from countfit.present.printout import model_title
 from countfit.report import findings, page
@@ -95,13 +96,17 @@ def _sections(analysis: Analysis, data_call: str | None, families: bool | None, 
     words = _if_available(partial(findings.other_findings, analysis))
     has_events = any(is_call(term[0], "i") and len(term) > 1 for term in design.spec.formula.terms)
     events = _pictures(analysis, "event") if has_events else []
+    curves = _pictures(analysis, "smooth") if design.has_smooths else []
+    forest = _pictures(analysis, "forest") if any(own.terms for own in design.parts.values()) else []
+    variation = partial(_attempt, "The table", partial(findings.variation, analysis))
     means = partial(_attempt, "The table", partial(findings.adjusted_means, analysis))
     preface = page.effects_preface(len(design.spec.predictor_columns), MOST_EFFECTS)
     return [
         Section("Findings", opening),
         Section("Data", [data, *page.bullets(request.data_notes)]),
         Section("Model", [*_attempt("The description", partial(_model, analysis)), *page.bullets(notes)]),
-        Section("Estimates", [*table, *_pictures(analysis, "forest"), *events, *groups]),
+        Section("Estimates", [*table, *forest, *events, *curves]),
+        *([Section("Groups", [*variation(), *groups])] if design.random else []),
         Section("Tests of terms", _attempt("The table", partial(findings.term_tests, analysis))),
         *([Section("Adjusted means", means())] if findings.factors_for_means(analysis) else []),
         Section("What the model says", [*words, *preface, *_pictures(analysis, "effects")]),
@@ -136,7 +141,7 @@ def _model(analysis: Analysis) -> list[Piece]:
     facts = [
         f"Family: {model_title(analysis)}, {analysis.family.link.name} link",
         *printout.model_lines(analysis),
-        *printout.grouping_lines(analysis),
+        *grouping_lines(analysis),
         printout.family_line(analysis),
         f"Standard errors: {errors_of(analysis).method}",
         f"Why: {why}",

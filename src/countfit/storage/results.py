@@ -14,6 +14,7 @@ from countfit.diagnostics.residuals import residual_quantiles
 from countfit.errors import CountfitError
 from countfit.families import Family
 from countfit.inference.analysis import Analysis, Request
+from countfit.inference.curves import smooth_extents
 from countfit.inference.errors.estimators import errors_of, standard_errors
 from countfit.inference.few_events import LEVELS, eventless_bounds, sparse_shares
 from countfit.inference.intervals import coefficient_table, wald_table
@@ -84,6 +85,7 @@ def write_results(analysis: Analysis) -> Fields:
         ],
         "variance_shares": {name: write_number(own) for name, own in variance_shares(analysis).items()},
         "smooths": optional(_write_table, _if_available(partial(smooth_table, analysis))),
+        "smooth_extents": [write_numbers(own) for own in smooth_extents(analysis)],
         "term_tests": _write_term_tests(analysis),
         "sentences": _if_available(partial(explain, analysis, LEVEL)),
         "residual_quantiles": write_numbers(residual_quantiles(analysis)),
@@ -133,6 +135,7 @@ def read_results(fields: Fields, fitted: FittedModel) -> Analysis:
         anova.remember(analysis, _read_table(table), int(kind))
     if fields["smooths"] is not None:
         smooth_table.remember(analysis, _read_table(fields["smooths"]))
+    smooth_extents.remember(analysis, [read_numbers(own) for own in fields["smooth_extents"]])
     if fields["sentences"] is not None:
         explain.remember(analysis, read_texts(fields["sentences"]), LEVEL)
     return analysis

@@ -183,6 +183,7 @@ def _results(old: Fields, design: Design, fitted: Fields) -> Fields:
         "term_tests": {},
         "variance_shares": {},
         "smooths": None,
+        "smooth_extents": [],
         "sparse_shares": ["nan"] * design.width,
         "statistics": statistics | {"maximum": estimate["maximum"]},
         "counts": {

@@ -11,11 +11,14 @@ from countfit.inference.analysis import Analysis
 from countfit.inference.intervals import coefficient_table
 from countfit.inference.ratios import ratio_table
 from countfit.inference.results import ResultTable
+from countfit.inference.shapes import Comparison, shapes_of
+from countfit.model.wording import Part
 from countfit.phrases import capital, listing, percent, quote, suggest
 from countfit.present.document import interval, number, p_value, ratio_digits
 from countfit.present.labels import Labels
 from countfit.present.paper.cells import TableLayout, TableRow
 from countfit.present.paper.facts import criteria_compare, fact_rows
+from countfit.present.smooths import EDF_NOTE, comparison_name, comparison_rows
 
 STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
 REFERENCE = "reference"
@@ -40,7 +43,11 @@ def paper_layout(
 ) -> TableLayout:
     """One model has its uncertainty beside each estimate, and several have it below."""
     tables = [coefficient_table(model.analysis, style.level, None) for model in models]
-    found = [_rows(model, table, style) for model, table in zip(models, tables, strict=True)]
+    chosen = dict[str, list[Comparison]]()  # Models that share a smooth show it at the same values.
+    found = [
+        _rows(model, table, style) | _smooth_rows(model, style, chosen)
+        for model, table in zip(models, tables, strict=True)
+    ]
     keys, is_single, rows = _keys(models, found, terms), len(models) == 1, list[TableRow]()
     width, headings = 3 if is_single else len(models), list(dict.fromkeys(key[0] for key in keys))
     for heading in headings:
@@ -48,7 +55,7 @@ def paper_layout(
             rows.append(TableRow([heading, *[""] * width], is_heading=True, is_continued=True))
         for key in (key for key in keys if key[0] == heading):
             label = next(
-                model.labels.coefficient(key[1], False)
+                own[key].get("label") or model.labels.coefficient(key[1], False)
                 for model, own in zip(models, found, strict=True)
                 if key in own
             )
@@ -88,9 +95,31 @@ def _rows(model: Model, table: ResultTable, style: Style) -> dict[Key, dict[str,
     found = dict[Key, dict[str, Any]]()
     for part in analysis.parts:
         own = {*part.terms, *part.references}
-        # Models with and without a zero part share the rows of the mean.
-        heading = part.words.heading.partition(":")[0] if part.name == MEAN else part.words.heading
-        found |= {(heading, name): row for name, row in rows.items() if name in own}
+        found |= {(_heading(part), name): row for name, row in rows.items() if name in own}
+    return found
+
+
+def _heading(part: Part) -> str:
+    """Models with and without a zero part share the rows of the mean."""
+    return part.words.heading.partition(":")[0] if part.name == MEAN else part.words.heading
+
+
+def _smooth_rows(
+    model: Model, style: Style, chosen: dict[str, list[Comparison]]
+) -> dict[Key, dict[str, Any]]:
+    """A curve is shown by comparisons along it."""
+    found, headings = dict[Key, dict[str, Any]](), {own.name: _heading(own) for own in model.analysis.parts}
+    for shape in shapes_of(model.analysis):
+        smooth = shape.smooth
+        comparisons = chosen.setdefault(smooth.name, shape.comparisons)
+        rows = comparison_rows(smooth, comparisons, style.level, style.is_ratio)
+        for comparison, row in zip(comparisons, rows, strict=True):
+            name = comparison_name(smooth, model.labels, comparison)
+            label = f"{model.labels.term(smooth.name, False)}, {name}"
+            owners = (smooth.curve.term.name, ":".join(own.name for own in smooth.variables))
+            # The values were chosen from the curve, so only the whole curve has a test.
+            row |= {"label": label, "owners": owners, "p": math.nan}
+            found[headings[smooth.part], f"{smooth.name} {name}"] = row
     return found
 
 
@@ -106,6 +135,7 @@ def _keys(
                 names = [linear.reference(term), *(linear.names[k] for k in term.columns)]
                 columns = columns_in(linear.formula.variables[name] for name in term.variables)
                 owners |= {part.prefix + name: (term.name, ":".join(columns)) for name in names if name}
+    owners |= {key[1]: row["owners"] for own in found for key, row in own.items() if "owners" in row}
     keys = list(dict.fromkeys(key for own in found for key in own))
     groups = {key: (key[0], owners.get(key[1], key[1])) for key in keys}
     order = {own: k for k, own in enumerate(dict.fromkeys(groups.values()))}
@@ -159,6 +189,8 @@ def _notes(models: Sequence[Model], tables: Sequence[ResultTable], style: Style)
         notes.insert(0, "The intercept is the baseline, not a ratio.")
     if not criteria_compare([model.analysis for model in models]):
         notes.append("The models differ in their rows or kind of response, so their AICs do not compare.")
+    if any(model.analysis.design.has_smooths for model in models):
+        notes.append(f"Smooths are shown by comparisons along them. Their {EDF_NOTE}.")
     if style.has_stars:
         notes.append(", ".join(f"{mark} p < {limit}" for limit, mark in reversed(STARS.items())) + ".")
     return notes

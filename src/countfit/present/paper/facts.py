@@ -3,17 +3,18 @@
 import math
 from collections.abc import Sequence
 
-from countfit.design.spec import MEAN
 from countfit.design.syntax import title
 from countfit.inference.analysis import Analysis
+from countfit.inference.curves import smooths_of
 from countfit.inference.errors.estimators import errors_of
 from countfit.inference.nesting import same_rows
-from countfit.inference.smooths import smooth_table
-from countfit.inference.variation import components
-from countfit.phrases import capital, p_equals
+from countfit.inference.variation import components, variance_shares
+from countfit.phrases import capital
 from countfit.present.comparisons import fixed
 from countfit.present.document import number
+from countfit.present.groups import component_name, shares
 from countfit.present.labels import Labels
+from countfit.present.smooths import evidence
 
 
 def fact_rows(models: Sequence[tuple[Analysis, Labels]], digits: int) -> list[list[str]]:
@@ -67,31 +68,29 @@ def _facts(analysis: Analysis, labels: Labels, digits: int) -> dict[str, dict[st
             "Log-likelihood": fixed(analysis.loglik),
             "AIC": fixed(analysis.aic),
         },
+        "explained": _explained(analysis),
     }
 
 
 def _random(analysis: Analysis, labels: Labels, digits: int) -> dict[str, str]:
-    found = {}
-    for each in components(analysis.fitted):
-        term = analysis.design.random[each.number]
-        where = labels.name(term.levels.name) + f" ({term.part} part)" * (term.part != MEAN)
-        names = [
-            name.lower() if name == "Intercept" else labels.coefficient(name) for name in term.columns.names
-        ]
-        if each.first == each.second:
-            found[f"SD of {names[each.first]}, by {where}"] = number(each.value, digits)
-        else:
-            found[f"Correlation of {names[each.first]} and {names[each.second]}, by {where}"] = fixed(
-                each.value, 2
-            )
-    return found
+    return {
+        component_name(analysis, labels, each): (
+            number(each.value, digits) if each.first == each.second else fixed(each.value, 2)
+        )
+        for each in components(analysis.fitted)
+    }
 
 
 def _smooths(analysis: Analysis, labels: Labels) -> dict[str, str]:
-    """A curve has no one estimate, so it is given by its effective degrees of freedom and its test."""
-    rows = smooth_table(analysis).rows() if analysis.design.has_smooths else {}
+    """Each curve's effective degrees of freedom and its test."""
+    return {f"Smooth of {labels.term(own.name)}": evidence(own) for own in smooths_of(analysis)}
+
+
+def _explained(analysis: Analysis) -> dict[str, str]:
+    found, scope = (
+        variance_shares(analysis) if shares(analysis) else {},
+        " (count part)" * bool(analysis.asked.zeros),
+    )
     return {
-        f"Smooth: {labels.term(name)}": f"edf {fixed(row['edf'])}"
-        + f", {p_equals(row['p'])}" * (row["p"] >= 0)
-        for name, row in rows.items()
+        f"{capital(name)} R²{scope}": fixed(found[name], 2) for name in ("marginal", "conditional") if found
     }

@@ -113,7 +113,8 @@ class _Writer:
             is_indicator = smooth.by in self.analysis.design.parts[smooth.part].indicators
             change = Change("level", smooth.by, "1", "0") if is_indicator else Change("step", smooth.by, 1.0)
             claim = f"the {subject} {pronoun.split()[1]} {size} {self._comparison(change, word)}"
-            yield f"At {f'{labels.name(smooth.variables[0].name)} ' * (len(point) == 1)}{here}, {claim} {brackets}."
+            name = f"{labels.name(smooth.variables[0].name)} " * (len(point) == 1)
+            yield f"At {name}{here}, {claim} {brackets}."
 
     def variation(self, component: Component) -> str:
         """Of a standard deviation or a correlation. Empty where that has no estimate."""

@@ -54,7 +54,7 @@ def effect(table: EffectCurves, level: float, ax: Axes) -> None:
     if ticks is not None:
         level_ticks(ax, ticks)
     if table.axis.is_date:
-        date_ticks(ax)
+        date_ticks(ax.xaxis)
     if table.by is not None:
         legend(ax, handles, table.groups, table.by, **(BESIDE if ticks or count > 4 else {}))
     notes = [f"expected value with {percent(level)} interval", *table.notes]
@@ -82,7 +82,7 @@ def spread(tables: Mapping[str, Band], ax: Axes) -> None:
         level_ticks(ax, ticks)
         ax.set_ylim(top=ax.get_ylim()[1] + 0.08 * len(tables) * np.ptp(ax.get_ylim()))  # for the legend
     if first.axis.is_date:
-        date_ticks(ax)
+        date_ticks(ax.xaxis)
     legend(ax, handles, list(tables))
     notes = [f"the mean, and the central {percent(first.level)} of single values", *first.notes]
     finish(ax, "Expected spread", first.axis.name, first.response, notes)

@@ -69,6 +69,6 @@ def series(table: Series, ax: Axes) -> None:
     (other,) = ax.plot(x, points["without"], color=colour(1), linestyle="--", linewidth=1.5, **look)
     ax.axvline(x[points["without"].notna()].min(), color=GREY, linewidth=0.8, linestyle=":")
     if table.is_date:
-        date_ticks(ax)
+        date_ticks(ax.xaxis)
     legend(ax, [seen, fit, other], ["Observed", "Fitted", "Expected without the change"])
     finish(ax, table.finding, table.time, table.response, table.notes)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from countfit.data.arrays import Array
@@ -46,10 +47,10 @@ def jitter(count: int, width: float) -> Array:
     return (np.arange(count) * GOLDEN % 1 - 0.5) * width
 
 
-def date_ticks(ax: Axes) -> None:
+def date_ticks(axis: Axis, pattern: str = "") -> None:
     """For an axis of days since 1970."""
-    ax.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=7))
-    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+    axis.set_major_formatter(DateFormatter(pattern) if pattern else ConciseDateFormatter(locator))
 
 
 def level_ticks(ax: Axes, names: Sequence[str]) -> None:

@@ -5,12 +5,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import CenteredNorm
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from countfit.inference.curves import SmoothVariable
 from countfit.plots.draw.intervals import axis_limits
-from countfit.plots.draw.marks import finish, log_scale
+from countfit.plots.draw.marks import date_ticks, finish, log_scale
 from countfit.plots.draw.style import INK, colour, dash, legend
 from countfit.plots.values.smooths import SmoothPicture
 
@@ -58,8 +57,7 @@ def _surface(picture: SmoothPicture, ax: Axes) -> None:
 
 def _ticks(variable: SmoothVariable, axis: Axis) -> None:
     if variable.is_date:
-        axis.set_major_locator(locator := AutoDateLocator(maxticks=7))
-        pattern = variable.date_pattern.replace("%d %B", "%b").replace("%A", "%a")
-        axis.set_major_formatter(ConciseDateFormatter(locator) if "%Y" in pattern else DateFormatter(pattern))
+        pattern = variable.date_pattern.replace("%B", "%b").replace("%A", "%a")
+        date_ticks(axis, "" if "%Y" in pattern else pattern)
     elif variable.is_whole:
         axis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))

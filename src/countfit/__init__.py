@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from countfit.data.threads import set_threads as set_threads
     from countfit.families import NegBin as NegBin
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = ("datasets", "families", "files")
 _HOMES = {

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint examples bench
+.PHONY: demo test lint docs examples lowest bench
 
 demo: .venv/.core
 	@$(BIN)/countfit fit src/countfit/datasets/quine.csv "Days ~ Eth + Age + Lrn"
@@ -14,6 +14,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.docs
+	$(BIN)/mkdocs build --strict
 
 examples: .venv/.dev
 	$(BIN)/python tests/pages.py
@@ -28,6 +31,6 @@ $(BIN)/python:
 	$(BIN)/pip install -q -e .
 	@touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.dev .venv/.docs .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e ".[$*]"
 	@touch $@

@@ -1,6 +1,7 @@
 """What must not change a fit, for every kind of model."""
 
 import pickle
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from samples import MODELS, assert_same_fit, counts
 import countfit as cf
 from countfit.design import encode
 from countfit.families import FAMILIES, WRAPPERS
+from countfit.optimize import subsample
 
 every_model = pytest.mark.parametrize("name", MODELS)
 
@@ -104,9 +106,14 @@ def test_starting_from_a_sample_changes_nothing(name, monkeypatch):
     data = counts(26_000).sort_values("y")
     data.iloc[-3:, data.columns.get_loc("f")] = "rare"
     name, data = (name, data) if name == "negbin" else (name, data[:-3])
+    monkeypatch.setattr(subsample, "_follow", follow := Mock(wraps=subsample._follow))
     sampled = fit(name, data)
-    monkeypatch.setattr("countfit.optimize.subsample.LARGE", 10**9)
-    assert_same_fit(sampled, fit(name, data))
+    assert follow.called
+    follow.reset_mock()
+    monkeypatch.setattr(subsample, "LARGE", 10**9)
+    full = fit(name, data)
+    assert not follow.called
+    assert_same_fit(sampled, full)
 
 
 @pytest.mark.parametrize("wrapper", [None, *WRAPPERS])

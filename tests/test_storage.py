@@ -30,6 +30,17 @@ OTHERS = {
     "frequency": ("hair_eye", "I(1 * (Sex == 'Male')) ~ Hair", {"family": "binomial", "frequency": "Freq"}),
     "random_zeros": ("salamanders", "count ~ mined + (1 | site)", {"inflation": "~ 1", "se": "hc0"}),
     "intercept_only": ("ships", "incidents ~ 1", {"exposure": "service"}),
+    "slopes": ("epilepsy", "y ~ period + (1 + period | subject)", {"family": "poisson", "weights": "period"}),
+    "crossed_hurdle": ("salamanders", "count ~ mined + (1 | spp)", {"hurdle": "~ 1 + (1 | site)"}),
+    "weighted_groups": ("epilepsy", "y ~ treated_period + (1 | subject)", {"weights": "period"}),
+    "trials": ("cattle", "cbind(cases, size - cases) ~ period", {}),
+    "smooth_groups": (
+        "salamanders",
+        "count ~ s(DOP, by = mined) + mined + (1 | site)",
+        {"family": "poisson"},
+    ),
+    "surface": ("salamanders", "count ~ te(DOP, Wtemp)", {"cluster": ["site", "spp"]}),
+    "serial": ("seatbelts", "drivers ~ law + s(month, bs = 'cc')", {"time": "t"}),
     "absorbed_only": ("salamanders", "count ~ 1 | site^spp", {}),
 }
 
@@ -47,15 +58,8 @@ def original(name):
     return fit_case(case, data, **errors), data
 
 
-def outcome(call, m):
-    try:
-        return call(m)
-    except cf.CountfitError as error:
-        return f"refused: {error}"
-
-
 def assert_same(call, first, second):
-    one, other = outcome(call, first), outcome(call, second)
+    one, other = call(first), call(second)
     if isinstance(one, pd.DataFrame):
         assert_frame_equal(one, other, check_exact=True)
         assert one.attrs == other.attrs
@@ -75,24 +79,30 @@ def test_a_loaded_model_gives_what_the_original_gave(name, tmp_path):
     for call in [
         str,
         lambda m: m.summary(),
-        lambda m: m.summary(dispersion=2),
         lambda m: m.coefficients(),
         lambda m: m.coefficients(interval="wald"),
         lambda m: m.vcov,
-        lambda m: m.rate_ratios(per=10),
         lambda m: m.explain(),
         lambda m: m.equation("latex"),
         lambda m: m.r2(),
         lambda m: (m.notes, m.dropped, str(m.family), [float(getattr(m, key)) for key in NUMBERS]),
-        lambda m: m.predict(new, "rate"),
         lambda m: m.predictions(new, level=0.9),
-        lambda m: m.predictions(new, "zero"),
-        lambda m: m.probabilities(new, range(3)),
-        lambda m: m.simulate(new=new),
-        lambda m: m.random_intercepts(),
-        lambda m: pd.concat(m.absorbed_effects()),
     ]:
         assert_same(call, m, loaded)
+    design, family = m.analysis.design, m.analysis.new_counts.family
+    for applies, call in [
+        (True, lambda m: m.summary(dispersion=2)),
+        (family.link.power is None, lambda m: m.rate_ratios(per=10)),
+        (True, lambda m: m.predict(new, "rate")),
+        ("zero" in design.parts, lambda m: m.predictions(new, "zero")),
+        (family.is_count, lambda m: m.probabilities(new, range(3))),
+        (family.has_likelihood, lambda m: m.simulate(new=new)),
+        (design.random, lambda m: (m.random_intercepts().to_dict(), m.group_variation().to_dict())),
+        (design.absorbed, lambda m: pd.concat(m.absorbed_effects())),
+        (design.has_smooths, lambda m: m.smooths()),
+    ]:
+        if applies:
+            assert_same(call, m, loaded)
     assert loaded.save(tmp_path / "again.json").read_text() == (tmp_path / "m.json").read_text()
 
 
@@ -121,10 +131,13 @@ def test_the_rest_is_the_same_or_asks_for_the_data(name, tmp_path):
         lambda m: m.anova(1),
         lambda m: m.coefficients(0.9),
         lambda m: m.explain(0.9),
-        lambda m: m.group_variation(0.9),
+        *[lambda m: m.group_variation(0.9)] * bool(m.analysis.design.random),
     ]:
-        if "needs the data" not in str(outcome(call, loaded)):
+        call(m)
+        try:
             assert_same(call, m, loaded)
+        except cf.CountfitError as error:
+            assert "needs the data" in str(error)
     assert_same(lambda m: m.coefficients(0.9, "wald"), m, loaded)
 
 

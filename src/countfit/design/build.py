@@ -20,7 +20,7 @@ from countfit.design.levels import Levels, Tally
 from countfit.design.linear_predictor import LinearPredictor
 from countfit.design.mask import check_response, over_columns, usable_rows
 from countfit.design.operands import States
-from countfit.design.spec import MEAN, Spec
+from countfit.design.spec import Spec
 from countfit.design.splines import learn_basis
 from countfit.design.syntax import Name, Node, title
 from countfit.errors import CountfitError, RowError
@@ -53,14 +53,11 @@ class _Findings:
 
 def build_design(spec: Spec, table: Table) -> tuple[Design, list[str]]:
     """The model that the data define, and notes on the rows that it leaves out."""
-    side_offsets = [
-        node for part, formula in spec.formulas.items() if part != MEAN for node in formula.offsets
-    ]
     nodes = [
         spec.response,
         *filter(None, [spec.trials]),
         *spec.offsets,
-        *side_offsets,
+        *spec.side_offsets,
         *spec.variables.values(),
     ]
     states = learn_states(nodes, table, partial(_rows_and_frequencies, spec))
@@ -156,6 +153,7 @@ def _all_totals(
         dropped={reason: rows for reason, rows in dropped.items() if rows},
         starts=starts,
         weight_unit=unit,
+        design_effect=totals["weight_squares"] / totals["weight"] / unit if relative else 1.0,
     )
 
 
@@ -209,9 +207,10 @@ def _examine(spec: Spec, states: States, as_text: set[str], whole: Frame) -> _Fi
 
 def _totals(spec: Spec, frame: Frame, y: Array, frequency: Array | None) -> dict[str, float]:
     whole_numbers = check_response(spec, frame, y)
-    weight = frequency
+    weight, own = frequency, np.ones(1)
     if spec.weights is not None:
-        weight = numbers(Name(spec.weights), frame, {}) * (1.0 if frequency is None else frequency)
+        own = numbers(Name(spec.weights), frame, {})
+        weight = own * (1.0 if frequency is None else frequency)
     exposure = weight
     for node in [*map(Name, spec.exposures), *filter(None, [spec.trials])]:
         exposure = numbers(node, frame, {}) * (1.0 if exposure is None else exposure)
@@ -219,6 +218,7 @@ def _totals(spec: Spec, frame: Frame, y: Array, frequency: Array | None) -> dict
         "rows": len(frame),
         "count": len(frame) if frequency is None else float(frequency.sum()),
         "weight": len(frame) if weight is None else float(weight.sum()),
+        "weight_squares": len(frame) if weight is None else float((weight * own).sum()),
         "nonzero": int(np.count_nonzero(y != 0)),
         "response": float(y.sum() if weight is None else y @ weight),
         "exposure": len(frame) if exposure is None else float(exposure.sum()),

@@ -31,6 +31,7 @@ class Totals:
     dropped: Mapping[str, int]  # rows that were left out, by reason
     starts: tuple[float, ...] = (0.0,)  # observations before each partition
     weight_unit: float = 1.0  # what the data's weights are divided by
+    design_effect: float = 1.0  # Kish's, of sampling weights: the observations over their effective number
 
     @property
     def mean_weight(self) -> float:
@@ -107,6 +108,13 @@ class Design:
         return [(term.part, term.columns.names) for term in self.random] == [
             (MEAN, ["Intercept"])
         ] and not self.has_smooths
+
+    @property
+    def weight_shrinkage(self) -> float:
+        """Beside random terms, sampling weights add up to the effective number of observations. Otherwise
+        the chance differences that uneven weights make would be taken for differences between groups.
+        """
+        return self.totals.design_effect if self.random else 1.0
 
     @cached_property
     def spans(self) -> dict[str, slice]:

@@ -79,6 +79,11 @@ class Spec:
         return [node for node in self.formula.offsets if self._logged_column(node) is None]
 
     @cached_property
+    def side_offsets(self) -> list[Node]:
+        """Those of the other parts."""
+        return [node for part, formula in self.formulas.items() if part != MEAN for node in formula.offsets]
+
+    @cached_property
     def offset_columns(self) -> list[str]:
         """The columns behind the exposure and every part's offsets."""
         nodes = (node for formula in self.formulas.values() for node in formula.offsets)

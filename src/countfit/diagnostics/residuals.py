@@ -15,6 +15,7 @@ from countfit.design.sample import observation_rows
 from countfit.errors import CountfitError
 from countfit.families import Likelihood
 from countfit.inference.analysis import Analysis, remembered
+from countfit.inference.by_row import with_distribution
 from countfit.inference.errors.rows import FULL_LEVERAGE
 from countfit.model.fitted import FittedModel
 
@@ -46,7 +47,7 @@ class Residuals:
         if kind == "quantile" and not self.distribution.family.has_likelihood:
             raise CountfitError(
                 "Quantile residuals need a distribution, and a quasi family has only a mean and a variance. "
-                "Use kind='pearson', or fit family='negbin1', which has the same variance."
+                f"Use kind='pearson', or fit {with_distribution(self.distribution.family)}."
             )
         if kind == "deviance" and not self.fitted.is_glm:
             raise CountfitError("This model has no deviance. Use kind='quantile' or 'pearson'.")

@@ -146,11 +146,11 @@ def given_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _require_plausible_offsets(problem: Problem) -> None:
-    for node in problem.design.spec.offsets if problem.design.spec.log_link else ():
+    spec = problem.design.spec
+    for node in [*spec.offsets * spec.log_link, *spec.side_offsets]:
         ends = problem.rows.sum(partial(offset_range, node, problem.design.states))
         if min(ends) >= 0 and max(ends) - min(ends) > WIDEST_OFFSET:
             raise CountfitError(
                 f"offset({node.label}) runs from {min(ends):.4g} to {max(ends):.4g}, but an offset is added "
-                "to "
-                f"the log of the mean. Write offset(log({node.label})), or use exposure=."
+                f"to the predictor on its log scale. Write offset(log({node.label})), or use exposure=."
             )

@@ -87,9 +87,9 @@ class Analysis:
 
     @cached_property
     def maximum(self) -> float:
-        """Of the log-likelihood itself, without any penalty."""
+        """Of the log-likelihood itself, without any penalty, and with sampling weights that average 1."""
         problem, parameters = self.solution.problem, self.solution.parameters
-        return self.solution.value - problem.log_prior(parameters)[0]
+        return (self.solution.value - problem.log_prior(parameters)[0]) * self.design.weight_shrinkage
 
     @cached_property
     def iterations(self) -> int:
@@ -176,7 +176,7 @@ class Analysis:
 
     @cached_property
     def pearson(self) -> float:
-        return self._misfit[1]
+        return self._misfit[1] * self.design.weight_shrinkage
 
     @cached_property
     def dispersion(self) -> float:

@@ -1,5 +1,6 @@
 """Tables with a row for each row of the data, fitted or new."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
@@ -76,7 +77,7 @@ def probability_table(
 def simulation_table(analysis: Analysis, new: Any, n: int, seed: int) -> pd.DataFrame:
     if not analysis.new_counts.family.has_likelihood:
         raise CountfitError(
-            "A quasi family has no distribution to draw from. Fit family='negbin1' or 'compois'."
+            f"A quasi family has no distribution to draw from. Fit {with_distribution(analysis.family)}."
         )
     names = [f"sim_{k + 1}" for k in range(require_count("n", n, MOST_SIMULATIONS))]
     predictor = Predictor(analysis.fitted)
@@ -88,13 +89,19 @@ def simulation_table(analysis: Analysis, new: Any, n: int, seed: int) -> pd.Data
     return _rows(predictor, analysis, new, len(names)).per_row(function, names)
 
 
+def with_distribution(family: Family) -> str:
+    """What to fit in place of a family that gives counts no probabilities."""
+    return "family='betabinomial'" if family.support.has_trials else "family='negbin1' or 'compois'"
+
+
 def require_counts(family: Family, counts: int | Iterable[int]) -> list[int]:
     if not family.is_count:
         raise CountfitError(
-            f"The {family.name} family gives counts no probabilities. Fit one that does, such as 'negbin'."
+            f"The {family.name} family gives counts no probabilities. Fit {with_distribution(family)}."
         )
     wanted = list(islice(counts, MOST_COUNTS + 1)) if isinstance(counts, Iterable) else [counts]
-    if len(wanted) > MOST_COUNTS or not all(isinstance(k, Real) and k >= 0 and k % 1 == 0 for k in wanted):
+    are_whole = all(isinstance(k, Real) and 0 <= k <= sys.float_info.max and k % 1 == 0 for k in wanted)
+    if len(wanted) > MOST_COUNTS or not are_whole:
         raise CountfitError(
             f"counts must be up to {MOST_COUNTS:,} whole numbers from 0 up, as in counts=range(5)."
         )

@@ -42,6 +42,9 @@ def boundary_count(small: Analysis, large: Analysis, families_matter: bool = Tru
                 f"of {outer.name} ({outer.link.name} link)"
             )
         edges += type(inner) is plain and outer.has_poisson_limit
+    totals = [each.design.totals.exposure for each in (small, large)]
+    if small.design.spec.trials is not None and not np.isclose(totals[0], totals[1], rtol=1e-11, atol=0):
+        raise _not_nested("their counts are out of different totals")
     wrappers = [each.asked.zeros for each in (small, large)]
     if wrappers[0] != wrappers[1]:
         if wrappers[0] or not large.asked.is_mixture:

@@ -115,9 +115,9 @@ def _leverage(fitted: FittedModel, stride: int, block: Block) -> Array:
 
 
 def boundary_test(analysis: Analysis, smaller: float, larger: float) -> tuple[float, float]:
-    """The likelihood ratio of two maxima, and its halved p-value. The scale of any weights is taken out."""
+    """The likelihood ratio of two maxima, and its halved p-value. What weights add to it is taken out."""
     totals = analysis.design.totals
-    statistic = max(2 * (larger - smaller) / totals.mean_weight, 0.0)
+    statistic = max(2 * (larger - smaller) / (totals.mean_weight * totals.design_effect), 0.0)
     return statistic, on_boundary(statistic)
 
 

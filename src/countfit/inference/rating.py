@@ -92,7 +92,8 @@ def rating_table(
         *((":".join(map(columns.__getitem__, names)), ":".join(levels)) for names, levels in keys),
     ]
     result = delta.table(Estimates.join(pieces), [" ".join(key).strip() for key in index], "level")
-    sums = np.concatenate([totals[names] for names in [(), *sets]]) * [1, *[design.totals.weight_unit] * 3]
+    unit = design.totals.weight_unit * design.weight_shrinkage
+    sums = np.concatenate([totals[names] for names in [(), *sets]]) * [1, unit, unit, unit]
     table = pd.DataFrame(sums, _index(index), EXPERIENCE).astype({"rows": int})
     table = table.assign(**{name: result.columns[name] for name in ("estimate", "lower", "upper")})
     table.attrs["method"] = result.method.rpartition("; z tests")[0] or result.method

@@ -90,7 +90,10 @@ class Problem:
         """The null model: intercepts, offsets and any random terms."""
         design = self.design.emptied()
         rows = self.rows.transform(partial(_emptied, design.parts[MEAN].width))
-        return replace(Problem.of(self.likelihood, design, rows), is_full_rank=True)
+        # Beside smooths even a lone intercept is fitted by Laplace's method, on rows that are not sorted.
+        is_laplace = isinstance(self.latent, Laplace)
+        latent = Laplace.of(design.random, rows) if is_laplace else strategy_for(design, rows)
+        return Problem(self.likelihood, design, rows, latent, is_full_rank=True)
 
     def after(self, step: Step) -> "Problem":
         return replace(

@@ -25,7 +25,8 @@ NEAR_ENOUGH = 1e-2  # a gain in log-likelihood
 @np.errstate(all="ignore")  # trial steps overflow by design
 def solve(problem: Problem) -> Solution:
     if problem.design.has_smooths and problem.penalty is None:
-        return solve_smoothly(problem, solve)
+        best, peaks = solve_smoothly(problem, solve), list[Peak]()
+        return _without_step(problem, peaks, best) if has_step(best.problem, best.parameters) else best
     if problem.likelihood.is_mixture and not problem.rows.in_memory and problem.design.totals.rows < LARGE:
         # Which of its many peaks is found must not depend on how the rows are stored.
         problem = replace(problem, rows=regroup(problem.rows.gather(lambda block: block, list), LARGE))
@@ -35,6 +36,8 @@ def solve(problem: Problem) -> Solution:
         problem = without_dependence(problem)
         peaks = find_peaks(problem)
     best = _highest(problem, peaks)
+    if problem.design.linear(ZERO).curves:  # a step shows only once the curves' smoothness is settled
+        return best
     return _without_step(problem, peaks, best) if has_step(best.problem, best.parameters) else best
 
 

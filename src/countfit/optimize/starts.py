@@ -39,7 +39,7 @@ def first_start(problem: Problem) -> Array:
     level = link.forward(mean)
     if problem.design.spec.offsets and link.power is None:
         level = link.forward(mean if problem.design.spec.trials else totals.response / totals.weight)
-        level -= problem.rows.sum(lambda block: block.total(block.offsets[MEAN])) / totals.weight
+        level -= _average_offset(problem, MEAN)
     start[layout.spans[MEAN]] = level * constant(problem, MEAN)
     if ZERO in layout.spans:
         start[layout.spans[ZERO]] = _against_offset(problem, ZERO)
@@ -54,8 +54,12 @@ def _against_offset(problem: Problem, part: str) -> PerRow:
     spec = problem.design.spec
     if not (spec.exposed_zeros or spec.formulas[part].offsets):
         return 0.0
-    total = problem.rows.sum(lambda block: block.total(block.offsets[part]))
-    return -total / problem.design.totals.weight * constant(problem, part)
+    return -_average_offset(problem, part) * constant(problem, part)
+
+
+def _average_offset(problem: Problem, part: str) -> float:
+    total, weight = problem.rows.sum(lambda block: (block.total(block.offsets[part]), block.total(1.0)))
+    return total / weight
 
 
 def _start_effects(problem: Problem, start: Array) -> Array:

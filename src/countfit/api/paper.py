@@ -155,8 +155,10 @@ def table(
         require_level(level),
         require_count("digits", digits, MOST_DIGITS),
     )
+    # Models share their rows, and so the words for them.
+    shared = {key: own for fit in reversed(fits) for key, own in fit.options.get("labels", {}).items()}
     models = [
-        Model(heading, fit.analysis, labels_of(fit.analysis, labels))
+        Model(heading, fit.analysis, labels_of(fit.analysis, labels, shared))
         for heading, fit in zip(headings, fits, strict=True)
     ]
     layout = paper_layout(models, style, [terms] if isinstance(terms, str) else terms, names is not None)

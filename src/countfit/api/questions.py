@@ -11,6 +11,7 @@ from countfit.inference.hypotheses import hypothesis_table
 from countfit.inference.margins import Margins
 from countfit.inference.prevented import prevented_table
 from countfit.inference.term_tests import ANOVA_TYPES, anova
+from countfit.present.frames import labelled
 
 
 class Questions:
@@ -40,7 +41,7 @@ class Questions:
         [11.7, 63.3, 28.1]
         """
         require_choice("type", type, ANOVA_TYPES)
-        return anova(self.analysis, type).frame()
+        return labelled(self.analysis, anova(self.analysis, type))
 
     def hypothesis(self, *hypotheses: str | Iterable[str], level: float = 0.95) -> pd.DataFrame:
         """Test linear equations in the coefficients, one by one and together, by Wald's test.
@@ -100,11 +101,8 @@ class Questions:
         >>> m.contrast({"period": "p75"}, {"period": "p60"}, per=1000)["estimate"].round(2).tolist()
         [0.96, 1.35]
         """
-        return (
-            Margins(self.analysis, require_level(level), scale, per, by, at, population)
-            .contrast(a, b)
-            .frame()
-        )
+        margins = Margins(self.analysis, require_level(level), scale, per, by, at, population)
+        return labelled(self.analysis, margins.contrast(a, b))
 
     def marginal_effects(
         self,
@@ -138,7 +136,7 @@ class Questions:
         [0.046, 0.039]
         """
         margins = Margins(self.analysis, require_level(level), scale, per, by, at, population)
-        return margins.marginal_effects(variables).frame()
+        return labelled(self.analysis, margins.marginal_effects(variables))
 
     def adjusted_means(
         self,
@@ -185,7 +183,7 @@ class Questions:
         [2.56, 3.65]
         """
         margins = Margins(self.analysis, require_level(level), scale, per, by, at, population)
-        return margins.adjusted_means(factor).frame()
+        return labelled(self.analysis, margins.adjusted_means(factor))
 
     def pairwise(
         self,
@@ -221,7 +219,7 @@ class Questions:
         [-5.8, -16.3, 4.8]
         """
         margins = Margins(self.analysis, require_level(level), scale, per, by, at, population)
-        return margins.pairwise(factor, compare).frame()
+        return labelled(self.analysis, margins.pairwise(factor, compare))
 
     def prevented(
         self, without: str | Sequence[str] | Mapping[str, Any], level: float = 0.95

@@ -31,7 +31,7 @@ from countfit.present import printout, sentences
 from countfit.present.checks import Checks
 from countfit.present.document import Document, Lines, Shown
 from countfit.present.equation import equation
-from countfit.present.frames import with_level_labels
+from countfit.present.frames import labelled, with_level_labels
 from countfit.present.summary import summary
 
 if TYPE_CHECKING:
@@ -277,7 +277,7 @@ class Fit(Questions, Shown):
         >>> list(m.smooths().index), bool(m.smooths().loc["s(depth_km)", "p"] < 0.001)
         (['s(depth_km)'], True)
         """
-        return smooth_table(self.analysis).frame()
+        return labelled(self.analysis, smooth_table(self.analysis))
 
     def smooth_ratios(self, at: Any = None, reference: Any = None, level: float = 0.95) -> pd.DataFrame:
         """Ratios between points along each smooth, with all else the same.
@@ -306,7 +306,9 @@ class Fit(Questions, Shown):
         >>> m.smooth_ratios(at={"depth_km": [2, 4]}, reference={"depth_km": 1}).index.tolist()
         [('s(depth_km)', '2 / 1'), ('s(depth_km)', '4 / 1')]
         """
-        return ratio_along_smooths(self.analysis, at, reference, require_level(level)).frame()
+        return labelled(
+            self.analysis, ratio_along_smooths(self.analysis, at, reference, require_level(level))
+        )
 
     def absorbed_effects(self) -> dict[str, pd.Series]:
         """The effects of the factors after the bar in `y ~ x | a + b`, on the log scale.
@@ -393,7 +395,7 @@ class Fit(Questions, Shown):
         >>> float(m.group_variation().loc["group_sd", "estimate"].round(2))
         0.65
         """
-        return group_variation(self.analysis, require_level(level)).frame()
+        return labelled(self.analysis, group_variation(self.analysis, require_level(level)))
 
     # Results for each row
 

@@ -1,6 +1,6 @@
-"""The `countfit` command: `parser` reads the arguments, and `modelling`, `tables` or `rows` acts.
+"""The `countfit` command: `parser` reads the arguments, and one of the other modules acts.
 
-Those three are imported only then, so that help and usage errors need not wait for NumPy and pandas.
+Those are imported only then, so that help and usage errors need not wait for NumPy and pandas.
 """
 
 import os
@@ -15,7 +15,11 @@ import countfit as cf
 from countfit.cli.parser import build_parser, family_parameters
 from countfit.phrases import printable
 
-MODULES = {"rows": ("predict", "simulate"), "tables": ("table", "rate_table", "validate", "cross_validate")}
+MODULES = {
+    "rows": ("predict", "simulate"),
+    "tables": ("table", "rate_table", "validate", "cross_validate"),
+    "questions": ("test", "means", "effects", "smooths", "prevented", "plot"),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -4,6 +4,9 @@ USAGES = {
     "compare": "FILE FORMULA [FORMULA ...]",
     "report": "FILE FORMULA --output PATH",
     "table": "FILE FORMULA [FORMULA ...]\n       countfit table MODEL [MODEL ...]",
+    "plot": "FILE FORMULA --output PATH",
+    "means": "FILE FORMULA FACTOR",
+    "prevented": "FILE FORMULA --without WHAT",
     "predict": "MODEL FILE",
     "validate": "MODEL FILE",
     "cross-validate": "FILE FORMULA [FORMULA ...]",
@@ -33,6 +36,24 @@ For a command's options: countfit COMMAND --help""",
     "table": """
   countfit table quine.csv "Days ~ Eth" "Days ~ Eth + Age" --output table.tex
   countfit table first.json second.json --uncertainty se --stars -o table.docx""",
+    "plot": """
+  countfit plot quine.csv "Days ~ Eth * Age" --kind effects -o effects.png
+  countfit plot visits.csv "visits ~ s(age)" --kind smooth \\
+      --reference age=50 --output age.pdf""",
+    "test": """
+  countfit test quine.csv "Days ~ Eth * Age" --type 3
+  countfit test quine.csv "Days ~ Age" --hypothesis "Age[T.F2] = Age[T.F3]\"""",
+    "means": """
+  countfit means quine.csv "Days ~ Eth * Age" Eth --by Age --compare ratio
+  countfit means cancer.csv "cases ~ city + age" city --exposure pop \\
+      --population standard.csv --per 100000 --output rates.xlsx""",
+    "effects": """
+  countfit effects visits.csv "visits ~ age * sex" --variables age --by sex""",
+    "smooths": """
+  countfit smooths visits.csv "visits ~ s(age)" --at age=30 age=70 \\
+      --reference age=50""",
+    "prevented": """
+  countfit prevented belts.csv "drivers ~ law + t" --time t --without law""",
     "rate-table": """
   countfit rate-table ships.csv "incidents ~ ship + year" --exposure service \\
       --base exposure --output rates.xlsx""",

@@ -1,9 +1,11 @@
 """From the arguments to options, data and fitted models."""
 
+import json
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any, TypeVar
 
 import countfit as cf
@@ -38,6 +40,8 @@ def fit_options(args: Namespace) -> dict[str, Any]:
     options = given(args, [*FIT_OPTIONS, "truncated", "cluster", "lags"])
     if len(options.get("cluster", ())) == 1:
         (options["cluster"],) = options["cluster"]
+    if words := vars(args).get("labels"):
+        options["labels"] = {key: own for word in words for key, own in _labels(word).items()}
     for name, value in given(args, family_parameters()).items():
         owners = family_parameters()[name]
         if (chosen := options.get("family", owners[0])) not in owners:
@@ -51,6 +55,18 @@ def fit_options(args: Namespace) -> dict[str, Any]:
     return options
 
 
+def _labels(word: str) -> dict[str, Any]:
+    """From COLUMN=TEXT, or from a JSON file with the dict that the library takes."""
+    if not word.lower().endswith(".json"):
+        return dict([name_and_value(word)])
+    try:
+        return dict(json.loads(Path(word).read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise cf.CountfitError(
+            f"""Cannot read labels such as {{"spp": "species"}} from {quote(word)}: {error}."""
+        ) from None
+
+
 def with_data(
     args: Namespace, formulas: Sequence[str], work: Callable[[Any], Result], keep_all: bool = False
 ) -> Result:
@@ -60,7 +76,7 @@ def with_data(
     formulas and options name are read.
     """
     needed, is_complete = cf.files.columns_used(formulas, **fit_options(args), **given(args, ["zeros"]))
-    needed += given(args, ["by"]).values()
+    needed += [args.by] if args.command == "cross-validate" and args.by else []
     reader = cf.files.Reader(
         args.file,
         None,

@@ -18,6 +18,8 @@ def fit(args: Namespace) -> None:
     def work(data: Any) -> str:
         m = cf.fit(args.formula, data, **fit_options(args))
         text = cf.files.as_json(fit_record(m)) if args.json else m.summary() if args.summary else str(m)
+        if args.explain and not args.json:
+            text = cf.show(m.summary() if args.summary else m, "In words", m.explain())
         if draft is not None:
             m.save(draft)
         return text

@@ -13,7 +13,7 @@ FIT_OPTIONS = {
         "NAME",
         "auto (the default), or a name such as poisson or negbin; an unknown name lists them all",
     ),
-    "link": ("NAME", "log, identity or sqrt"),
+    "link": ("NAME", "log, identity or sqrt; for counts out of a total, logit, log or cloglog"),
     "exposure": ("COLUMN", "multiplies the mean, as years at risk do"),
     "weights": ("COLUMN", "multiplies each row's log-likelihood"),
     "frequency": ("COLUMN", "how many identical rows each row stands for"),
@@ -124,6 +124,8 @@ def _add_model(command: ArgumentParser, formulas: Any = None) -> None:
     purpose = "groups whose rows may be correlated: a column, or a^b for pairs; may be repeated"
     group.add_argument("--cluster", action="append", metavar="COLUMN", help=purpose)
     group.add_argument("--lags", type=int, metavar="N", help="of --se newey-west")
+    purpose = "your own words: COLUMN=TEXT, or a .json file with units and levels too; may be repeated"
+    group.add_argument("--labels", action="append", metavar="LABEL", help=purpose)
 
 
 def _add_level(command: ArgumentParser) -> None:
@@ -157,6 +159,7 @@ def _add_output(command: ArgumentParser, default: str = "CSV on standard output"
 def _fit(command: ArgumentParser) -> None:
     _add_model(command)
     command.add_argument("--summary", action="store_true", help="print the table that R prints")
+    command.add_argument("--explain", action="store_true", help="add each effect as a sentence")
     command.add_argument("--save", metavar="PATH", help="write the model as JSON, for predict and simulate")
     _add_json(command)
 
@@ -190,6 +193,76 @@ def _table(command: ArgumentParser) -> None:
     command.add_argument("--digits", type=int, metavar="N", help="significant digits (default: 3)")
     command.add_argument("--terms", nargs="+", metavar="TERM", help="show only these terms or coefficients")
     command.add_argument("--caption", metavar="TEXT", help="the table's title")
+
+
+def _add_values(command: ArgumentParser, name: str, purpose: str) -> None:
+    command.add_argument(f"--{name}", nargs="+", action="extend", metavar="COLUMN=VALUE", help=purpose)
+
+
+def _add_without(command: ArgumentParser, required: bool) -> None:
+    purpose = "the intervention: a 0/1 column, a term such as treated:post, or COLUMN=VALUE"
+    command.add_argument("--without", nargs="+", required=required, metavar="WHAT", help=purpose)
+
+
+def _add_question(command: ArgumentParser) -> None:
+    _add_model(command)
+    _add_level(command)
+    _add_output(command, "print the table")
+
+
+def _add_margins(command: ArgumentParser) -> None:
+    _add_question(command)
+    command.add_argument("--by", nargs="+", metavar="FACTOR", help="repeat the table for each of its levels")
+    _add_values(command, "at", "hold a predictor; name it again for a table at each value")
+    command.add_argument("--population", metavar="FILE", help="rows to average over, such as a standard")
+    command.add_argument("--per", type=float, metavar="N", help="give rates per N units of exposure")
+    command.add_argument("--scale", help="response (the default) or rate")
+
+
+def _test(command: ArgumentParser) -> None:
+    _add_question(command)
+    kinds = command.add_mutually_exclusive_group()
+    kinds.add_argument("--type", type=int, default=2, help="of the tests of terms: 1, 2 (the default) or 3")
+    purpose = 'test equations in the coefficients, such as "a = b", singly and together'
+    kinds.add_argument("--hypothesis", nargs="+", action="extend", metavar="TEXT", help=purpose)
+
+
+def _means(command: ArgumentParser) -> None:
+    _add_margins(command)
+    command.add_argument("factor", metavar="FACTOR", help="every row is set to each of its levels in turn")
+    command.add_argument("--compare", metavar="HOW", help="compare each pair of levels: ratio or difference")
+
+
+def _effects(command: ArgumentParser) -> None:
+    _add_margins(command)
+    command.add_argument("--variables", nargs="+", metavar="COLUMN", help="only these predictors")
+
+
+def _smooths(command: ArgumentParser) -> None:
+    _add_question(command)
+    _add_values(command, "at", "values to compare (default: those that tell the shape)")
+    _add_values(command, "reference", "the value to compare them with")
+
+
+def _prevented(command: ArgumentParser) -> None:
+    _add_question(command)
+    _add_without(command, True)
+
+
+def _plot(command: ArgumentParser) -> None:
+    _add_model(command)
+    command.add_argument("--output", "-o", metavar="PATH", required=True, help="a .png, .pdf or .svg file")
+    purpose = "diagnostics (the default), effects, smooth, forest, event and others; a wrong name lists them"
+    command.add_argument("--kind", default="diagnostics", help=purpose)
+    command.add_argument("--x", nargs="+", metavar="COLUMN", help="what to plot against")
+    command.add_argument("--by", metavar="COLUMN", help="draw effects for each of its levels")
+    _add_values(command, "at", "hold a predictor")
+    _add_values(command, "reference", "draw a smooth as a ratio against this value")
+    command.add_argument("--scale", help="of effects: response, rate or link")
+    command.add_argument("--terms", nargs="+", metavar="TERM", help="the coefficients of a forest plot")
+    command.add_argument("--term", help="of an event plot")
+    _add_without(command, False)
+    command.add_argument("--level", type=float, help="of the intervals (default: 0.95)")
 
 
 def _rate_table(command: ArgumentParser) -> None:
@@ -254,6 +327,12 @@ COMMANDS = {
     "compare": (_compare, "compare the usual families, or several formulas"),
     "report": (_report, "write the whole analysis as one HTML file"),
     "table": (_table, "set models side by side in a table for a paper"),
+    "plot": (_plot, "draw a model's effects, smooths or diagnostics"),
+    "test": (_test, "test each term, or equations in the coefficients"),
+    "means": (_means, "give adjusted means or standardised rates, or compare them"),
+    "effects": (_effects, "give average slopes and differences"),
+    "smooths": (_smooths, "give ratios between values along each smooth"),
+    "prevented": (_prevented, "count the events that an intervention prevented"),
     "rate-table": (_rate_table, "list each level's relativity, exposure and events"),
     "predict": (_predict, "add a saved model's predictions to a file's rows"),
     "validate": (_validate, "score a saved model on new rows"),

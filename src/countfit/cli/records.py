@@ -1,17 +1,27 @@
 """Results as records for JSON, with the content of their printed form."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import countfit as cf
 
 NUMBERS = (
-    "nobs", "df_resid", "loglik", "aic", "bic", "deviance", "null_deviance", "dispersion", "iterations",
+    "nobs", "edf", "df_resid", "loglik", "aic", "bic", "deviance", "null_deviance", "dispersion",
+    "iterations",
 )  # fmt: skip
 
 
 def _model(fit: cf.Fit) -> dict[str, Any]:
     return {"formula": fit.formula, "family": fit.family.name, "link": fit.family.link.name, "nobs": fit.nobs}
+
+
+def _if_any(table: Callable[[], Any]) -> Any:
+    """None for a model that has no such terms."""
+    try:
+        return table()
+    except cf.CountfitError:
+        return None
 
 
 def fit_record(fit: cf.Fit) -> dict[str, Any]:
@@ -31,6 +41,11 @@ def fit_record(fit: cf.Fit) -> dict[str, Any]:
         "coefficients": table,
         "rate_ratios": fit.rate_ratios() if fit.family.link.ratio else None,
         "group_sd": None if math.isnan(fit.group_sd) else fit.group_variation().iloc[0],
+        "group_variation": (variation := _if_any(fit.group_variation)),
+        "r2": None if variation is None else fit.r2().dropna(),
+        "smooths": _if_any(fit.smooths),
+        "smooth_ratios": _if_any(fit.smooth_ratios),
+        "sentences": [line for piece in fit.explain().pieces for line in getattr(piece, "lines", ())],
         "absorbed_levels": fit.absorbed_levels,
         "dropped": fit.dropped,
         "notes": fit.notes,

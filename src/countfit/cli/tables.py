@@ -19,14 +19,14 @@ PICTURES = (".png", ".pdf", ".svg")
 
 def table(args: Namespace) -> None:
     def laid_out(fits: Mapping[str, cf.Fit]) -> Any:
-        found = cf.table(*fits.values(), **given(args, TABLE_OPTIONS))
+        found = cf.table(*fits.values(), labels=fit_options(args).get("labels"), **given(args, TABLE_OPTIONS))
         remark(*notes_by_model(fits))
         return found
 
     if all("~" not in word or os.path.exists(word) for word in args.formula) and args.file.lower().endswith(
         ".json"
     ):
-        for name in fit_options(args):
+        for name in fit_options(args).keys() - {"labels"}:
             raise cf.CountfitError(f"`{name}` is for fitting a formula. A saved model has its own.")
         inputs = [args.file, *args.formula]
         found = laid_out({f"model {k}": cf.load(path) for k, path in enumerate(inputs, 1)})
@@ -51,14 +51,14 @@ def rate_table(args: Namespace) -> None:
 
     m, rates, notes = with_data(args, [args.formula], work)
     rates.attrs["notes"] += notes
-    _hand_over(
+    hand_over(
         rates, args, cf.files.Reader(args.file).paths, {"formula": m.formula}, cf.show(m.heading, rates)
     )
 
 
 def validate(args: Namespace) -> None:
-    if args.plot is not None and not args.plot.lower().endswith(PICTURES):
-        raise cf.CountfitError(f"--plot must end in .png, .pdf or .svg, and {quote(args.plot)} does not.")
+    if args.plot is not None:
+        require_picture("--plot", args.plot)
     m = cf.load(args.model)
     reader = cf.files.Reader(args.file, model=m, **read_options(args))
     inputs = [args.model, *reader.paths]
@@ -74,7 +74,7 @@ def validate(args: Namespace) -> None:
     shown = cf.show(found.document(args.by), notes=[note for note in notes if note not in found.notes])
     totals.attrs["notes"] = [*(f"{name}: {value:.6g}" for name, value in found.scores.items()), *notes]
     record = {"formula": m.formula, "nobs": found.nobs, "scores": found.scores, "notes": notes}
-    _hand_over(totals, args, inputs, record, shown)
+    hand_over(totals, args, inputs, record, shown)
 
 
 def cross_validate(args: Namespace) -> None:
@@ -85,12 +85,17 @@ def cross_validate(args: Namespace) -> None:
         return model_key(dict(zip(scores.index, fits.values(), strict=True))), scores
 
     key, scores = with_data(args, args.formula, work)
-    _hand_over(
+    hand_over(
         scores, args, cf.files.Reader(args.file).paths, {"formulas": args.formula}, cf.show(key, scores)
     )
 
 
-def _hand_over(
+def require_picture(flag: str, path: str) -> None:
+    if not path.lower().endswith(PICTURES):
+        raise cf.CountfitError(f"{flag} must end in .png, .pdf or .svg, and {quote(path)} does not.")
+
+
+def hand_over(
     table: pd.DataFrame, args: Namespace, inputs: list[str], record: dict[str, Any], shown: str
 ) -> None:
     """To a file with its notes as remarks, or else as JSON or in print."""

@@ -220,8 +220,9 @@ def _movement_notes(analysis: Analysis, poisson: Coefficients, errors: Array) ->
     ]
     if not changes:
         return []
+    plain = "binomial" if analysis.design.spec.trials else "Poisson"
     return [
-        "The choice of family matters: against the same model with Poisson counts, "
+        f"The choice of family matters: against the same model with {plain} counts, "
         f"it moves the coefficient of {listing(changes)}. "
-        "The Poisson gives large counts more weight."
+        f"The {plain} gives large {'totals' if analysis.design.spec.trials else 'counts'} more weight."
     ]

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from countfit.arguments import require_level, require_seed
 from countfit.data.arrays import Array
+from countfit.design.spec import MEAN
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
 from countfit.inference.groups import predicted_effects
@@ -195,12 +196,14 @@ def _dispersion(analysis: Analysis, terms: Names = None, level: float = 0.95) ->
 
 def _caterpillar(analysis: Analysis, level: float = 0.95) -> list[Panel]:
     found, labels = [], labels_of(analysis)
-    for own in predicted_effects(analysis.fitted):
-        groups = pd.Index(
-            [labels.level(own.grouping, each) for each in own.levels], name=labels.name(own.grouping)
-        )
+    columns = [(term, name) for term in analysis.design.random for name in labels.random_columns(term)]
+    for own, (term, column) in zip(predicted_effects(analysis.fitted), columns, strict=True):
+        grouping = term.levels.name
+        groups = pd.Index([labels.level(grouping, each) for each in own.levels], name=labels.name(grouping))
         table = pd.DataFrame(wald_columns(own.values, own.errors, np.inf, level), groups)
-        draw = partial(draw_intervals.caterpillar, table, own.link, labels.coefficient(own.column), level)
+        title = "Random intercepts" if own.column == "Intercept" else f"Random slopes of {column}"
+        title += f" ({term.part} part)" * (term.part != MEAN)
+        draw = partial(draw_intervals.caterpillar, table, own.link, title, level)
         found.append(Panel(draw, draw_intervals.caterpillar_height(len(table))))
     return found
 

@@ -1,6 +1,7 @@
 """Data frames of results as printed tables, with their method and notes."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,9 +9,12 @@ import pandas as pd
 
 from countfit.data.columns import level_name
 from countfit.inference.analysis import Analysis
+from countfit.inference.results import ResultTable
+from countfit.inference.variation import components
 from countfit.phrases import percent, plural
 from countfit.present.comparisons import family_grids, fixed, model_grid
 from countfit.present.document import Content, Document, Grid, Heading, Lines, notes_section, number, p_value
+from countfit.present.groups import component_name
 from countfit.present.labels import CROSS, labels_of
 from countfit.present.printout import model_title
 
@@ -51,6 +55,29 @@ def _cells(name: str, column: pd.Series) -> list[str]:
         )
     is_wild = decimals > MOST_DECIMALS or finite.max(initial=0) > 1e15
     return [number(value) if is_wild else fixed(value, decimals) for value in values]
+
+
+def labelled(analysis: Analysis, table: ResultTable) -> pd.DataFrame:
+    """The data frame, with the words that `show` prints for its rows."""
+    labels, frame = labels_of(analysis), table.frame()
+    known = {each.name: component_name(analysis, labels, each) for each in components(analysis.fitted)}
+
+    def words(column: str, key: str, is_last: bool) -> str:
+        if column in ("term", "smooth"):
+            return known.get(key) or labels.key(key)
+        if not is_last:
+            return labels.setting(column, key)
+        return "".join(labels.level(column, piece) for piece in re.split("( [/-] )", key))
+
+    columns = table.key if isinstance(table.key, tuple) else (table.key,)
+    frame.attrs["row_labels"] = {
+        name: tuple(
+            words(column, key, k == len(columns) - 1)
+            for k, (column, key) in enumerate(zip(columns, name if len(columns) > 1 else [name], strict=True))
+        )
+        for name in table.names
+    }
+    return frame
 
 
 def with_level_labels(

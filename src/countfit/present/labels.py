@@ -28,9 +28,12 @@ POWERS = {"^2": "²", "^3": "³"}
 BASES = {"poly": "degree", "bs": "spline", "ns": "spline"}
 
 
-def labels_of(analysis: Analysis, extra: Mapping[str, Any] | None = None) -> "Labels":
-    """`extra` is like the `labels=` of `fit`, and comes before those."""
-    given = read_labels(analysis.request.options.get("labels", {})) | read_labels(extra or {})
+def labels_of(
+    analysis: Analysis, extra: Mapping[str, Any] | None = None, fallback: Mapping[str, Any] | None = None
+) -> "Labels":
+    """Both are like the `labels=` of `fit`. `extra` comes before those, and `fallback` after."""
+    own = analysis.request.options.get("labels", {})
+    given = read_labels(fallback or {}) | read_labels(own) | read_labels(extra or {})
     return Labels(analysis.design, {part.name: part.prefix for part in analysis.parts}, given)
 
 
@@ -49,6 +52,11 @@ class Labels:
     def term(self, key: str, with_part: bool = True) -> str:
         """For a whole term, as `anova` names it."""
         return self._shown(key, self._terms, with_part)
+
+    def key(self, key: str) -> str:
+        """For a term, a coefficient or a column, whichever it is."""
+        known = self._terms if key in self._terms else self._coefficients
+        return self._shown(key, known, True) if key in known else self.with_unit(key)
 
     def name(self, variable: str) -> str:
         """Of a column, or of a variable or grouping of the model, without its unit."""
@@ -74,6 +82,8 @@ class Labels:
             _figure(value) if isinstance(value, float) else self.level(variable, value),
             self.unit(variable),
         )
+        if unit[:1].isdigit() and isinstance(value, float):  # such as 100 m
+            return unit if text == "1" else f"{text}{CROSS}{unit}"
         return (
             f"{text} {_singular(unit) if text == '1' else unit}" if unit and re.search(r"\d", text) else text
         )
@@ -94,11 +104,19 @@ class Labels:
     def response(self) -> str:
         return self.name(self.design.spec.response_name)
 
+    def rate(self) -> str:
+        """The response per unit of exposure, or as a share of its total."""
+        if (trials := self.design.spec.trials) is None:
+            return f"{self.response} {self.per_exposure()}"
+        return f"{self.response}, as a proportion of {self._words(trials)}"
+
     def per_exposure(self, amount: float = 1.0) -> str:
         """Such as "per unit of service" or "per 1,000 months of service"."""
         spec = self.design.spec
         name, unit = self.name(spec.exposure_name), self.unit(spec.exposure_name) or "units"
-        size = _singular(unit) if amount == 1 else f"{amount:,.10g} {unit}"
+        size = (
+            _singular(unit) if amount == 1 else f"{amount:,.10g}{CROSS if unit[0].isdigit() else ' '}{unit}"
+        )
         return f"per {size} of {name}"
 
     def within(self, text: str) -> str:

@@ -83,7 +83,8 @@ def spread(tables: Mapping[str, Band], ax: Axes) -> None:
         ax.set_ylim(top=ax.get_ylim()[1] + 0.08 * len(tables) * np.ptp(ax.get_ylim()))  # for the legend
     if first.axis.is_date:
         date_ticks(ax.xaxis)
-    legend(ax, handles, list(tables))
+    if any(tables):
+        legend(ax, handles, list(tables))
     notes = [f"the mean, and the central {percent(first.level)} of single values", *first.notes]
     finish(ax, "Expected spread", first.axis.name, first.response, notes)
 

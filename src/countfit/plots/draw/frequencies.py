@@ -35,7 +35,7 @@ def observed(tables: Mapping[str, Frequencies], ax: Axes) -> None:
         share = table.expected / table.expected.sum()
         handles.append(_curve(ax, table, share, color=colour(k), linestyle=dash(k), marker=marker(k)))
     ax.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.4g}%"))
-    legend(ax, handles, ["Observed", *tables])
+    legend(ax, handles, ["Observed", *(name or "Expected" for name in tables)])
     _count_axis(ax, first, "Observed counts and fitted probabilities", "Share of observations")
 
 

@@ -64,7 +64,7 @@ def caterpillar_height(groups: int) -> float | None:
     return max(3.0, 1.2 + 0.15 * groups) if groups <= MOST_NAMED else None
 
 
-def caterpillar(table: pd.DataFrame, link: str, column: str, level: float, ax: Axes) -> None:
+def caterpillar(table: pd.DataFrame, link: str, title: str, level: float, ax: Axes) -> None:
     count, name, notes = len(table), str(table.index.name), [f"{percent(level)} intervals"]
     ranks = np.unique(np.linspace(0, count - 1, min(count, MOST_DRAWN)).round().astype(int))
     shown, is_named = table.sort_values("estimate").iloc[ranks], count <= MOST_NAMED
@@ -77,11 +77,13 @@ def caterpillar(table: pd.DataFrame, link: str, column: str, level: float, ax: A
         ax.set_yticks(ranks + 1, [literal(level_name(level), 24) for level in shown.index])
     if count > MOST_DRAWN:
         notes.append(f"{MOST_DRAWN} of {count:,} groups, at even ranks")
+    if not table["estimate"].any():
+        notes = ["the standard deviation is zero: the groups differ no more than chance would make them"]
     ax.margins(y=0.03)
     y = name if is_named else f"{name}, by rank"
     finish(
         ax,
-        "Random intercepts" if column == "Intercept" else f"Random slopes of {literal(column, 30)}",
+        title,
         f"Departure from the typical group ({link} scale)",
         y,
         notes,

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, NullLocator
 
 from countfit.data.arrays import Array
 from countfit.design.sample import GOLDEN
@@ -60,13 +60,16 @@ def level_ticks(ax: Axes, names: Sequence[str]) -> None:
     ax.set_xlim(-0.6, len(names) - 0.4)
 
 
+def log_locator(low: float, high: float) -> Locator:
+    if (decades := np.log10(high) - np.log10(low)) < 0.8:
+        return MaxNLocator(6, steps=[1, 2, 2.5, 5, 10])
+    return LogLocator(subs=(1, 2, 5) if decades < 2.7 else (1,), numticks=8)
+
+
 def log_scale(ax: Axes, which: str, low: float, high: float) -> None:
     """A logarithmic axis with plain numbers on it."""
     ax.set(**{f"{which}scale": "log"})
-    axis, decades = ax.xaxis if which == "x" else ax.yaxis, np.log10(high) - np.log10(low)
-    if decades < 0.8:
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
-    else:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.7 else (1,), numticks=8))
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    axis.set_major_locator(log_locator(low, high))
     axis.set_major_formatter(FuncFormatter(plain))
     axis.set_minor_locator(NullLocator())

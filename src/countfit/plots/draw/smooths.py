@@ -5,11 +5,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import CenteredNorm
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from countfit.inference.curves import SmoothVariable
 from countfit.plots.draw.intervals import axis_limits
-from countfit.plots.draw.marks import date_ticks, finish, log_scale
+from countfit.plots.draw.marks import date_ticks, finish, log_locator, log_scale, plain
 from countfit.plots.draw.style import INK, colour, dash, legend
 from countfit.plots.values.smooths import SmoothPicture
 
@@ -50,7 +50,9 @@ def _surface(picture: SmoothPicture, ax: Axes) -> None:
         ax.plot(*picture.reference, "o", color=INK, markersize=5)
     bar = ax.figure.colorbar(filled, ax=ax, label=picture.quantity)
     if picture.is_ratio:
-        bar.ax.yaxis.set_major_formatter(FuncFormatter(lambda height, _: f"{np.exp(height):.3g}"))
+        low, high = np.exp(np.array(filled.levels)[[0, -1]])
+        ratios = [ratio for ratio in log_locator(low, high).tick_values(low, high) if low <= ratio <= high]
+        bar.set_ticks(np.log(ratios).tolist(), labels=[plain(ratio) for ratio in ratios])
     bar.ax.tick_params(labelsize="small")
     finish(ax, picture.title, picture.axes[0], picture.axes[1], picture.notes)
 

@@ -14,12 +14,12 @@ from countfit.present.document import number
 def variance(table: Variances, ax: Axes) -> None:
     bins, curves = table.bins, table.curves
     handles = ax.plot(bins["mean"], bins["observed"], "o", color=INK, markersize=5, zorder=3)
-    names = [
-        "Observed",
-        "Poisson",
-        f"Quasi-Poisson, dispersion {number(table.dispersion, 3)}",
-        f"Negative binomial, theta {number(table.theta, 3)}",
-    ]
+    titles = {
+        "quasipoisson": f"Quasi-Poisson, dispersion {number(table.dispersion, 3)}",
+        "quasibinomial": f"Quasi-binomial, dispersion {number(table.dispersion, 3)}",
+        "negbin": f"Negative binomial, theta {number(table.theta, 3)}",
+    }
+    names = ["Observed", *(titles.get(name, name.capitalize()) for name in curves)]
     for k, name in enumerate(curves):
         handles += ax.plot(curves[name], color=colour(k), linestyle=dash(k))
     if "model" in bins:

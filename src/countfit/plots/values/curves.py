@@ -12,6 +12,7 @@ from countfit.data.arrays import Array
 from countfit.data.table import Blocks
 from countfit.design.formula import columns_in
 from countfit.design.spec import MEAN
+from countfit.design.syntax import Node
 from countfit.errors import CountfitError
 from countfit.families.links import IDENTITY
 from countfit.inference.averages import Population
@@ -55,7 +56,11 @@ def _curves(
 
 def partner(plotted: PlotRows, x: str, held: Mapping[str, Any]) -> str | None:
     """A predictor that interacts with `x` and has few enough values to draw a curve for each."""
-    terms = (term for formula in plotted.analysis.design.spec.formulas.values() for term in formula.terms)
+    spec = plotted.analysis.design.spec
+    terms: list[Sequence[Node | None]] = [
+        term for formula in spec.formulas.values() for term in formula.terms
+    ]
+    terms += [[*(margin.variable for margin in term.margins), term.by] for term in spec.smooths]
     for names in map(columns_in, terms):
         for name in names if x in names else ():
             levels = plotted.axis(name).levels
@@ -83,12 +88,12 @@ def effect(
         raise CountfitError(
             "A coefficient is infinite, and so is the link scale there. Use scale='response'."
         )
-    is_rate = scale != "response" and spec.has_rate
+    is_rate = spec.is_per_unit("response" if scale == "response" else "rate")
     held = {**dict.fromkeys(spec.exposures if scale == "link" else [], 1.0), **at}
     groups, names, choices, group_note = _groups(plotted, by)
     pieces, settings = [], []
     for number, choice in enumerate(choices):
-        places, values = grid(axis, groups == number, GRID)
+        places, values = grid(axis, groups == number, GRID * (1 + analysis.design.has_smooths))
         pieces.append(pd.DataFrame({"group": number, "x": places}))
         settings += [{**held, **choice, x: value} for value in values]
     found = _curves(plotted, level, settings, scale or "rate", axis.levels is None)
@@ -97,9 +102,7 @@ def effect(
     data = data.assign(weight=plotted.weights)[shown].dropna()
     as_means = len(data) > MOST_POINTS or scale == "link" or analysis.asked.support.binary
     data = _means(data, axis.levels is not None) if as_means else data.assign(y=data["y"] / data["exposure"])
-    quantity = (
-        f"{labels.response} {labels.per_exposure()}" if is_rate else labels.with_unit(spec.response_name)
-    )
+    quantity = labels.rate() if is_rate else labels.with_unit(spec.response_name)
     if scale == "link" and link is not IDENTITY:
         with np.errstate(all="ignore"):
             data["y"], quantity = link.forward(data["y"].to_numpy()), f"{link.name}({quantity})"

@@ -13,6 +13,7 @@ from countfit.data.columns import Column, Factor, level_name
 from countfit.data.frame import Frame
 from countfit.design.block import Block
 from countfit.design.encode import encode
+from countfit.design.formula import columns_in
 from countfit.design.sample import GOLDEN
 from countfit.design.usage import date_columns
 from countfit.errors import CountfitError
@@ -37,7 +38,9 @@ class PlotRows:
         spec = analysis.design.spec
         if not spec.predictor_columns:
             raise CountfitError("The model has no predictor to plot against.")
-        names = list(dict.fromkeys([*spec.prediction_columns, *spec.group_columns]))
+        names = list(
+            dict.fromkeys([*spec.prediction_columns, *spec.group_columns, *columns_in([spec.trials])])
+        )
         read = partial(_read, names, date_columns(analysis.design))
         y, weights, exposure, *columns = sample(analysis, read, SCENE_SAMPLE).values()
         return PlotRows(analysis, y, weights, exposure, dict(zip(names, columns, strict=True)))

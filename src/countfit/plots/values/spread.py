@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.arguments import require_level
-from countfit.data.arrays import Array
+from countfit.data.arrays import Array, PerRow
 from countfit.design.encode import encode
 from countfit.families import Likelihood
 from countfit.families.base import Predictors
@@ -46,19 +46,23 @@ def spread(plotted: PlotRows, x: str, at: Mapping[str, Any], level: float) -> Ba
             near = frame.take(_near(own, place, axis.levels is not None)).fill({**at, x: value})
             mixtures.append(_typical(distribution, analysis.fitted.predictors(encode(analysis.design, near))))
         eta, sizes = list(np.hstack(mixtures)), np.array([each.shape[1] for each in mixtures])
-        means = distribution.mean(eta)
+        has_trials = analysis.design.spec.trials is not None
+        per = eta[len(analysis.fitted.likelihood.parts)] if has_trials else 1.0
+        means = distribution.mean(eta) / per
         mean = _averages(means, sizes)
-        squares = analysis.scale * distribution.variance(eta) + (means - np.repeat(mean, sizes)) ** 2
+        squares = analysis.scale * distribution.variance(eta) / per**2 + (means - np.repeat(mean, sizes)) ** 2
         reach = np.sqrt(_averages(squares, sizes) / tail)  # by Cantelli's inequality, it holds both quantiles
         lower, upper = (
-            _quantile(distribution, eta, sizes, p, mean - reach, mean + reach) for p in (1 - tail, tail)
+            _quantile(distribution, eta, sizes, p, mean - reach, mean + reach, per) for p in (1 - tail, tail)
         )
     rows = plotted.spaced(MOST_POINTS)
-    data = pd.DataFrame({"x": axis.places[rows], "y": plotted.y[rows]})[shown[rows]].dropna()
+    y = plotted.y / plotted.exposure if has_trials else plotted.y
+    data = pd.DataFrame({"x": axis.places[rows], "y": y[rows]})[shown[rows]].dropna()
     band = pd.DataFrame({"x": places, "mean": mean, "lower": lower, "upper": upper})
     labels = labels_of(analysis)
     notes = [held_note(labels, at), axis.note, sample_note(analysis, MOST_POINTS)]
-    return Band(axis, labels.with_unit(analysis.design.spec.response_name), band, data, level, notes)
+    response = labels.rate() if has_trials else labels.with_unit(analysis.design.spec.response_name)
+    return Band(axis, response, band, data, level, notes)
 
 
 def _near(own: Array, place: float, is_level: bool) -> Array:
@@ -81,16 +85,26 @@ def _averages(values: Array, sizes: Array) -> Array:
 
 
 def _quantile(
-    distribution: Likelihood, eta: Predictors, sizes: Array, beyond: float, low: Array, high: Array
+    distribution: Likelihood,
+    eta: Predictors,
+    sizes: Array,
+    beyond: float,
+    low: Array,
+    high: Array,
+    per: PerRow,
 ) -> Array:
-    """For each mixture, the least value above which lies at most `beyond`, by bisection."""
-    is_whole, lowest = distribution.family.is_count, distribution.support.lowest
+    """For each mixture, the least value above which lies at most `beyond`, by bisection.
+
+    With trials in `per`, the value is a proportion of them.
+    """
+    is_whole, lowest = distribution.family.is_count and not np.ndim(per), distribution.support.lowest
     low, halvings = np.maximum(low, lowest), HALVINGS
     if is_whole:
         low, high = np.floor(low) - 1, np.ceil(high)
         halvings = int(np.log2(np.fmin(np.max(high - low), 2.0**52))) + 1
     for _ in range(halvings):
         middle = np.ceil((low + high) / 2) if is_whole else (low + high) / 2
-        above = _averages(distribution.above(np.repeat(middle, sizes), eta), sizes)
+        counts = np.repeat(middle, sizes) * per
+        above = _averages(distribution.above(np.floor(counts) if np.ndim(per) else counts, eta), sizes)
         low, high = np.where(above <= beyond, (low, middle), (middle, high))
     return high

@@ -27,7 +27,7 @@ ZERO_MEAN = 1e-12  # rows fitted at zero have no variance to show
 class Variances:
     response: str
     bins: pd.DataFrame  # mean, observed, and `model` where the model's variance is none of the curves
-    curves: pd.DataFrame  # by mean: poisson, quasipoisson, negbin
+    curves: pd.DataFrame  # by mean: poisson, quasipoisson and negbin, or binomial and quasibinomial
     dispersion: float
     theta: float
 
@@ -53,7 +53,7 @@ def variances(analysis: Analysis) -> Variances:
     some = sample(analysis, partial(_read, fitted))
     cuts = equal_bins(some["mean"], int(np.clip(len(some["mean"]) ** 0.45, 4, 20)))
     totals = analysis.rows.sum(partial(_bin_totals, fitted, cuts))
-    count, mean, squares, design, pearson = totals[:, totals[0] > 0]
+    count, mean, squares, design, pearson, plain = totals[:, totals[0] > 0]
     # Residuals are smaller than errors, by the share of the degrees of freedom that the fit used.
     bins = {"mean": mean / count, "observed": squares / count * analysis.nobs / analysis.df_resid}
     if not fitted.is_glm:
@@ -61,6 +61,8 @@ def variances(analysis: Analysis) -> Variances:
     grid = np.geomspace(bins["mean"].min() / 1.25, bins["mean"].max() * 1.25, 100)
     dispersion, theta = pearson.sum() / analysis.df_resid, _theta(**some)
     curves = {"poisson": grid, "quasipoisson": dispersion * grid, "negbin": grid + grid**2 / theta}
+    if support.has_trials:  # The variance depends on the trials too, so it is known only for the bins.
+        grid, curves = bins["mean"], {"binomial": plain / count, "quasibinomial": dispersion * plain / count}
     name = labels_of(analysis).response
     return Variances(name, pd.DataFrame(bins), pd.DataFrame(curves, grid), dispersion, theta)
 
@@ -78,7 +80,15 @@ def _bin_totals(fitted: FittedModel, cuts: Array, block: Block) -> Array:
     repeats = kept * block.repeats
     squares = kept * block.weigh((block.y.values - mean) ** 2)
     design = repeats * fitted.distribution.variance(eta)
-    columns = (repeats, repeats * mean, squares, design, squares / np.maximum(mean, ZERO_MEAN))
+    plain = mean if block.trials is None else mean * (1 - mean / block.trials)
+    columns = (
+        repeats,
+        repeats * mean,
+        squares,
+        design,
+        squares / np.maximum(plain, ZERO_MEAN),
+        repeats * plain,
+    )
     return np.array([np.bincount(bins, values, len(cuts) + 1) for values in columns])
 
 

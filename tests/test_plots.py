@@ -216,7 +216,7 @@ def test_every_kind_draws_or_refuses(name):
     fit = cf.fit(formula, load(data) if data else separated(), **options)
     ax = plt.subplots()[1]
     for kind in KINDS:
-        if kind in [*refused.split(), "event", "counterfactual"] or (
+        if kind in [*refused.split(), "event", "counterfactual", "smooth"] or (
             kind == "caterpillar" and name != "mixed"
         ):
             with pytest.raises(cf.CountfitError):

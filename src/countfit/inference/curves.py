@@ -170,13 +170,13 @@ class Smooth:
         """The points of a square grid, and whether each is in or beside a cell that holds data."""
         points = np.array(np.meshgrid(*(each.grid(size) for each in self.variables), indexing="ij"))
         padded = np.pad(self.occupied, 1)
-        near = np.lib.stride_tricks.sliding_window_view(padded, (3, 3)).any(axis=(2, 3))
+        near: Any = np.lib.stride_tricks.sliding_window_view(padded, (3, 3)).any(axis=(2, 3))
         cells = np.minimum(np.arange(size) * CELLS // (size - 1), CELLS - 1)
         return points.reshape(2, -1), near[np.ix_(cells, cells)].ravel()
 
 
 def smooths_of(analysis: Analysis) -> list[Smooth]:
-    design, found = analysis.design, []
+    design, found = analysis.design, list[Smooth]()
     for part, linear in design.parts.items():
         for curve in linear.curves:
             extent, count = smooth_extents(analysis)[len(found)], len(curve.term.margins)
@@ -203,7 +203,7 @@ def smooth_extents(analysis: Analysis) -> list[Array]:
             if all(np.ptp(own[is_own > 0]) if is_own.any() else 0 for own in values):
                 values = values[:, is_own > 0]
             quantiles = np.quantile(values, np.linspace(0, 1, QUANTILES), axis=1, method="inverted_cdf")
-            cells = np.histogram2d(*values, CELLS)[0] > 0 if len(values) == 2 else []
+            cells = np.histogram2d(values[0], values[1], CELLS)[0] > 0 if len(values) == 2 else []
             found.append(np.r_[quantiles.T.ravel(), np.ravel(cells)])
     return found
 

@@ -34,7 +34,8 @@ def overview(analysis: Analysis) -> Document:
     why = [f"Why: {analysis.request.reason}"] if analysis.request.reason else []
     facts = Lines([*model_lines(analysis), *grouping_lines(analysis), family_line(analysis), *why])
     notes = [labels.within(note) for note in notes_of(analysis) if note != choice_note(analysis)]
-    shapes = [Heading("Shapes"), Lines(shape_sentences(analysis), bullets=True)] * analysis.design.has_smooths
+    shapes: list[Content] = [Heading("Shapes"), Lines(shape_sentences(analysis), bullets=True)]
+    shapes *= analysis.design.has_smooths
     return Document([headline(analysis), facts, *estimate_grids(analysis), *shapes, *notes_section(notes)])
 
 

@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests that lean most on other packages, and take under a minute together.
+QUICK := dask docstrings files folders format_1 inputs labels reference report sklearn tables validation
 
 .PHONY: demo test lint docs examples lowest bench
 
@@ -21,6 +23,9 @@ docs: .venv/.docs
 examples: .venv/.dev
 	$(BIN)/python tests/pages.py
 
+lowest: .venv-lowest/.installed
+	.venv-lowest/bin/pytest -q -n 2 -W ignore::DeprecationWarning $(QUICK:%=tests/test_%.py)
+
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.fits
 
@@ -33,4 +38,11 @@ $(BIN)/python:
 
 .venv/.dev .venv/.docs .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e ".[$*]"
+	@touch $@
+
+# Only what users install is held down. The tools for testing are the newest that go with it.
+.venv-lowest/.installed: pyproject.toml | .venv/.dev
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install -q --python .venv-lowest --resolution lowest-direct -e ".[dask,sklearn]"
+	$(BIN)/uv pip install -q --python .venv-lowest -e ".[test]"
 	@touch $@

@@ -1,4 +1,4 @@
-"""Put the pages at the top of the repository into the site that MkDocs builds."""
+"""Make the pages that are written for the repository work in the site that MkDocs builds."""
 
 from pathlib import Path
 
@@ -12,3 +12,8 @@ def on_files(files, config):
         text = Path(config.config_file_path).with_name(name).read_text(encoding="utf-8")
         files.append(File.generated(config, address, content=text.replace("](docs/", "](")))
     return files
+
+
+def on_page_markdown(markdown, **_):
+    """In a table, GitHub needs a bar in code escaped, and Python-Markdown would show the backslash."""
+    return markdown.replace(r"\|", "|")

@@ -42,7 +42,7 @@ class CountRegressor(RegressorMixin, BaseEstimator):
         them, or a combination such as "a^b".
     family, link, se, lags, inflation, hurdle, dispersion, truncated
         As in `countfit.fit`. With `family="auto"`, folds may choose different families.
-    unseen : {"missing", "average"}, optional
+    unseen : {None, "missing", "average"}
         Lets a level that the training rows lacked be predicted, with a warning, as in `Fit.predict`. With
         "missing", `score` leaves out the rows that have no prediction.
 

@@ -38,7 +38,7 @@ def fit(
     formula : str
         As in R, such as `"y ~ x + group"`. `s(x)` is a smooth curve, `(1 | site)` a random intercept, and
         `y ~ x | firm + year` absorbs effects. `cbind(cases, n - cases) ~ x` is a count out of a total.
-    data : table
+    data : data frame
         A pandas, polars, Arrow or Dask table, or a dict of arrays. Rows with a missing value in a column
         that the model uses are dropped and counted. The data are neither changed nor copied.
     family : str or Family
@@ -56,7 +56,7 @@ def fit(
         and errors are robust, as sampling weights need.
     frequency : str, optional
         A column that says how many identical rows each row stands for.
-    se : {"model", "hc0", "hc3", "newey-west"}, optional
+    se : {None, "model", "hc0", "hc3", "newey-west"}
         A textbook formula for the standard errors, in place of the default, which suits the design.
     cluster : str or list of str, optional
         A column whose groups may have correlated rows, or a list of up to three. "a^b" stands for the

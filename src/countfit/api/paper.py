@@ -108,7 +108,7 @@ def table(
         Fitted or loaded models, in the order of the columns.
     names : list of str, optional
         The columns' headings. By default (1), (2) and so on.
-    scale : {"ratio", "coefficient"}, optional
+    scale : {None, "ratio", "coefficient"}
         By default ratios, if all the models have them.
     uncertainty : {"interval", "se"}
         What stands with each estimate.

@@ -24,7 +24,7 @@ class Questions:
 
         Parameters
         ----------
-        type : {1, 2, 3}
+        type : {2, 1, 3}
             1 tests a term after the earlier terms, and 2 after all that do not contain it. 3 tests it after
             all others, averaged equally over the levels of the factors and 0/1 columns that it interacts
             with, so that no reference level matters. Other numbers that it interacts with are at zero.
@@ -155,7 +155,7 @@ class Questions:
         ----------
         factor : str
             A factor, a 0/1 column, or a number for which `at` lists values.
-        scale : {"response", "rate"}, optional
+        scale : {None, "response", "rate"}
             A rate is the total expected response over the total exposure. It is the default with `per`.
         level : float
             The level of the intervals.
@@ -165,7 +165,7 @@ class Questions:
             Factors to repeat the table for. Every row is set to each of their levels.
         at : dict, optional
             Values to hold predictors at. A list of values repeats the table for each.
-        population : table, optional
+        population : data frame, optional
             Rows to average over in place of those fitted, such as a standard population. It needs the
             predictors that are not set. For a rate its rows are weighted by the model's exposure column,
             or equally if it has none. The model's `weights` and `frequency` columns count if it has them.

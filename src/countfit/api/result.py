@@ -168,7 +168,7 @@ class Fit(Questions, Shown):
         ----------
         level : float
             The level of the intervals.
-        interval : {"profile", "wald"}, optional
+        interval : {None, "profile", "wald"}
             By default, profile-likelihood intervals where errors are model-based and the model is small
             enough, and otherwise Wald's: the estimate plus and minus a multiple of its error.
 
@@ -406,13 +406,13 @@ class Fit(Questions, Shown):
 
         Parameters
         ----------
-        new : table, optional
+        new : data frame, optional
             The rows to predict. By default, those that were fitted.
         scale : str
             "response", "link", "rate" (per unit of exposure), or a part: "count", "zero" or "dispersion".
         groups : str
             With random terms, "conditional" on each known group or "average" over groups.
-        unseen : {"error", "missing", "average"}, optional
+        unseen : {None, "error", "missing", "average"}
             What a row gets if it has a level that the model was not fitted to. By default that is an error
             for a factor or an absorbed effect, and the average over groups for a random term. For a factor,
             "average" is the mean of the predictions at the fitted levels, weighted by their exposure. A
@@ -497,7 +497,7 @@ class Fit(Questions, Shown):
 
         Parameters
         ----------
-        new : table
+        new : data frame
             Rows with the response and the predictors. Weights and frequencies count if it has their columns.
         level : float
             The level of the intervals for a new count, and for actual over expected.
@@ -523,7 +523,7 @@ class Fit(Questions, Shown):
 
         Parameters
         ----------
-        kind : {"response", "pearson", "deviance", "standardized", "quantile"}, optional
+        kind : {None, "response", "pearson", "deviance", "standardized", "quantile"}
             By default deviance residuals, or Pearson's for a model that has no deviance. Quantile residuals
             are standard normal if the model is right, so they are the ones to plot.
         seed : int
@@ -568,7 +568,7 @@ class Fit(Questions, Shown):
             How many responses to draw for each row.
         seed : int
             The same seed gives the same draws.
-        new : table, optional
+        new : data frame, optional
             The rows to draw for. By default, those that were fitted.
 
         Returns

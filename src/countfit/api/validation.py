@@ -85,7 +85,7 @@ class Validation(Shown):
 
         Parameters
         ----------
-        kind : {"lift", "calibration"}, optional
+        kind : {None, "lift", "calibration"}
             "lift" shows both rates in each band of `table`, and "calibration" one against the other. By
             default both are drawn, or with `by` the lift alone.
         by : str, optional

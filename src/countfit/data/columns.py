@@ -160,7 +160,9 @@ def _from_arrow(values: Any, name: str, keep_order: bool) -> Column:
     # Each chunk's indices may be too narrow to number the levels of all chunks together.
     coded = values.dictionary_encode() if is_text else values.cast(pa.dictionary(pa.int32(), kind.value_type))
     if isinstance(coded, pa.ChunkedArray):
-        coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
+        # An empty column has no chunks, which older versions of pyarrow cannot combine.
+        chunks = coded.chunks or [pa.nulls(0, coded.type)]
+        coded = chunks[0] if len(chunks) == 1 else coded.combine_chunks()
     codes = (coded.indices.fill_null(-1) if coded.indices.null_count else coded.indices).to_numpy()
     if coded.dictionary.null_count:
         codes = np.append(np.where(coded.dictionary.is_null(), -1, np.arange(len(coded.dictionary))), -1)[

@@ -17,18 +17,18 @@ FIT_OPTIONS = {
     "exposure": ("COLUMN", "multiplies the mean, as years at risk do"),
     "weights": ("COLUMN", "multiplies each row's log-likelihood"),
     "frequency": ("COLUMN", "how many identical rows each row stands for"),
-    "se": ("KIND", "standard errors: model, hc0, hc3 or newey-west"),
+    "se": ("KIND", "textbook errors in place of the default: model, hc0, hc3 or newey-west"),
     "time": ("COLUMN", "puts the rows in order; those near in time may be correlated"),
-    "inflation": ("FORMULA", 'for the chance of an extra zero, such as "~ 1"'),
-    "hurdle": ("FORMULA", "for the chance of a count above zero"),
-    "dispersion": ("FORMULA", "for the family's dispersion"),
+    "inflation": ("FORMULA", 'predictors of extra zeros, such as "~ 1"'),
+    "hurdle": ("FORMULA", "predictors of whether a count is above zero"),
+    "dispersion": ("FORMULA", "predictors of the family's dispersion"),
 }
 READ_OPTIONS = {
     "sheet": ("SHEET", "a workbook's sheet, by name or position from 1"),
-    "encoding": ("NAME", "of text files, such as cp1252 (default: utf-8)"),
-    "separator": ("MARK", "between cells: one character, tab or space"),
-    "decimal": ("MARK", "before decimals: . or ,"),
-    "thousands": ("MARK", "between thousands"),
+    "encoding": ("NAME", "a text file's encoding, such as cp1252 (default: utf-8)"),
+    "separator": ("MARK", "the mark between cells: one character, tab or space"),
+    "decimal": ("MARK", "the decimal mark: . or ,"),
+    "thousands": ("MARK", "the mark between thousands"),
 }
 SIMULATE_OPTIONS = ("link", "exposure", "inflation", "hurdle", "dispersion")
 FILE_HELP = "CSV or other delimited text, Excel, Parquet or Stata; - for standard input"
@@ -105,7 +105,7 @@ def _add_json(command: ArgumentParser) -> None:
 
 
 def _add_seed(command: ArgumentParser) -> None:
-    command.add_argument("--seed", type=int, default=0, help="of the random draws (default: 0)")
+    command.add_argument("--seed", type=int, default=0, help="the random seed (default: 0)")
 
 
 def _add_truncated(group: Any) -> None:
@@ -115,7 +115,7 @@ def _add_truncated(group: Any) -> None:
 def _add_model(command: ArgumentParser, formulas: Any = None) -> None:
     command.add_argument("file", metavar="FILE", help=FILES_HELP)
     command.add_argument("formula", metavar="FORMULA", nargs=formulas, help=FORMULA_HELP)
-    command.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to do the work")
+    command.add_argument("--scheduler", metavar="ADDRESS", help="a Dask cluster to do the work")
     group = command.add_argument_group(
         "the model", "A family's parameter is estimated, unless it is given, as in --theta 2."
     )
@@ -123,13 +123,13 @@ def _add_model(command: ArgumentParser, formulas: Any = None) -> None:
     _add_truncated(group)
     purpose = "groups whose rows may be correlated: a column, or a^b for pairs; may be repeated"
     group.add_argument("--cluster", action="append", metavar="COLUMN", help=purpose)
-    group.add_argument("--lags", type=int, metavar="N", help="of --se newey-west")
+    group.add_argument("--lags", type=int, metavar="N", help="how many lags --se newey-west uses")
     purpose = "your own words: COLUMN=TEXT, or a .json file with units and levels too; may be repeated"
     group.add_argument("--labels", action="append", metavar="LABEL", help=purpose)
 
 
 def _add_level(command: ArgumentParser) -> None:
-    command.add_argument("--level", type=float, default=0.95, help="of the intervals (default: 0.95)")
+    command.add_argument("--level", type=float, default=0.95, help="the intervals' level (default: 0.95)")
 
 
 def _add_unseen(command: ArgumentParser, default: str = "error for a factor") -> None:
@@ -172,7 +172,7 @@ def _check(command: ArgumentParser) -> None:
 
 def _compare(command: ArgumentParser) -> None:
     _add_model(command, "+")
-    command.add_argument("--zeros", metavar="FORMULA", help="of the zero parts, when families are compared")
+    command.add_argument("--zeros", metavar="FORMULA", help="the zero parts' formula, for comparing families")
     _add_json(command)
 
 
@@ -222,7 +222,7 @@ def _add_margins(command: ArgumentParser) -> None:
 def _test(command: ArgumentParser) -> None:
     _add_question(command)
     kinds = command.add_mutually_exclusive_group()
-    kinds.add_argument("--type", type=int, default=2, help="of the tests of terms: 1, 2 (the default) or 3")
+    kinds.add_argument("--type", type=int, default=2, help="the type of test: 1, 2 (the default) or 3")
     purpose = 'test equations in the coefficients, such as "a = b", singly and together'
     kinds.add_argument("--hypothesis", nargs="+", action="extend", metavar="TEXT", help=purpose)
 
@@ -258,11 +258,11 @@ def _plot(command: ArgumentParser) -> None:
     command.add_argument("--by", metavar="COLUMN", help="draw effects for each of its levels")
     _add_values(command, "at", "hold a predictor")
     _add_values(command, "reference", "draw a smooth as a ratio against this value")
-    command.add_argument("--scale", help="of effects: response, rate or link")
+    command.add_argument("--scale", help="the scale of effects: response, rate or link")
     command.add_argument("--terms", nargs="+", metavar="TERM", help="the coefficients of a forest plot")
-    command.add_argument("--term", help="of an event plot")
+    command.add_argument("--term", help="which i() term an event plot shows")
     _add_without(command, False)
-    command.add_argument("--level", type=float, help="of the intervals (default: 0.95)")
+    command.add_argument("--level", type=float, help="the intervals' level (default: 0.95)")
 
 
 def _rate_table(command: ArgumentParser) -> None:
@@ -318,12 +318,12 @@ def _simulate(command: ArgumentParser) -> None:
     group.add_argument("--family", metavar="NAME", help="as for fit (default: poisson)")
     _add_texts(group, {name: FIT_OPTIONS[name] for name in SIMULATE_OPTIONS})
     _add_truncated(group)
-    group.add_argument("--group-sd", type=float, help="of a random intercept")
+    group.add_argument("--group-sd", type=float, help="a random intercept's standard deviation")
 
 
 COMMANDS = {
     "fit": (_fit, "fit a model and print its rate ratios"),
-    "check": (_check, "test dispersion, zeros, fit, outliers and omitted terms"),
+    "check": (_check, "say whether a model can be trusted, and what to try next"),
     "compare": (_compare, "compare the usual families, or several formulas"),
     "report": (_report, "write the whole analysis as one HTML file"),
     "table": (_table, "set models side by side in a table for a paper"),

@@ -17,7 +17,7 @@ import countfit as cf
 
 CHECKS = [
     "dispersion", "zeros", "fit", "outliers", "curvature", "omitted", "interaction", "exposure", "serial",
-    "slopes", "group_zeros",
+    "slopes", "group_zeros", "basis",
 ]  # fmt: skip
 
 
@@ -66,6 +66,8 @@ def shared(rng, groups, sd):
 EFFECTS = {
     "": lambda rng, d: 0.0,
     "curve": lambda rng, d: 0.15 * (d["x"] ** 2 - 1),
+    "wave": lambda rng, d: 0.5 * np.sin(2 * d["x"]),
+    "ripple": lambda rng, d: 0.5 * np.sin(7 * d["x"]),
     "column": lambda rng, d: 0.25 * d["spare"],
     "interaction": lambda rng, d: 0.4 * d["x"] * (d["g"].cat.codes - 0.5),
     "elasticity": lambda rng, d: -0.27 * np.log(d["t"]),
@@ -85,6 +87,9 @@ MODELS = {
     "default": (COUNT, {}),
     "binomial": (TOTAL, {"family": "binomial"}),
     "betabinomial": (TOTAL, {"family": "betabinomial"}),
+    "smooth": ("y ~ s(x) + g + offset(log(t))", {}),
+    "smooth k=4": ("y ~ s(x, k = 4) + g + offset(log(t))", {}),
+    "mixed smooth": ("y ~ s(x) + g + offset(log(t)) + (1 | site)", {}),
     "clustered": (COUNT, {"cluster": "site"}),
     "time=": (COUNT, {"time": "day"}),
     "absorbed": (f"{COUNT} | site", {}),
@@ -118,9 +123,7 @@ def table(rng, design):
 
 
 def firing(design, replicates):
-    """How often each check fires, and the verdict finds a problem, in percent; and the
-    commonest next step.
-    """
+    """How often each check fires and the verdict finds a problem, in percent; and the commonest step."""
     rng, (formula, options) = np.random.default_rng(zlib.crc32(repr(design).encode())), MODELS[design.model]
     found, steps = [], []
     for seed in range(replicates):
@@ -155,9 +158,9 @@ def true_models(grouped):
             (200, 2, False),
             (1000, 20, True),
         ]
-        return [
-            Design(counts, "", model, *shape) for (counts, model), shape in itertools.product(pairs, shapes)
-        ]
+        kinds = [(counts, "", model) for counts, model in pairs]
+        kinds += [("Poisson", "wave", "smooth"), ("NB2", "wave", "smooth")]
+        return [Design(*kind, *shape) for kind, shape in itertools.product(kinds, shapes)]
     shapes = [(200, 3, False, 10), (300, 0.5, False, 75), (600, 10, True, 30)]
     kinds = [
         ("Poisson", "sites", "absorbed"),
@@ -168,6 +171,7 @@ def true_models(grouped):
         ("zero-inflated", "sites", "mixed inflated"),
         ("Poisson", "sites + slopes", "mixed slopes"),
         ("Poisson", "sites + plots", "mixed nested"),
+        ("Poisson", "sites + wave", "mixed smooth"),
     ]
     return [Design(*kind, *shape) for kind, shape in itertools.product(kinds, shapes)]
 
@@ -181,6 +185,10 @@ FLAWED = [
     Design("Poisson", "elasticity", "poisson", uneven=True),
     *(Design(counts, "", "negbin", 200, 8, True) for counts in ("zero-inflated", "NB1")),
     Design("beta-binomial", "", "binomial"),
+    Design("Poisson", "wave", "default"),
+    Design("Poisson", "wave", "smooth k=4", 400),
+    Design("Poisson", "ripple", "smooth", 400),
+    Design("Poisson", "wave + interaction", "smooth"),
 ]
 FLAWED_GROUPED = [
     *(
@@ -214,11 +222,13 @@ def main():
     parser.add_argument("studies", nargs="*", default=list(studies))
     parser.add_argument("--replicates", type=int, default=300)
     parser.add_argument("--workers", type=int)
+    parser.add_argument("--model", default="", help="only the models whose name has this in it")
     parser.add_argument("--all", action="store_true", help="show every design")
     args = parser.parse_args()
     with ProcessPoolExecutor(args.workers) as pool:
         for name in args.studies:
-            found = pd.DataFrame(pool.map(firing, studies[name], itertools.repeat(args.replicates)))
+            designs = [design for design in studies[name] if args.model in design.model]
+            found = pd.DataFrame(pool.map(firing, designs, itertools.repeat(args.replicates)))
             figures = [*CHECKS, "verdict"]
             found[figures] = found[figures].round(1)
             if "power" in name:

@@ -54,7 +54,7 @@ def _updated_sum(old: Node | None, new: Node) -> Node | None:
             found += _summands(old)
         elif sign == "-" and ("+", node) in found:
             found.remove(("+", node))
-            if not is_call(node, "(", "offset") and any(_may_imply(each) for _, each in found):
+            if not is_call(node, "(", "offset", "s", "te") and any(_may_imply(each) for _, each in found):
                 found.append((sign, node))
         else:
             found.append((sign, node if old is None else _substituted(node, old)))

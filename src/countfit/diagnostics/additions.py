@@ -1,6 +1,7 @@
 """From the tests of several things that a model might lack to one check."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,8 @@ from countfit.data.arrays import Array
 from countfit.diagnostics.check import LEVEL, Check, Depth, Score
 from countfit.inference.advice import best_step
 from countfit.inference.analysis import Analysis
-from countfit.inference.step import NOTHING_TO_DO, Step
-from countfit.phrases import listing, plural
+from countfit.inference.step import Step
+from countfit.phrases import capital, listing, plural
 
 
 class Addition(NamedTuple):
@@ -20,11 +21,10 @@ class Addition(NamedTuple):
     steps: Sequence[Step]
     is_preferred: bool = False  # to the subject's other additions, if it is significant at all
     caution: str = ""
+    depth: Depth = Depth.TERMS
 
 
-def judge(
-    analysis: Analysis, additions: Iterable[Addition], noun: str, fault: str, depth: Depth = Depth.STRUCTURE
-) -> Check:
+def judge(analysis: Analysis, additions: Iterable[Addition], noun: str, fault: str) -> Check:
     """`noun` is what a subject is called, and `fault` what was looked for."""
     ranked = sorted((each for each in additions if not np.isnan(each.score.p)), key=lambda each: each.score.p)
     if not ranked:
@@ -33,23 +33,22 @@ def judge(
     for each in ranked:
         if each.score.p * len(ranked) < LEVEL and (each.is_preferred or each.subject not in found):
             found[each.subject] = each
+    large = [each for each in found.values() if not each.score.is_small]
+    first, *others = large or [*found.values()] or ranked[:1]
+    score = next(each.score for each in ranked if each.subject == first.subject)
     tried = len({each.subject for each in ranked})
     method = f"score tests, allowing for the {len(ranked)} tried" if len(ranked) > 1 else "a score test"
-    details, step = {"columns": list(found), "tried": tried}, NOTHING_TO_DO
-    large = [each for each in found.values() if not each.score.is_small]
-    reading = (
-        f"Of {plural(tried, noun)}, {listing([each.finding for each in large or [*found.values()]], 4)}."
-    )
-    if large:
-        step = best_step(analysis, large[0].steps, "No term that this model can take would mend it.")
-        step = step.within(after=large[0].caution)
-    else:
-        reading = (
-            f"{reading} The misfit is small." if found else f"No {fault} shows in {plural(tried, noun)}."
-        )
-    score = (ranked[0] if not large or ranked[0].subject == large[0].subject else large[0]).score
-    p = min(score.p * len(ranked), 1.0)
-    return Check(score.statistic, p, reading, step, method, details, bool(found) and not large, depth=depth)
+    check = partial(Check, score.statistic, min(score.p * len(ranked), 1.0), method=method, depth=first.depth)
+    check = partial(check, details={"columns": list(found), "tried": tried})
+    if not found:
+        return check(f"No {fault} shows in {plural(tried, noun)}.")
+    reading = f"{capital(first.finding)}."
+    if others:
+        reading += f" Also, {listing([each.finding for each in others], 3)}."
+    if not large:
+        return check(f"{reading} The misfit is small.", is_small=True)
+    step = best_step(analysis, first.steps, "No term that this model can take would mend it.")
+    return check(reading, step.within(after=first.caution))
 
 
 def standard(x: Array) -> Array:

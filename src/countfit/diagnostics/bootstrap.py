@@ -87,6 +87,7 @@ def _expanded(fitted: FittedModel, stride: float, seed: int, blocks: list[Block]
     seen, drawn = likelihood.derivatives(block.y, eta, 1), likelihood.derivatives(fake, eta, 2)
     scores = [np.broadcast_to(entry, fake.values.shape) for entry in drawn.gradient]
     information = jacobian.cross(lambda j, k: (scores[j] * scores[k]).mean(axis=0))
+    information = information + fitted.penalty / (stride * fitted.design.totals.mean_weight)
     # Moving along a plateau changes no row's distribution, so fitting gains nothing in that direction.
     inverse = pseudo_inverse(information, 1e-7) if fitted.has_plateau else Information(information).inverse
     table = jacobian.covariances(inverse)

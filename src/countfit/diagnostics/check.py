@@ -15,11 +15,12 @@ SMALL_RATIO = 1.2  # a variance that is off by less leaves the errors within a t
 class Depth(IntEnum):
     """A fault can make the checks of any later depth fire too, so it is mended first."""
 
-    STRUCTURE = 0  # terms, exposure and groupings
-    ORDER = 1  # correlation in time
-    CAUSE_OF_SPREAD = 2  # rows or zeros that account for the dispersion
-    SPREAD = 3
-    SYMPTOM = 4
+    DESIGN = 0  # exposure and groupings
+    TERMS = 1
+    ORDER = 2  # correlation in time
+    CAUSE_OF_SPREAD = 3  # rows or zeros that account for the dispersion
+    SPREAD = 4
+    SYMPTOM = 5
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Score(NamedTuple):
     statistic: float
     is_small: bool
     rank: int = 0  # how many of the columns the model does not span already
+    gain: float = 0.0  # about what they would take off Pearson's statistic
 
 
 def is_small_ratio(*ratios: float) -> bool:

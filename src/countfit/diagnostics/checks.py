@@ -6,6 +6,7 @@ import numpy as np
 
 from countfit.data.threads import one_blas_thread
 from countfit.diagnostics.check import Check, Depth
+from countfit.diagnostics.curves import check_basis, check_curvature
 from countfit.diagnostics.dispersion import check_dispersion
 from countfit.diagnostics.goodness import check_fit, classical_fit
 from countfit.diagnostics.groups import check_group_zeros, check_slopes
@@ -13,7 +14,7 @@ from countfit.diagnostics.outliers import check_outliers
 from countfit.diagnostics.reference import moments_of
 from countfit.diagnostics.score_tests import ScoreTester
 from countfit.diagnostics.serial import check_serial
-from countfit.diagnostics.terms import check_curvature, check_exposure, check_interaction
+from countfit.diagnostics.terms import check_exposure, check_interaction
 from countfit.diagnostics.unused import check_omitted
 from countfit.diagnostics.zeros import check_zeros, count_zeros
 from countfit.inference.advice import best_step, is_zero_or_one
@@ -24,6 +25,7 @@ from countfit.inference.step import NOTHING_TO_DO, Step, using
 ALWAYS = ("dispersion", "zeros", "fit", "outliers", "curvature", "omitted", "serial")
 OF_TERMS = {
     "curvature": check_curvature,
+    "basis": check_basis,
     "omitted": check_omitted,
     "interaction": check_interaction,
     "exposure": check_exposure,

@@ -147,9 +147,7 @@ def _by_scores(analysis: Analysis, details: dict[str, float]) -> Check:
 
 
 def _trend(analysis: Analysis, check: Check, change: float) -> Check:
-    """`change` is that in the squared Pearson residuals, for one standard deviation of the log
-    of the mean.
-    """
+    """`change` is that in the squared Pearson residuals, for one standard deviation of the log mean."""
     steps, design = _likelier_family(analysis), analysis.design
     if analysis.family.is_scaled and change > 0 and not design.absorbed:
         kin = relatives(analysis.family)

@@ -55,15 +55,12 @@ def _slopes(tester: ScoreTester, terms: list[LatentTerm]) -> Iterator[Addition]:
             score, source = tester.resemblance.test(cells), factor_source(effect.node)
             steps = [adding(f"(1 | {label}:{source.label})")] if isinstance(source, Name) else steps
         else:
-            (column,) = effect.columns()
+            (column,) = effect.columns
             means = groups.totals(column * tester.weight) / np.maximum(groups.totals(tester.weight), 1e-300)
             within = column - means[groups.codes]
             if np.square(within) @ tester.weight < 1e-8 * np.square(column) @ tester.weight:
                 continue
-            score, steps = (
-                tester.resemblance.test(replace(groups, values=within)),
-                _with_slope(tester, label, x),
-            )
+            score = tester.resemblance.test(replace(groups, values=within))
         yield Addition(score, f"{x} | {label}", finding, steps)
 
 
@@ -93,7 +90,7 @@ def check_group_zeros(tester: ScoreTester) -> Check | None:
     if not groupings:
         return None
     resemblance, option = _of_zeros(tester), analysis.asked.zeros or "inflation"
-    additions = []
+    additions, depth = [], Depth.CAUSE_OF_SPREAD if ZERO in design.parts else Depth.SYMPTOM
     for node, groups in groupings.items():
         term = f"(1 | {node.label})"
         step = using(**{option: f"~ {term}"})
@@ -101,9 +98,10 @@ def check_group_zeros(tester: ScoreTester) -> Check | None:
             step = Step(f"add {term} to the formula of {option}=", **{option: f"~ . + {term}"})
         finding = f"the share of zeros differs with {quote(title(node))} more than the model allows"
         score = resemblance.test(groups, min(settled, key=lambda own: own.size, default=None))
-        additions.append(Addition(score, title(node), finding, [step, using(cluster=title(node))]))
-    depth = Depth.CAUSE_OF_SPREAD if ZERO in design.parts else Depth.SYMPTOM
-    return judge(analysis, additions, "grouping", "difference in the zeros", depth)
+        additions.append(
+            Addition(score, title(node), finding, [step, using(cluster=title(node))], depth=depth)
+        )
+    return judge(analysis, additions, "grouping", "difference in the zeros")
 
 
 def _of_zeros(tester: ScoreTester) -> Resemblance:

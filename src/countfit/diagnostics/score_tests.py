@@ -17,7 +17,7 @@ from countfit.design.evaluate import numbers_or_dates
 from countfit.design.matrix import Matrix
 from countfit.design.sample import observations
 from countfit.design.spec import MEAN
-from countfit.design.syntax import Name
+from countfit.design.syntax import Name, Node, title
 from countfit.design.usage import smooth_columns
 from countfit.diagnostics.bootstrap import SAMPLE_ROWS
 from countfit.diagnostics.check import Score
@@ -44,7 +44,7 @@ class ScoreTester:
     analysis: Analysis
     part: Analysis  # the fit that the sample's scores come from
     block: Block
-    numbers: Mapping[str, Array]  # the sample's numeric predictors and times
+    numbers: Mapping[str, Array]  # the sample's numeric predictors, times and smooths' variables, by label
     time: str | None  # along which rows are correlated
     seed: int
 
@@ -52,14 +52,20 @@ class ScoreTester:
     def of(analysis: Analysis, time: str | None, seed: int) -> "ScoreTester":
         part = subset(analysis, SAMPLE_ROWS) if analysis.design.latent else analysis
         stride = 1.0 if analysis.design.latent else part.stride(SAMPLE_ROWS)
-        names = [*smooth_columns(analysis.design), *filter(None, [time])]
+        linear = part.design.parts[MEAN]
+        nodes: list[Node] = [Name(name) for name in (*smooth_columns(part.design), time) if name]
+        nodes += [margin.variable for term in linear.formula.smooths for margin in term.margins]
+        multipliers = [term.by for term in linear.formula.smooths if term.by is not None]
 
         def choose(block: Block) -> tuple[Block, dict[str, Array]]:
             some = observations(block, stride)
-            return some, {name: numbers_or_dates(Name(name), some.frame, {}) for name in names}
+            numbers = {node.label: numbers_or_dates(node, some.frame, linear.states) for node in nodes}
+            return some, {
+                by.label: linear.values(title(by), some.frame).ravel() for by in multipliers
+            } | numbers
 
         found = part.rows.gather(choose, list)
-        numbers = {name: np.concatenate([own[name] for _, own in found]) for name in names}
+        numbers = {label: np.concatenate([own[label] for _, own in found]) for label in found[0][1]}
         return ScoreTester(analysis, part, Block.join([block for block, _ in found]), numbers, time, seed)
 
     def __post_init__(self) -> None:
@@ -164,7 +170,7 @@ class ScoreTester:
         if self.time is not None:
             variances.append(self._serial_variance(whiten @ weighted))
         statistic = min(float(total @ np.linalg.solve(each + 1e-12 * identity, total)) for each in variances)
-        return Score(chi_squared(statistic, rank, df), statistic, gain < self._small_gain, rank)
+        return Score(chi_squared(statistic, rank, df), statistic, gain < self._small_gain, rank, gain)
 
     @cached_property
     def _small_gain(self) -> float:
@@ -183,9 +189,7 @@ class ScoreTester:
 
     @cached_property
     def _least_scale(self) -> float:
-        """What turns the family's variance into the Poisson's or binomial's; zero unless the
-        response is a count.
-        """
+        """What turns the family's variance into the Poisson's or binomial's; zero except for counts."""
         if not self.part.design.totals.whole or self.part.family.support.lowest < 0:
             return 0.0
         family, eta = self.fitted.likelihood.family, self.fitted.predictors(self.block)
@@ -196,7 +200,7 @@ class ScoreTester:
     def _serial_variance(self, weighted: Array) -> Array:
         """As the errors along this time would give it."""
         assert self.time is not None
-        times, codes = np.unique(self.numbers[self.time], return_inverse=True)
+        times, codes = np.unique(self.numbers[Name(self.time).label], return_inverse=True)
         sums = np.array([np.bincount(codes, line) for line in weighted])
         shocks = shocks_along(self.analysis, self.time)[0]
         return shocks.variance_of(sums, in_steps_of_time(times))

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from countfit.data.arrays import Array
+from countfit.design.block import Block
 from countfit.design.evaluate import numbers_or_dates
 from countfit.design.syntax import Name
 from countfit.diagnostics.autocorrelation import Series, along_rows, along_time, time_columns
@@ -14,7 +16,7 @@ from countfit.errors import CountfitError
 from countfit.inference.advice import best_step
 from countfit.inference.analysis import Analysis
 from countfit.inference.errors.estimators import errors_of
-from countfit.inference.errors.series import MOST_TIMES
+from countfit.inference.errors.series import MOST_TIMES, distinct_times
 from countfit.inference.step import Step, using
 from countfit.inference.tails import skewed_upper
 from countfit.phrases import quote
@@ -61,7 +63,8 @@ def check_serial(analysis: Analysis) -> Check:
     p, along = min(p * count, 1.0), "the order of the rows" if time is None else quote(time)
     method = f"the residuals' first {LAGS} autocorrelations, weighted towards the first"
     details = {"time": time, "autocorrelation": first}
-    check = partial(Check, z, p, method=method, details=details, depth=Depth.ORDER)
+    depth = Depth.ORDER if time else Depth.SYMPTOM  # rows are often sorted by what the model lacks
+    check = partial(Check, z, p, method=method, details=details, depth=depth)
     figure = f"along {along} (neighbours correlate at {first:.2f})"
     if p >= LEVEL:
         return check(f"The residuals show no serial correlation {figure}.")
@@ -73,9 +76,24 @@ def check_serial(analysis: Analysis) -> Check:
             f"{reading} The misfit is small: it changes the errors by less than a tenth.", is_small=True
         )
     step = _step(analysis, time)
-    if errors.clusters and time not in errors.clusters:
+    if any(_holds_neighbours(analysis, name, time) for name in errors.clusters):
         return check(f"{reading} The errors allow for it within each cluster.", step, is_allowed_for=True)
     return check(f"{reading} The errors of predictors that change slowly are too small.", step)
+
+
+def _holds_neighbours(analysis: Analysis, cluster: str, time: str | None) -> bool:
+    """Whether a cluster runs on from one time to the next, as a subject does and a month does not."""
+
+    def cells(block: Block) -> list[Array]:
+        codes = block.groups[cluster].codes
+        if time is None:
+            return [np.diff(codes) == 0]
+        places = np.searchsorted(times, numbers_or_dates(Name(time), block.frame, {}))
+        return [np.unique(codes * (len(times) + 1.0) + places)]
+
+    times = distinct_times(analysis.rows, time)[0] if time else np.empty(0)
+    found = np.concatenate(analysis.rows.sum(cells))
+    return bool(np.mean(np.diff(np.unique(found)) == 1 if time else found) > 0.4)
 
 
 def _step(analysis: Analysis, time: str | None) -> Step:

@@ -1,109 +1,140 @@
-"""Do the model's own predictors act as it says: in straight lines, separately, and in proportion?"""
+"""Do the model's own predictors act as it says: separately, and in proportion to the exposure?"""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
 from countfit.data.arrays import Array
 from countfit.design.formula import columns_in
+from countfit.design.functions import factor_source
+from countfit.design.matrix import Matrix
 from countfit.design.spec import MEAN
-from countfit.design.syntax import Name, Node
-from countfit.design.usage import smooth_columns
+from countfit.design.syntax import Call, Name, Node, title
 from countfit.diagnostics.additions import Addition, judge, standard
-from countfit.diagnostics.check import Check
+from countfit.diagnostics.check import Check, Depth, Score
 from countfit.diagnostics.score_tests import ScoreTester
 from countfit.inference.step import Step, adding
-from countfit.phrases import capital, quote
+from countfit.phrases import capital
 
-FEW_VALUES = 5  # with no more, a factor does all that a curve could
 MOST_PAIRED = 10  # predictors, the strongest first
 MOST_PRODUCTS = 200  # columns that one interaction may add
 PRODUCT_CELLS = 3_000_000
+SATURATED = "The model then fits every row exactly."
 
 
-def check_curvature(tester: ScoreTester) -> Check:
-    design = tester.analysis.design
-    names = [name for name in smooth_columns(design) if name in design.spec.formula.predictor_columns]
-    powers = (np.array([x * x, x * x * x]) for x in (standard(tester.numbers[name]) for name in names))
-    additions = (
-        Addition(
-            score, name, f"{quote(name)} has a curve that the model misses", _curves(tester, name, score.p)
-        )
-        for name, score in zip(names, tester.test_each(powers), strict=True)
-    )
-    return judge(tester.analysis, additions, "numeric predictor", "curvature")
-
-
-def _curves(tester: ScoreTester, name: str, p: float) -> list[Step]:
-    if not p < 0.05:
-        return []
-    label, terms = Name(name).label, tester.analysis.design.spec.formula.terms
-    own = [term[0].label for term in terms if len(term) == 1 and columns_in(term) == [name]]
-    is_few = len(np.unique(tester.numbers[name])) <= FEW_VALUES
-    return [adding(f"factor({label})" if is_few else f"ns({label}, 4)", *own)]
-
-
+@dataclass(frozen=True, eq=False)
 class MainEffect:
-    """A predictor's term in the sample."""
+    """A predictor's term in the sample. A smooth has one column, which is its variable."""
 
-    def __init__(self, tester: ScoreTester, node: Node, columns: range) -> None:
-        self.node, self.width = node, len(columns)
-        self.matrix = tester.block.matrix(MEAN).select(np.array(columns, dtype=int))
-        effect = tester.block.spread(self.matrix.dot(tester.fitted.parts[MEAN].centred[columns]))
-        self.effect = effect - np.average(effect, weights=tester.weight)
-        self.strength = float(np.square(self.effect) @ tester.weight)
+    node: Node
+    matrix: Matrix
+    effect: Array  # on the linear predictor, about its mean
+    smooth: Call | None = None
 
+    @property
+    def width(self) -> int:
+        return self.matrix.width
+
+    @property
     def columns(self) -> Array:
         return self.matrix.dot(np.eye(self.width))
 
+    @property
     def summary(self) -> Array:
         """One column that stands for all."""
-        return self.columns() if self.width == 1 else self.effect[None, :]
+        return self.columns if self.is_line else self.effect[None, :]
+
+    @property
+    def is_line(self) -> bool:
+        return self.width == 1 and self.smooth is None
 
 
 def main_effects(tester: ScoreTester) -> list[MainEffect]:
-    linear = tester.part.design.parts[MEAN]
-    pairs = zip(linear.formula.terms, linear.terms, strict=True)
-    return [
-        MainEffect(tester, nodes[0], term.columns)
-        for nodes, term in pairs
-        if len(nodes) == 1 and term.columns
-    ]
+    linear, block, found = tester.part.design.parts[MEAN], tester.block, []
+
+    def term_of(columns: range) -> tuple[Matrix, Array]:
+        matrix = block.matrix(MEAN).select(np.array(columns, dtype=int))
+        effect = block.spread(matrix.dot(tester.fitted.parts[MEAN].centred[columns]))
+        return matrix, effect - np.average(effect, weights=tester.weight)
+
+    for smooth, term in zip(linear.formula.smooths, linear.smooth_terms, strict=True):
+        if len(smooth.margins) == 1 and smooth.by is None:
+            node = smooth.margins[0].variable
+            line = Matrix(standard(tester.numbers[node.label])[:, None])
+            found.append(MainEffect(node, line, term_of(term.columns)[1], smooth.call))
+    smoothed = [each.node for each in found]
+    for nodes, term in zip(linear.formula.terms, linear.terms, strict=True):
+        if len(nodes) == 1 and term.columns and nodes[0] not in smoothed:
+            found.append(MainEffect(nodes[0], *term_of(term.columns)))
+    return found
 
 
 def check_interaction(tester: ScoreTester) -> Check | None:
-    """Each pair is tested by all its products, and by Tukey's one degree of freedom where those
-    are several.
-    """
-    effects = sorted(main_effects(tester), key=lambda each: -each.strength)[:MOST_PAIRED]
-    joined = [set(term) for term in tester.part.design.spec.formula.terms]
+    """Each pair is tested by Tukey's one degree of freedom, and by all its products where that differs."""
+    formula, effects = tester.part.design.spec.formula, main_effects(tester)
+    strongest = sorted(effects, key=lambda each: -np.square(each.effect) @ tester.weight)[:MOST_PAIRED]
+    joined = [set(columns_in(term)) for term in [*formula.terms, *([each.call] for each in formula.smooths)]]
     pairs = [
         (a, b)
-        for a, b in combinations(effects, 2)
+        for a, b in combinations([each for each in effects if each in strongest], 2)
         if a.width * b.width <= min(MOST_PRODUCTS, tester.df)
-        and not any({a.node, b.node} <= term for term in joined)
+        and not any(set(columns_in([a.node, b.node])) <= term for term in joined)
         and set(columns_in([a.node])).isdisjoint(columns_in([b.node]))
     ]
     if not pairs:
         return None
     tried, room = [(*pair, False) for pair in pairs], PRODUCT_CELLS // len(tester.block) - len(pairs)
     for a, b in sorted(pairs, key=lambda pair: pair[0].width * pair[1].width):
-        room -= (width := a.width * b.width) * (width > 1)
-        tried += [(a, b, True)] * (width > 1 and room >= 0)
+        if not (a.is_line and b.is_line) and (room := room - a.width * b.width) >= 0:
+            tried.append((a, b, True))
 
     def products() -> Iterator[Array]:
         for a, b, is_full in tried:
-            first, second = (each.columns() if is_full else each.summary() for each in (a, b))
+            first, second = (each.columns if is_full else each.summary for each in (a, b))
             yield (first[:, None] * second).reshape(-1, len(tester.block))
 
-    order, additions = list(tester.part.design.spec.formula.variables.values()), []
-    for (a, b, _), score in zip(tried, tester.test_each(products()), strict=True):
-        first, second = (node.label for node in sorted([a.node, b.node], key=order.index))
-        finding = f"the effect of {first} differs with {second}"
-        additions.append(Addition(score, f"{first}:{second}", finding, [adding(f"{first}:{second}")]))
+    scores = tester.test_each(products())
+    additions = [_interaction(tester, a, b, score) for (a, b, _), score in zip(tried, scores, strict=True)]
     return judge(tester.analysis, additions, "possible interaction", "missing term")
+
+
+def _interaction(tester: ScoreTester, a: MainEffect, b: MainEffect, score: Score) -> Addition:
+    """Of a smooth and another term, `a` is the smooth."""
+    first, second, part = a.node.label, b.node.label, tester.part
+    step, caution = adding(f"{first}:{second}"), ""
+    if a.smooth is not None:
+        step = _smooth_by(tester, a.smooth, b)
+    elif a.width * b.width >= tester.df:
+        trend = ":".join(_as_number(tester, each) for each in (a, b))
+        is_same = trend == f"{first}:{second}"
+        step, caution = (step, SATURATED) if is_same else (adding(trend), "")
+    # Gross overdispersion that the term would hardly lessen is the greater fault.
+    unit = part.scale if part.family.is_scaled else part.design.totals.mean_weight
+    excess = part.dispersion / unit - 1
+    depth = Depth.SYMPTOM if excess > 1 and score.gain < excess * tester.df / 3 else Depth.TERMS
+    finding = f"the effect of {first} differs with {second}"
+    return Addition(score, f"{first}:{second}", finding, [step], caution=caution, depth=depth)
+
+
+def _as_number(tester: ScoreTester, effect: MainEffect) -> str:
+    """For factor(age), age: a trend leaves something to check, where a ratio for each cell would not."""
+    source = factor_source(effect.node)
+    levels = tester.part.design.parts[MEAN].levels.get(title(effect.node))
+    is_numeric = levels is not None and levels.values.dtype.kind in "iuf"
+    return (source if effect.width > 1 and is_numeric else effect.node).label
+
+
+def _smooth_by(tester: ScoreTester, smooth: Call, other: MainEffect) -> Step:
+    linear = tester.part.design.parts[MEAN]
+    by = replace(smooth, options=(*smooth.options, ("by", other.node))).label
+    if title(other.node) in linear.levels:
+        return adding(by, smooth.label)
+    if other.is_line:  # the new smooth has the line in it
+        return adding(by, other.node.label)
+    x, z = smooth.arguments[0], other.node if other.smooth else Name(columns_in([other.node])[0])
+    return adding(f"te({x.label}, {z.label})", smooth.label, (other.smooth or other.node).label)
 
 
 def check_exposure(tester: ScoreTester) -> Check | None:
@@ -120,7 +151,8 @@ def check_exposure(tester: ScoreTester) -> Check | None:
     terms = [*(f"log({Name(each).label})" for each in spec.exposures), *(n.label for n in spec.offsets)]
     step = adding(terms[0] if spec.exposures and len(terms) == 1 else f"I({' + '.join(terms)})")
     caution = "Its coefficient is then the elasticity less 1."
-    check = judge(tester.analysis, [Addition(score, name, "", [step], caution=caution)], "exposure", "")
+    addition = Addition(score, name, "", [step], caution=caution, depth=Depth.DESIGN)
+    check = judge(tester.analysis, [addition], "exposure", "")
     finding = f"the counts {'do not ' * check.fired}grow in proportion to {name}"
     reading = f"{capital(finding)}: its elasticity is about {elasticity:.2f}, and the model takes it to be 1."
     return replace(

@@ -1,5 +1,6 @@
 """Would a column that the model does not use help it: as a term, an exposure or a grouping?"""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -10,7 +11,7 @@ from countfit.data.columns import Factor, as_factor
 from countfit.design.coded import Coded
 from countfit.design.syntax import Name
 from countfit.diagnostics.additions import Addition, judge, standard
-from countfit.diagnostics.check import LEVEL, Check, Score
+from countfit.diagnostics.check import LEVEL, Check, Depth, Score
 from countfit.diagnostics.resemblance import crossed
 from countfit.diagnostics.score_tests import ScoreTester
 from countfit.errors import CountfitError
@@ -22,6 +23,8 @@ from countfit.phrases import quote
 FEW_LEVELS = 8  # more than this, and a column is tried as a grouping
 FEWEST_GROUPS = 5  # for a higher grouping to be random
 MOST_COLUMNS = 300
+SEASONS = re.compile(r"(?:^|[\W_])(?:month|quarter|season|weekday|hour)s?(?:$|[\W_])", re.IGNORECASE)
+MOST_SEASONS = 24  # levels of such a column that are still a factor, as they are no sample of groups
 CAUTION = "Leave out any column that is itself made from the response, or is an effect of a predictor."
 
 
@@ -90,11 +93,21 @@ def _as_numbers(tester: ScoreTester, name: str, values: Array, groups: Coded | N
             if not tester.test(column, groups).p < LEVEL / 2:
                 continue
             addition = addition._replace(is_preferred=True)
-        if score.p < LEVEL and term != label and 0.6 < tester.coefficient(column) < 1.4:
+        if (
+            score.p < LEVEL
+            and term != label
+            and not _numbers_rows(values)
+            and 0.6 < tester.coefficient(column) < 1.4
+        ):
             step = adding(f"offset({term})") if spec.exposure else using(exposure=name)
             finding = f"the counts grow in proportion to {quote(name)}"
-            addition = Addition(score, name, finding, [step], True, CAUTION)
+            addition = Addition(score, name, finding, [step], True, CAUTION, Depth.DESIGN)
         yield addition
+
+
+def _numbers_rows(values: Array) -> bool:
+    """Whether they are an index or a count of time, whose trend is no exposure."""
+    return len(np.unique(values)) == len(values) and np.ptp(values) == len(values) - 1
 
 
 def _as_levels(tester: ScoreTester, name: str, groups: Coded, is_factor: bool) -> Iterator[Addition]:
@@ -102,7 +115,7 @@ def _as_levels(tester: ScoreTester, name: str, groups: Coded, is_factor: bool) -
     known = {term.grouping: tester.block.groups[term.levels.name] for term in design.random}
     cells = {node: crossed(groups, own) for node, own in known.items()}
     inner = [known[node] for node in known if cells[node].size == known[node].size > groups.size]
-    if groups.size > FEW_LEVELS:
+    if groups.size > (MOST_SEASONS if SEASONS.search(name) else FEW_LEVELS):
         apart = min(inner, key=lambda own: own.size, default=None)
         yield _grouping(tester, tester.resemblance.test(groups, apart), name, label)
     elif is_factor or groups.size > 2:
@@ -124,4 +137,6 @@ def _grouping(tester: ScoreTester, score: Score, name: str, label: str, can_clus
     if can_cluster:
         kept = () if analysis.design.random else errors_of(analysis).clusters
         steps.append(using(cluster=[*kept, name] if kept else name))
-    return Addition(score, name, f"rows with the same {quote(name)} resemble each other", steps)
+    return Addition(
+        score, name, f"rows with the same {quote(name)} resemble each other", steps, depth=Depth.DESIGN
+    )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from countfit.diagnostics.check import LEVEL, Check
 from countfit.inference.step import NOTHING_TO_DO, Step
-from countfit.phrases import capital, listing, plural
+from countfit.phrases import capital, listing, plural, quote
 
 
 class Conclusion(NamedTuple):
@@ -26,14 +26,18 @@ def conclude(checks: Mapping[str, Check]) -> Conclusion:
     if clear := [name for name in problems if checks[name].p * tested < LEVEL]:
         first = min(clear, key=lambda name: (checks[name].depth, checks[name].p))
         others = [name for name in clear if name != first]
-        also = f" Then look again at {listing(others, len(others))}." if others else ""
+        also = f" Once that is mended, look again at {_checks(others)}." if others else ""
         finding = checks[first].reading.split(". ")[0].rstrip(".")
         return Conclusion(f"The model has a problem. {finding}.{also}", checks[first].next_step, False)
     sentences = [f"No {'clear ' * bool(problems)}problem shows in {plural(tested, 'check')}."]
     for names, words in (
-        (problems, "the sign in {} is weak enough to be chance among so many."),
-        (named("small"), "the misfit in {} is small."),
-        (named("allowed for"), "the estimates and their errors hold despite the finding in {}."),
+        (problems, "what shows in {} is weak enough to be chance among so many."),
+        (named("small"), "the misfit found by {} is small."),
+        (named("allowed for"), "the estimates and their errors hold despite what shows in {}."),
     ):
-        sentences += [capital(words.format(listing(names, len(names))))] * bool(names)
+        sentences += [capital(words.format(_checks(names)))] * bool(names)
     return Conclusion(" ".join(sentences))
+
+
+def _checks(names: list[str]) -> str:
+    return f"the {listing([*map(quote, names)], len(names))} check{'s' * (len(names) > 1)}"

@@ -80,8 +80,9 @@ def is_zero_or_one(analysis: Analysis) -> bool:
 
 def fixed_terms(analysis: Analysis) -> str:
     """The main formula's terms, as the formula of another part."""
-    terms = (":".join(node.label for node in term) for term in analysis.design.spec.formula.terms)
-    return f"~ {' + '.join(terms) or 1}"
+    formula = analysis.design.spec.formula
+    terms = [":".join(node.label for node in term) for term in formula.terms]
+    return f"~ {' + '.join([*terms, *(term.call.label for term in formula.smooths)]) or 1}"
 
 
 def _essence(spec: Spec, likelihood: Likelihood, options: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -90,6 +91,7 @@ def _essence(spec: Spec, likelihood: Likelihood, options: Mapping[str, Any]) -> 
         part: (
             {frozenset(term) for term in formula.terms},
             {(term.grouping, term.columns.intercept, term.columns.terms) for term in formula.random},
+            {term.call for term in formula.smooths},
             set(formula.offsets),
             set(formula.absorbed),
         )

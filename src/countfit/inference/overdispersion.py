@@ -64,9 +64,7 @@ def score_tests(analysis: Analysis, exact: bool = True) -> ScoreTests | None:
 
 
 def _score_sums(fitted: FittedModel, stride: int, block: Block) -> Array:
-    """For each test: its sum, that sum's variance and third cumulant, the two sums' covariance,
-    and its unit.
-    """
+    """For each test: its sum, that sum's variance and third cumulant, the sums' covariance, and a unit."""
     family, eta = fitted.likelihood.family, fitted.predictors(block)
     y, leverage = block.y.values, _leverage(fitted, stride, block)
     mean, rest = family.variance(eta), np.maximum(1 - leverage, 0.01)

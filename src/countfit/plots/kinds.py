@@ -22,6 +22,7 @@ from countfit.inference.ratios import ratio_table
 from countfit.inference.results import wald_columns
 from countfit.inference.settings import held_values, listed_names
 from countfit.phrases import percent, quote, suggest
+from countfit.plots.draw import autocorrelation as draw_autocorrelation
 from countfit.plots.draw import curves as draw_curves
 from countfit.plots.draw import events as draw_events
 from countfit.plots.draw import frequencies as draw_frequencies
@@ -30,7 +31,7 @@ from countfit.plots.draw import residuals as draw_residuals
 from countfit.plots.draw import variance as draw_variance
 from countfit.plots.draw.canvas import Panel, arrange, fix_margins
 from countfit.plots.draw.style import literal
-from countfit.plots.values import curves, events, frequencies, residuals, spread, variance
+from countfit.plots.values import autocorrelation, curves, events, frequencies, residuals, spread, variance
 from countfit.plots.values.rows import PlotRows
 from countfit.present.labels import labels_of
 
@@ -113,6 +114,13 @@ def _variance(analysis: Analysis) -> list[Panel]:
 
 def _influence(analysis: Analysis) -> list[Panel]:
     return [Panel(partial(draw_residuals.influence, residuals.influence(analysis)))]
+
+
+def _autocorrelation(
+    analysis: Analysis, time: str | None = None, lags: int | None = None, level: float = 0.95
+) -> list[Panel]:
+    tables = autocorrelation.correlograms(analysis, time, lags, level)
+    return [Panel(partial(draw_autocorrelation.correlogram, table)) for table in tables]
 
 
 def _effects(
@@ -260,6 +268,7 @@ KINDS = {
     "residuals": Kind(_residuals),
     "variance": Kind(_variance),
     "influence": Kind(_influence),
+    "autocorrelation": Kind(_autocorrelation),
     "effects": Kind(_effects),
     "spread": Kind(_spread, overlays=True),
     "forest": Kind(_forest, overlays=True),

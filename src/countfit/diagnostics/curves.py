@@ -1,0 +1,104 @@
+"""Do predictors bend more than the model lets them: as a line, or as a smooth with too few knots?"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from countfit.data.arrays import Array
+from countfit.design.formula import columns_in
+from countfit.design.linear_predictor import Curve
+from countfit.design.smooth_terms import MOST_KNOTS, SmoothTerm
+from countfit.design.spec import MEAN
+from countfit.design.splines import SmoothBasis, Spline
+from countfit.design.syntax import Name, is_call, parse, title
+from countfit.design.usage import smooth_columns
+from countfit.diagnostics.additions import Addition, judge, standard
+from countfit.diagnostics.check import Check
+from countfit.diagnostics.score_tests import ScoreTester
+from countfit.inference.step import Step, adding
+from countfit.phrases import quote
+
+FEW_VALUES = 5  # with no more, a factor does all that a curve could
+WAVE_KNOTS = 8  # of the spline that finds what a cubic cannot
+ROWS_PER_COLUMN = 6  # that a test of many columns needs
+MOST_CELLS = 5_000_000
+
+
+def check_curvature(tester: ScoreTester) -> Check:
+    design = tester.analysis.design
+    formula = design.spec.formula
+    smoothed = columns_in(margin.variable for term in formula.smooths for margin in term.margins)
+    names = [n for n in smooth_columns(design) if n in formula.predictor_columns and n not in smoothed]
+    if smoothed and not names:
+        return Check.untested("Every numeric predictor has a smooth.")
+    additions = []
+    for name in names:
+        x = standard(tester.numbers[Name(name).label])
+        values, bends = np.unique(x), [np.array([x * x, x * x * x])]
+        if len(values) >= WAVE_KNOTS and tester.df >= ROWS_PER_COLUMN * WAVE_KNOTS:
+            bends.append(Spline.on(np.quantile(values, np.linspace(0, 1, WAVE_KNOTS)), False).at(x)[2:])
+        finding, step = f"{quote(name)} has a curve that the model misses", _curve(tester, name, len(values))
+        additions += [Addition(score, name, finding, [step]) for score in tester.test_each(iter(bends))]
+    return judge(tester.analysis, additions, "numeric predictor", "curvature")
+
+
+def _curve(tester: ScoreTester, name: str, count: int) -> Step:
+    """`count` is of its different values. Interactions keep the main effect that they are measured from."""
+    terms, label = tester.analysis.design.spec.formula.terms, Name(name).label
+    own = [term[0] for term in terms if len(term) == 1 and columns_in(term) == [name]]
+    if len(own) == 1 and is_call(own[0], "log", "log2", "log10", "log1p", "sqrt") and count > FEW_VALUES:
+        label = own[0].label
+    replaced = [node.label for node in own if sum(node in term for term in terms) == 1]
+    return adding(f"{'factor' if count <= FEW_VALUES else 's'}({label})", *replaced)
+
+
+def check_basis(tester: ScoreTester) -> Check | None:
+    """Each of the mean's curves is tested against the same with twice and four times the knots."""
+    curves = tester.part.design.parts[MEAN].curves
+    if not curves:
+        return None
+    additions = [addition for curve in curves for addition in _finer(tester, curve)]
+    check = judge(tester.analysis, additions, "smooth", "need for a larger k")
+    return check if check.details else Check.untested("The data leave no room for a larger k.")
+
+
+def _finer(tester: ScoreTester, curve: Curve) -> Iterator[Addition]:
+    term, values = curve.term, [tester.numbers[margin.variable.label] for margin in curve.term.margins]
+    multiplier, sizes = _multiplier(tester, curve), [len(each.knots) for each in curve.basis.splines]
+    room = min(np.count_nonzero(multiplier) / ROWS_PER_COLUMN, MOST_CELLS / len(multiplier))
+    counts = [len(np.unique(x)) + margin.is_cyclic for x, margin in zip(values, term.margins, strict=True)]
+    for times in (2, 4):
+        before, sizes = (
+            sizes,
+            np.minimum(np.multiply(sizes, 2), counts).clip(2, MOST_KNOTS[len(values)]).tolist(),
+        )
+        if np.prod(sizes) <= np.prod(before) or np.prod(sizes) > room * 4 / times:
+            return
+        splines = [*map(_with_knots, curve.basis.splines, sizes)]
+        columns = SmoothBasis(splines, np.zeros(1), True).columns(values) * multiplier
+        finding = f"{term.name} needs a larger k, as the counts bend more than it can"
+        yield Addition(tester.test(columns), term.call.label, finding, [_with_k(term, max(sizes))])
+
+
+def _multiplier(tester: ScoreTester, curve: Curve) -> Array:
+    """What by= multiplies the curve with in each row."""
+    if curve.term.by is None:
+        return np.ones(len(tester.block))
+    by = tester.numbers[curve.term.by.label]
+    if curve.level is None:
+        return by
+    return 1.0 * (by == tester.part.design.parts[MEAN].levels[title(curve.term.by)].names.index(curve.level))
+
+
+def _with_knots(spline: Spline, count: int) -> Spline:
+    """Spread as its own are."""
+    return Spline.on(np.quantile(spline.knots, np.linspace(0, 1, count)), spline.is_cyclic)
+
+
+def _with_k(term: SmoothTerm, k: int) -> Step:
+    options = dict(term.call.options) | {"k": parse(str(k))}
+    function = "te" if len(term.margins) > 1 else "s"  # in s(x, z), k would count the whole surface's columns
+    return adding(
+        replace(term.call, function=function, options=tuple(options.items())).label, term.call.label
+    )

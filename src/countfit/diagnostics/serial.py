@@ -10,7 +10,7 @@ from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.design.evaluate import numbers_or_dates
 from countfit.design.syntax import Name
-from countfit.diagnostics.autocorrelation import Series, along_rows, along_time, time_columns
+from countfit.diagnostics.autocorrelation import MOST_ROWS, Series, along_rows, along_time, time_columns
 from countfit.diagnostics.check import LEVEL, Check, Depth, is_small_ratio
 from countfit.errors import CountfitError
 from countfit.inference.advice import best_step
@@ -85,15 +85,13 @@ def _holds_neighbours(analysis: Analysis, cluster: str, time: str | None) -> boo
     """Whether a cluster runs on from one time to the next, as a subject does and a month does not."""
 
     def cells(block: Block) -> list[Array]:
-        codes = block.groups[cluster].codes
-        if time is None:
-            return [np.diff(codes) == 0]
-        places = np.searchsorted(times, numbers_or_dates(Name(time), block.frame, {}))
-        return [np.unique(codes * (len(times) + 1.0) + places)]
+        places = block.frame.positions
+        if time is not None:
+            places = np.searchsorted(times, numbers_or_dates(Name(time), block.frame, {}))
+        return [np.unique((block.groups[cluster].codes * 2.0 * MOST_ROWS + places)[places < MOST_ROWS])]
 
     times = distinct_times(analysis.rows, time)[0] if time else np.empty(0)
-    found = np.concatenate(analysis.rows.sum(cells))
-    return bool(np.mean(np.diff(np.unique(found)) == 1 if time else found) > 0.4)
+    return bool(np.mean(np.diff(np.unique(np.concatenate(analysis.rows.sum(cells)))) == 1) > 0.4)
 
 
 def _step(analysis: Analysis, time: str | None) -> Step:

@@ -9,6 +9,7 @@ from samples import MODELS, counts
 
 import countfit as cf
 from countfit.design.update import updated_formula
+from countfit.inference.errors.estimators import errors_of
 
 MORE_MODELS = {
     "default": ("y ~ x", {}),
@@ -46,20 +47,21 @@ def flawed(seed=0, rows=240):
 
 
 def results(m):
-    return [m.formula, m.family.name, m.coef.round(9).to_json(), m.se.round(9).to_json(), round(m.aic, 6)]
+    """Errors are the widest of several kinds, so another kind among them may leave them as they were."""
+    return [m.family.name, m.predict().round(7).tolist(), errors_of(m.analysis).method]
 
 
 @pytest.mark.parametrize("name", MODELS | MORE_MODELS)
 def test_every_next_step_runs_and_gives_another_fit(name):
     formula, options = (MODELS | MORE_MODELS)[name]
-    m = cf.fit(formula, flawed(), **options)
-    checks = m.check()
+    m = cf.fit(formula, flawed().drop(columns=[] if "cbind" in formula else ["n"]), **options)
+    checks, before = m.check(), repr(results(m))
     assert not re.search(r"\bnan\b", str(checks))
     steps = [checks.next_step, *(each.next_step for each in checks.values()), *m.notes]
     steps = {repr(step.changes): step for step in steps if getattr(step, "changes", None)}
     assert steps
     for step in steps.values():
-        assert repr(results(m.update(step))) != repr(results(m)), step
+        assert repr(results(m.update(step))) != before, step
 
 
 @pytest.mark.parametrize(

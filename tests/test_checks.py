@@ -83,7 +83,7 @@ def test_an_outlier_is_named_by_its_row_in_the_data():
 @pytest.mark.parametrize(
     ("factor", "check", "advice"),
     [
-        (lambda d: np.exp(0.2 * d["x"] ** 2), "curvature", "ns(x"),
+        (lambda d: np.exp(0.2 * d["x"] ** 2), "curvature", "s(x"),
         (lambda d: np.exp(0.4 * d["spare"]), "omitted", "Add spare"),
         (lambda d: d["area"], "omitted", "exposure='area'"),
         (lambda d: np.where(d["site"] < "k", 0.6, 1.5), "omitted", "cluster='site'"),

@@ -65,7 +65,7 @@ def table(effects="", seed=0, rows=480):
         ("wave", "y ~ f + s(x, k = 4)", "basis", "y ~ f + s(x, k = 8)"),
         ("ripple", "y ~ f + s(x)", "basis", "y ~ f + s(x, k = 20)"),
         ("wave in b", "y ~ f + s(x, k = 4, by = f)", "basis", "y ~ f + s(x, k = 8, by = f)"),
-        ("wave", "y ~ f + te(x, z, k = 4)", "basis", "y ~ f + te(x, z, k = 8)"),
+        ("wave", "y ~ f + te(x, z, k = 3)", "basis", "y ~ f + te(x, z, k = c(6, 3))"),
         ("interaction", "y ~ x + f + z", "interaction", "y ~ x + f + z + x:f"),
         ("curve + interaction", "y ~ f + s(x)", "interaction", "y ~ f + s(x, by = f)"),
         ("curve + product", "y ~ f + s(x) + z", "interaction", "y ~ f + s(x) + s(x, by = z)"),
@@ -148,6 +148,14 @@ def test_serial_correlation_is_found_along_time_or_the_rows():
     assert unnamed.fired and "order of the rows" in unnamed.reading
     quiet = (cf.fit("y ~ x + f", table("", seed, 120), family="poisson").check() for seed in range(16))
     assert sum(checks["serial"].fired for checks in quiet) <= 4
+
+
+def test_a_curve_in_time_is_not_taken_for_serial_correlation():
+    day = np.arange(60)
+    data = pd.DataFrame({"day": day, "y": np.random.default_rng(0).poisson(np.exp(2 + np.sin(day / 10)))})
+    for weights in (None, "w"):
+        m = cf.fit("y ~ day", data.assign(w=1000.0), weights=weights)
+        assert m.update(m.check().next_step).formula == "y ~ s(day)"
 
 
 @pytest.mark.parametrize("columns", [["day"], []])

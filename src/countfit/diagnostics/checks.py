@@ -87,6 +87,9 @@ def _traced(checks: dict[str, Check]) -> dict[str, Check]:
     cause = min(causes, key=lambda check: (check.state != "problem", check.depth))
 
     def traced(check: Check) -> Check:
+        if cause.is_small and "family" in check.next_step.changes:
+            reading = f"{check.reading} The misfit is small."
+            return replace(check, reading=reading, next_step=NOTHING_TO_DO, is_small=True)
         step = check.next_step if check.next_step.changes or "rows" in check.details else cause.next_step
         return replace(check, next_step=step, is_allowed_for=check.is_allowed_for or cause.is_allowed_for)
 

@@ -64,21 +64,24 @@ def check_basis(tester: ScoreTester) -> Check | None:
 
 
 def _finer(tester: ScoreTester, curve: Curve) -> Iterator[Addition]:
+    """A surface gets more knots in one direction at a time."""
     term, values = curve.term, [tester.numbers[margin.variable.label] for margin in curve.term.margins]
-    multiplier, sizes = _multiplier(tester, curve), [len(each.knots) for each in curve.basis.splines]
+    multiplier = _multiplier(tester, curve)
     room = min(np.count_nonzero(multiplier) / ROWS_PER_COLUMN, MOST_CELLS / len(multiplier))
-    counts = [len(np.unique(x)) + margin.is_cyclic for x, margin in zip(values, term.margins, strict=True)]
-    for times in (2, 4):
-        before, sizes = (
-            sizes,
-            np.minimum(np.multiply(sizes, 2), counts).clip(2, MOST_KNOTS[len(values)]).tolist(),
+    finding = f"the counts bend more than {term.name} can, so its k is too small"
+    for place, (own, x) in enumerate(zip(curve.basis.splines, values, strict=True)):
+        most, splines = (
+            min(len(np.unique(x)) + own.is_cyclic, MOST_KNOTS[len(values)]),
+            [*curve.basis.splines],
         )
-        if np.prod(sizes) <= np.prod(before) or np.prod(sizes) > room * 4 / times:
-            return
-        splines = [*map(_with_knots, curve.basis.splines, sizes)]
-        columns = SmoothBasis(splines, np.zeros(1), True).columns(values) * multiplier
-        finding = f"{term.name} needs a larger k, as the counts bend more than it can"
-        yield Addition(tester.test(columns), term.call.label, finding, [_with_k(term, max(sizes))])
+        for count in sorted({min(times * len(own.knots), most) for times in (2, 4)}):
+            splines[place] = Spline.on(np.quantile(own.knots, np.linspace(0, 1, count)), own.is_cyclic)
+            basis = SmoothBasis(splines, np.zeros(1), True)
+            if count > len(own.knots) and basis.width - curve.basis.width <= room:
+                step = _with_k(term, [len(each.knots) for each in splines])
+                yield Addition(
+                    tester.test(basis.columns(values) * multiplier), term.call.label, finding, [step]
+                )
 
 
 def _multiplier(tester: ScoreTester, curve: Curve) -> Array:
@@ -91,14 +94,10 @@ def _multiplier(tester: ScoreTester, curve: Curve) -> Array:
     return 1.0 * (by == tester.part.design.parts[MEAN].levels[title(curve.term.by)].names.index(curve.level))
 
 
-def _with_knots(spline: Spline, count: int) -> Spline:
-    """Spread as its own are."""
-    return Spline.on(np.quantile(spline.knots, np.linspace(0, 1, count)), spline.is_cyclic)
-
-
-def _with_k(term: SmoothTerm, k: int) -> Step:
-    options = dict(term.call.options) | {"k": parse(str(k))}
-    function = "te" if len(term.margins) > 1 else "s"  # in s(x, z), k would count the whole surface's columns
+def _with_k(term: SmoothTerm, sizes: list[int]) -> Step:
+    k = ", ".join(str(max(size, 3)) for size in sizes)
+    options = dict(term.call.options) | {"k": parse(f"c({k})" if len(sizes) > 1 else k)}
+    function = "te" if len(sizes) > 1 else "s"  # in s(x, z), k would count the whole surface's columns
     return adding(
         replace(term.call, function=function, options=tuple(options.items())).label, term.call.label
     )

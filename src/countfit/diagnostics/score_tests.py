@@ -20,14 +20,14 @@ from countfit.design.spec import MEAN
 from countfit.design.syntax import Name, Node, title
 from countfit.design.usage import smooth_columns
 from countfit.diagnostics.bootstrap import SAMPLE_ROWS
-from countfit.diagnostics.check import Score
+from countfit.diagnostics.check import LEVEL, Score
 from countfit.diagnostics.resemblance import DRAWS, Resemblance, wild_weights
 from countfit.diagnostics.subset import subset
 from countfit.families import relatives
 from countfit.inference.analysis import Analysis
 from countfit.inference.choice import DOUBT_LEVEL, FEW_ROWS
 from countfit.inference.errors.estimators import errors_of
-from countfit.inference.errors.serial import shocks_along
+from countfit.inference.errors.serial import EVIDENCE, Shocks, shocks_along
 from countfit.inference.errors.series import in_steps_of_time
 from countfit.inference.tails import chi_squared
 from countfit.linalg import uphill_solver
@@ -167,10 +167,16 @@ class ScoreTester:
             variances += [spread(each, each) + between for each in sums]
         elif scale > 1 and self._least_scale == 1:  # the excess may all lie in the large counts
             variances.append(identity + (scale - 1) * spread(weighted, weighted) / self.weight.mean())
-        if self.time is not None:
-            variances.append(self._serial_variance(whiten @ weighted))
-        statistic = min(float(total @ np.linalg.solve(each + 1e-12 * identity, total)) for each in variances)
-        return Score(chi_squared(statistic, rank, df), statistic, gain < self._small_gain, rank, gain)
+
+        def against(variance: Array) -> float:
+            return float(total @ np.linalg.solve(variance + 1e-12 * identity, total))
+
+        statistic = min(map(against, variances))
+        p = chi_squared(statistic, rank, df)
+        if self.time is not None and p < LEVEL:
+            variance, df = self._serial_variance(whiten @ weighted, total)
+            p, statistic = max((p, statistic), (chi_squared(against(variance), rank, df), against(variance)))
+        return Score(p, statistic, gain < self._small_gain, rank, gain)
 
     @cached_property
     def _small_gain(self) -> float:
@@ -197,10 +203,25 @@ class ScoreTester:
             np.mean(relatives(family).plain.variance(eta) / np.maximum(family.variance(eta), 1e-300))
         )
 
-    def _serial_variance(self, weighted: Array) -> Array:
-        """As the errors along this time would give it."""
+    def _serial_variance(self, weighted: Array, total: Array) -> tuple[Array, float]:
+        """With its degrees of freedom, as the errors along this time would be if the model had the term.
+
+        A missing curve looks like a shock that lasts, and would otherwise hide itself.
+        """
         assert self.time is not None
         times, codes = np.unique(self.numbers[Name(self.time).label], return_inverse=True)
-        sums = np.array([np.bincount(codes, line) for line in weighted])
-        shocks = shocks_along(self.analysis, self.time)[0]
-        return shocks.variance_of(sums, in_steps_of_time(times))
+        unit, shocks = self.part.design.totals.mean_weight, shocks_along(self.part, self.time)[0]
+        sums, total = np.array([np.bincount(codes, line) for line in weighted]) * unit**0.5, total * unit**0.5
+        rank, own = len(total), shocks.sums
+        if len(self.block) < self.part.nobs or shocks.residual_df <= 2 * rank:
+            return shocks.variance_of(sums, in_steps_of_time(times)) / unit, np.inf
+        columns = np.hstack([shocks.table[:, 1:], sums.T])
+        squares = max(own.squares - total @ total, own.squares / 100)
+        own = own._replace(residuals=own.residuals - total @ sums, columns=columns, squares=squares)
+        shocks = Shocks(own, np.eye(columns.shape[1]), shocks.residual_df - rank, shocks.roughness)
+        if shocks.posterior[2] <= EVIDENCE:  # the term accounts for the correlation
+            return np.eye(rank) * shocks.likelihood(0.0, 0.0)[1] / unit, shocks.residual_df
+        found = shocks.covariance()
+        variance = found.matrix[-rank:, -rank:]
+        changes = [np.trace(np.linalg.solve(variance, each[-rank:, -rank:])) / rank for each in found.wobbles]
+        return variance / unit, float(found.within_range(np.square(changes).sum() / 2))

@@ -115,7 +115,11 @@ def _as_levels(tester: ScoreTester, name: str, groups: Coded, is_factor: bool) -
     known = {term.grouping: tester.block.groups[term.levels.name] for term in design.random}
     cells = {node: crossed(groups, own) for node, own in known.items()}
     inner = [known[node] for node in known if cells[node].size == known[node].size > groups.size]
-    if groups.size > (MOST_SEASONS if SEASONS.search(name) else FEW_LEVELS):
+    as_factor_term = label if is_factor else f"factor({label})"
+    if FEW_LEVELS < groups.size <= MOST_SEASONS and SEASONS.search(name) and not inner:
+        finding = f"the counts have a pattern by {quote(name)}"
+        yield Addition(tester.resemblance.test(groups), name, finding, [adding(as_factor_term)], True)
+    elif groups.size > FEW_LEVELS:
         apart = min(inner, key=lambda own: own.size, default=None)
         yield _grouping(tester, tester.resemblance.test(groups, apart), name, label)
     elif is_factor or groups.size > 2:
@@ -124,7 +128,7 @@ def _as_levels(tester: ScoreTester, name: str, groups: Coded, is_factor: bool) -
         if score.rank < groups.size - 1 or (inner and groups.size >= FEWEST_GROUPS):
             yield _grouping(tester, score, name, label)
         else:
-            yield _term(score, name, label if is_factor else f"factor({label})")
+            yield _term(score, name, as_factor_term)
     for node, both in cells.items():  # such as plots that are numbered from 1 in each site
         if max(groups.size, known[node].size) < both.size <= 0.7 * len(both.codes):
             pair = f"{node.label}:{label}"

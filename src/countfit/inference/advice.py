@@ -53,7 +53,11 @@ def is_usable(analysis: Analysis, step: Step) -> bool:
     if not _suits(analysis, spec.support):
         return False
     if "family" in step.changes and "family" not in options:
-        return "family" in analysis.request.options
+        # With absorbed effects "auto" is the Poisson, and all that it can change is the errors.
+        is_settled = (
+            spec.formula.absorbed and analysis.family.is_poisson and options.keys() & {"se", "cluster"}
+        )
+        return "family" in analysis.request.options and not is_settled
     if "family" not in options:
         likelihood = likelihood.with_family(analysis.asked.family)
     before = _essence(analysis.design.spec, analysis.asked, analysis.request.options)

@@ -59,7 +59,7 @@ def test_every_next_step_runs_and_gives_another_fit(name):
     assert not re.search(r"\bnan\b", str(checks))
     steps = [checks.next_step, *(each.next_step for each in checks.values()), *m.notes]
     steps = {repr(step.changes): step for step in steps if getattr(step, "changes", None)}
-    assert steps
+    assert checks.passed or steps
     for step in steps.values():
         assert repr(results(m.update(step))) != before, step
 

@@ -27,13 +27,14 @@ from countfit.families import relatives
 from countfit.inference.analysis import Analysis
 from countfit.inference.choice import DOUBT_LEVEL, FEW_ROWS
 from countfit.inference.errors.estimators import errors_of
-from countfit.inference.errors.serial import EVIDENCE, Shocks, shocks_along
+from countfit.inference.errors.serial import Shocks, shocks_along
 from countfit.inference.errors.series import in_steps_of_time
 from countfit.inference.tails import chi_squared
 from countfit.linalg import uphill_solver
 
 SMALL_CHANGE = 0.03  # in the log of a typical row's mean
 MANY_CLUSTERS = 30
+TIMES_PER_DF = 4  # of a variance that allows for serial correlation
 BATCH_CELLS = 1_000_000
 
 
@@ -213,15 +214,9 @@ class ScoreTester:
         unit, shocks = self.part.design.totals.mean_weight, shocks_along(self.part, self.time)[0]
         sums, total = np.array([np.bincount(codes, line) for line in weighted]) * unit**0.5, total * unit**0.5
         rank, own = len(total), shocks.sums
-        if len(self.block) < self.part.nobs or shocks.residual_df <= 2 * rank:
-            return shocks.variance_of(sums, in_steps_of_time(times)) / unit, np.inf
-        columns = np.hstack([shocks.table[:, 1:], sums.T])
-        squares = max(own.squares - total @ total, own.squares / 100)
-        own = own._replace(residuals=own.residuals - total @ sums, columns=columns, squares=squares)
-        shocks = Shocks(own, np.eye(columns.shape[1]), shocks.residual_df - rank, shocks.roughness)
-        if shocks.posterior[2] <= EVIDENCE:  # the term accounts for the correlation
-            return np.eye(rank) * shocks.likelihood(0.0, 0.0)[1] / unit, shocks.residual_df
-        found = shocks.covariance()
-        variance = found.matrix[-rank:, -rank:]
-        changes = [np.trace(np.linalg.solve(variance, each[-rank:, -rank:])) / rank for each in found.wobbles]
-        return variance / unit, float(found.within_range(np.square(changes).sum() / 2))
+        if len(self.block) == self.part.nobs and shocks.residual_df > 2 * rank:
+            columns = np.hstack([shocks.table[:, 1:], sums.T])
+            squares = max(own.squares - total @ total, own.squares / 100)
+            own = own._replace(residuals=own.residuals - total @ sums, columns=columns, squares=squares)
+            shocks = Shocks(own, np.eye(columns.shape[1]), shocks.residual_df - rank, shocks.roughness)
+        return shocks.variance_of(sums, in_steps_of_time(times)) / unit, len(times) / TIMES_PER_DF

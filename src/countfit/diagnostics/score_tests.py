@@ -17,23 +17,24 @@ from countfit.design.evaluate import numbers_or_dates
 from countfit.design.matrix import Matrix
 from countfit.design.sample import observations
 from countfit.design.spec import MEAN
-from countfit.design.syntax import Name
+from countfit.design.syntax import Name, Node, title
 from countfit.design.usage import smooth_columns
 from countfit.diagnostics.bootstrap import SAMPLE_ROWS
-from countfit.diagnostics.check import Score
+from countfit.diagnostics.check import LEVEL, Score
 from countfit.diagnostics.resemblance import DRAWS, Resemblance, wild_weights
 from countfit.diagnostics.subset import subset
 from countfit.families import relatives
 from countfit.inference.analysis import Analysis
 from countfit.inference.choice import DOUBT_LEVEL, FEW_ROWS
 from countfit.inference.errors.estimators import errors_of
-from countfit.inference.errors.serial import shocks_along
+from countfit.inference.errors.serial import Shocks, shocks_along
 from countfit.inference.errors.series import in_steps_of_time
 from countfit.inference.tails import chi_squared
 from countfit.linalg import uphill_solver
 
 SMALL_CHANGE = 0.03  # in the log of a typical row's mean
 MANY_CLUSTERS = 30
+TIMES_PER_DF = 4  # of a variance that allows for serial correlation
 BATCH_CELLS = 1_000_000
 
 
@@ -44,7 +45,7 @@ class ScoreTester:
     analysis: Analysis
     part: Analysis  # the fit that the sample's scores come from
     block: Block
-    numbers: Mapping[str, Array]  # the sample's numeric predictors and times
+    numbers: Mapping[str, Array]  # the sample's numeric predictors, times and smooths' variables, by label
     time: str | None  # along which rows are correlated
     seed: int
 
@@ -52,14 +53,20 @@ class ScoreTester:
     def of(analysis: Analysis, time: str | None, seed: int) -> "ScoreTester":
         part = subset(analysis, SAMPLE_ROWS) if analysis.design.latent else analysis
         stride = 1.0 if analysis.design.latent else part.stride(SAMPLE_ROWS)
-        names = [*smooth_columns(analysis.design), *filter(None, [time])]
+        linear = part.design.parts[MEAN]
+        nodes: list[Node] = [Name(name) for name in (*smooth_columns(part.design), time) if name]
+        nodes += [margin.variable for term in linear.formula.smooths for margin in term.margins]
+        multipliers = [term.by for term in linear.formula.smooths if term.by is not None]
 
         def choose(block: Block) -> tuple[Block, dict[str, Array]]:
             some = observations(block, stride)
-            return some, {name: numbers_or_dates(Name(name), some.frame, {}) for name in names}
+            numbers = {node.label: numbers_or_dates(node, some.frame, linear.states) for node in nodes}
+            return some, {
+                by.label: linear.values(title(by), some.frame).ravel() for by in multipliers
+            } | numbers
 
         found = part.rows.gather(choose, list)
-        numbers = {name: np.concatenate([own[name] for _, own in found]) for name in names}
+        numbers = {label: np.concatenate([own[label] for _, own in found]) for label in found[0][1]}
         return ScoreTester(analysis, part, Block.join([block for block, _ in found]), numbers, time, seed)
 
     def __post_init__(self) -> None:
@@ -161,10 +168,16 @@ class ScoreTester:
             variances += [spread(each, each) + between for each in sums]
         elif scale > 1 and self._least_scale == 1:  # the excess may all lie in the large counts
             variances.append(identity + (scale - 1) * spread(weighted, weighted) / self.weight.mean())
-        if self.time is not None:
-            variances.append(self._serial_variance(whiten @ weighted))
-        statistic = min(float(total @ np.linalg.solve(each + 1e-12 * identity, total)) for each in variances)
-        return Score(chi_squared(statistic, rank, df), statistic, gain < self._small_gain, rank)
+
+        def against(variance: Array) -> float:
+            return float(total @ np.linalg.solve(variance + 1e-12 * identity, total))
+
+        statistic = min(map(against, variances))
+        p = chi_squared(statistic, rank, df)
+        if self.time is not None and p < LEVEL:
+            variance, df = self._serial_variance(whiten @ weighted, total)
+            p, statistic = max((p, statistic), (chi_squared(against(variance), rank, df), against(variance)))
+        return Score(p, statistic, gain < self._small_gain, rank, gain)
 
     @cached_property
     def _small_gain(self) -> float:
@@ -183,9 +196,7 @@ class ScoreTester:
 
     @cached_property
     def _least_scale(self) -> float:
-        """What turns the family's variance into the Poisson's or binomial's; zero unless the
-        response is a count.
-        """
+        """What turns the family's variance into the Poisson's or binomial's; zero except for counts."""
         if not self.part.design.totals.whole or self.part.family.support.lowest < 0:
             return 0.0
         family, eta = self.fitted.likelihood.family, self.fitted.predictors(self.block)
@@ -193,10 +204,19 @@ class ScoreTester:
             np.mean(relatives(family).plain.variance(eta) / np.maximum(family.variance(eta), 1e-300))
         )
 
-    def _serial_variance(self, weighted: Array) -> Array:
-        """As the errors along this time would give it."""
+    def _serial_variance(self, weighted: Array, total: Array) -> tuple[Array, float]:
+        """With its degrees of freedom, as the errors along this time would be if the model had the term.
+
+        A missing curve looks like a shock that lasts, and would otherwise hide itself.
+        """
         assert self.time is not None
-        times, codes = np.unique(self.numbers[self.time], return_inverse=True)
-        sums = np.array([np.bincount(codes, line) for line in weighted])
-        shocks = shocks_along(self.analysis, self.time)[0]
-        return shocks.variance_of(sums, in_steps_of_time(times))
+        times, codes = np.unique(self.numbers[Name(self.time).label], return_inverse=True)
+        unit, shocks = self.part.design.totals.mean_weight, shocks_along(self.part, self.time)[0]
+        sums, total = np.array([np.bincount(codes, line) for line in weighted]) * unit**0.5, total * unit**0.5
+        rank, own = len(total), shocks.sums
+        if len(self.block) == self.part.nobs and shocks.residual_df > 2 * rank:
+            columns = np.hstack([shocks.table[:, 1:], sums.T])
+            squares = max(own.squares - total @ total, own.squares / 100)
+            own = own._replace(residuals=own.residuals - total @ sums, columns=columns, squares=squares)
+            shocks = Shocks(own, np.eye(columns.shape[1]), shocks.residual_df - rank, shocks.roughness)
+        return shocks.variance_of(sums, in_steps_of_time(times)) / unit, len(times) / TIMES_PER_DF

@@ -53,7 +53,11 @@ def is_usable(analysis: Analysis, step: Step) -> bool:
     if not _suits(analysis, spec.support):
         return False
     if "family" in step.changes and "family" not in options:
-        return "family" in analysis.request.options
+        # With absorbed effects "auto" is the Poisson, and all that it can change is the errors.
+        is_settled = (
+            spec.formula.absorbed and analysis.family.is_poisson and options.keys() & {"se", "cluster"}
+        )
+        return "family" in analysis.request.options and not is_settled
     if "family" not in options:
         likelihood = likelihood.with_family(analysis.asked.family)
     before = _essence(analysis.design.spec, analysis.asked, analysis.request.options)
@@ -80,8 +84,9 @@ def is_zero_or_one(analysis: Analysis) -> bool:
 
 def fixed_terms(analysis: Analysis) -> str:
     """The main formula's terms, as the formula of another part."""
-    terms = (":".join(node.label for node in term) for term in analysis.design.spec.formula.terms)
-    return f"~ {' + '.join(terms) or 1}"
+    formula = analysis.design.spec.formula
+    terms = [":".join(node.label for node in term) for term in formula.terms]
+    return f"~ {' + '.join([*terms, *(term.call.label for term in formula.smooths)]) or 1}"
 
 
 def _essence(spec: Spec, likelihood: Likelihood, options: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -90,6 +95,7 @@ def _essence(spec: Spec, likelihood: Likelihood, options: Mapping[str, Any]) -> 
         part: (
             {frozenset(term) for term in formula.terms},
             {(term.grouping, term.columns.intercept, term.columns.terms) for term in formula.random},
+            {term.call for term in formula.smooths},
             set(formula.offsets),
             set(formula.absorbed),
         )

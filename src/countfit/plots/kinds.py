@@ -23,6 +23,7 @@ from countfit.inference.ratios import ratio_table
 from countfit.inference.results import wald_columns
 from countfit.inference.settings import held_values, listed_names
 from countfit.phrases import percent, quote, suggest
+from countfit.plots.draw import autocorrelation as draw_autocorrelation
 from countfit.plots.draw import curves as draw_curves
 from countfit.plots.draw import events as draw_events
 from countfit.plots.draw import frequencies as draw_frequencies
@@ -32,7 +33,16 @@ from countfit.plots.draw import smooths as draw_smooths
 from countfit.plots.draw import variance as draw_variance
 from countfit.plots.draw.canvas import Panel, arrange, fix_margins
 from countfit.plots.draw.style import literal
-from countfit.plots.values import curves, events, frequencies, residuals, smooths, spread, variance
+from countfit.plots.values import (
+    autocorrelation,
+    curves,
+    events,
+    frequencies,
+    residuals,
+    smooths,
+    spread,
+    variance,
+)
 from countfit.plots.values.rows import PlotRows
 from countfit.present.labels import labels_of
 
@@ -115,6 +125,13 @@ def _variance(analysis: Analysis) -> list[Panel]:
 
 def _influence(analysis: Analysis) -> list[Panel]:
     return [Panel(partial(draw_residuals.influence, residuals.influence(analysis)))]
+
+
+def _autocorrelation(
+    analysis: Analysis, time: str | None = None, lags: int | None = None, level: float = 0.95
+) -> list[Panel]:
+    tables = autocorrelation.correlograms(analysis, time, lags, level)
+    return [Panel(partial(draw_autocorrelation.correlogram, table)) for table in tables]
 
 
 def _effects(
@@ -269,6 +286,7 @@ KINDS = {
     "residuals": Kind(_residuals),
     "variance": Kind(_variance),
     "influence": Kind(_influence),
+    "autocorrelation": Kind(_autocorrelation),
     "effects": Kind(_effects),
     "smooth": Kind(_smooth),
     "spread": Kind(_spread, overlays=True),

@@ -45,6 +45,6 @@ def _with_notes(
 ) -> list[Content]:
     notes = [labels.within(note) for note in table.attrs.get("notes", [])]
     return [
-        Grid(header, rows, capital(table.attrs["method"]) + "."),
+        Grid(header, rows, capital(labels.method(table.attrs["method"])) + "."),
         *[Lines(notes, bullets=True)] * bool(notes),
     ]

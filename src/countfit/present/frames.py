@@ -19,6 +19,7 @@ from countfit.present.labels import CROSS, labels_of
 from countfit.present.printout import model_title
 
 MOST_DECIMALS = 6
+MIXED_ROWS = ("events", "contrast")  # tables with totals and ratios in one column
 RATIO = "actual_over_expected"
 
 
@@ -26,7 +27,8 @@ def frame_contents(table: pd.DataFrame) -> list[Content]:
     """Its `attrs` may name a layout of its own, and give words for its rows."""
     if (layout := table.attrs.get("layout")) is not None:
         return [*family_grids(table)] if layout == "families" else [model_grid(table)]
-    names, columns = table.index.tolist(), [_cells(str(name), own) for name, own in table.items()]
+    is_mixed = table.index.names[-1] in MIXED_ROWS
+    names, columns = table.index.tolist(), [_cells(str(name), own, is_mixed) for name, own in table.items()]
     words, rows, heading = table.attrs.get("row_labels", {}), [], None
     for key, *cells in zip(names, *columns, strict=True):
         *outer, name = words.get(key, key if isinstance(key, tuple) else (key,))
@@ -36,12 +38,13 @@ def frame_contents(table: pd.DataFrame) -> list[Content]:
             [f"  {level_name(name)}" if outer and name != "" else level_name((outer or [name])[0]), *cells]
         )
         heading = outer
-    header = [str(table.index.name or ""), *("A/E" if name == RATIO else str(name) for name in table.columns)]
+    corner = table.attrs.get("row_heading", table.index.name or "")
+    header = [str(corner), *("A/E" if name == RATIO else str(name) for name in table.columns)]
     footnotes = ["A/E is actual over expected"] * (RATIO in table.columns) + [table.attrs.get("method", "")]
     return [Grid(header, rows, " ".join(f"{each}." for each in footnotes if each))]
 
 
-def _cells(name: str, column: pd.Series) -> list[str]:
+def _cells(name: str, column: pd.Series, is_mixed: bool) -> list[str]:
     if column.dtype.kind not in "fiu":
         return ["" if pd.isna(value) else str(value) for value in column]
     values = column.to_numpy(dtype=float, na_value=np.nan)
@@ -53,7 +56,7 @@ def _cells(name: str, column: pd.Series) -> list[str]:
         decimals = max(
             3 - math.floor(math.log10(np.median(finite))), 1 - math.floor(math.log10(finite.min())), 0
         )
-    is_wild = decimals > MOST_DECIMALS or finite.max(initial=0) > 1e15
+    is_wild = is_mixed or decimals > MOST_DECIMALS or finite.max(initial=0) > 1e15
     return [number(value) if is_wild else fixed(value, decimals) for value in values]
 
 
@@ -70,6 +73,7 @@ def labelled(analysis: Analysis, table: ResultTable) -> pd.DataFrame:
         return "".join(labels.level(column, piece) for piece in re.split("( [/-] )", key))
 
     columns = table.key if isinstance(table.key, tuple) else (table.key,)
+    frame.attrs["row_heading"] = labels.with_unit(columns[0]) if len(columns) == 1 else ""
     frame.attrs["row_labels"] = {
         name: tuple(
             words(column, key, k == len(columns) - 1)

@@ -119,6 +119,14 @@ class Labels:
         )
         return f"per {size} of {name}"
 
+    def method(self, text: str) -> str:
+        """How errors were found, with labels for the clusters and the time."""
+        names = "|".join(
+            map(re.escape, sorted(self.design.spec.groupings.keys() | self.given, key=len)[::-1])
+        )
+        pattern = rf"(?:(?<=clustered on )|(?<=correlation along ))(?:{names})(?![\w.:^])"
+        return re.sub(pattern, lambda found: self.name(found[0]), text) if names else text
+
     def within(self, text: str) -> str:
         """A note, with labels for the keys in it that hold a level."""
         keys = sorted((key for key in self._coefficients if "[" in key and key in text), key=len)
@@ -150,6 +158,10 @@ class Labels:
             return self.given.get(node.name, Label()).name or node.name
         if isinstance(node, Call) and is_call(node, "scale"):
             return f"{self._words(node.arguments[0])}, scaled" if node.arguments else node.label
+        if isinstance(node, Chain) and node.operator == "==" and isinstance(node.first, Name):
+            column, level = node.first.name, getattr(node.operands[1], "value", None)
+            if isinstance(level, str):
+                return f"{self.name(column)} is {self.level(column, level)}"
         is_crossing = isinstance(node, Chain) and node.operator in "^:" and isinstance(node.operands[1], Name)
         if is_call(node, "interaction", "paste", "paste0") or (
             is_crossing and node.label in self.design.groupings

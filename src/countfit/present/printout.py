@@ -82,7 +82,7 @@ def estimate_grids(analysis: Analysis) -> list[Content]:
         lines = [[labels.coefficient(name, False), *cells(row)] for name, row in rows.items() if name in own]
         contents += [Heading(part.words.heading)] if len(parts) > 1 else []
         curves = [shape for shape in shapes_of(analysis) if shape.smooth.part == part.name]
-        footnote = f"{table.method}." + f" The {EDF_NOTE}." * analysis.design.has_smooths
+        footnote = f"{labels.method(table.method)}." + f" The {EDF_NOTE}." * analysis.design.has_smooths
         footnote *= part is parts[-1]
         contents += [Grid(header, lines, "" if curves else footnote)] * bool(lines or not curves)
         contents += smooth_grid(curves, labels, part.words.ratio or "difference", footnote)

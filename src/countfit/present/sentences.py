@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from countfit.design.events import reference_levels
+from countfit.design.formula import columns_in
 from countfit.design.spec import DISPERSION, MEAN
 from countfit.design.syntax import Chain, unwrapped
 from countfit.inference.analysis import Analysis, remembered
@@ -173,12 +174,18 @@ class _Writer:
         elif effect.part == MEAN and self.analysis.asked.zeros:
             clauses.append("in the model's count part")
         if effect.changes and effect.within and (len(effect.changes) == 1 or not design.absorbed):
-            clauses.append(f"within the same {listing([self.labels.name(name) for name in effect.within])}")
+            clauses.append(f"within the same {listing(self._groupings(effect.within))}")
         elif not effect.changes and design.random:
             clauses.append("in a typical group")
         if effect.conditions:
             clauses.append("where " + listing([self._state(*each) for each in effect.conditions], 50))
         return ", ".join(clauses)
+
+    def _groupings(self, names: Sequence[str]) -> list[str]:
+        """The columns that define them, each once, unless a grouping has a label of its own."""
+        nodes, given = self.analysis.design.spec.groupings, self.labels.given
+        found = (own for name in names for own in ([name] if name in given else columns_in([nodes[name]])))
+        return [*map(self.labels.name, dict.fromkeys(found))]
 
     def _subject(self, effect: Effect) -> str:
         analysis, spec = self.analysis, self.analysis.design.spec
@@ -244,7 +251,8 @@ class _Writer:
     def _state(self, variable: str, value: str | float) -> str:
         name = self.labels.name(variable)
         if self._is_condition(variable):
-            return name if value == "True" else f"{name} does not hold"
+            denial = name.replace(" is ", " is not ", 1) if " is " in name else f"{name} does not hold"
+            return name if value == "True" else denial
         return f"{name} is {self._value(variable, value)}"
 
     def _value(self, variable: str, value: str | float) -> str:
@@ -266,6 +274,8 @@ class _Writer:
         name = self.labels.name(change.variable)
         if change.kind == "doubling":
             return f"for each doubling of {name}"
+        if change.kind == "level" and self._is_condition(change.variable):
+            return f"between rows where {name} and the others"
         if change.kind == "level":
             end, start = (self.labels.value(change.variable, each) for each in (change.end, change.start))
             return f"between {name} = {end} and {name} = {start}"

@@ -143,7 +143,7 @@ def _model(analysis: Analysis) -> list[Piece]:
         *printout.model_lines(analysis),
         *grouping_lines(analysis),
         printout.family_line(analysis),
-        f"Standard errors: {errors_of(analysis).method}",
+        f"Standard errors: {labels_of(analysis).method(errors_of(analysis).method)}",
         f"Why: {why}",
     ]
     return [page.Facts.of(facts), Code(equation(analysis, "text", 4))]

@@ -177,7 +177,7 @@ def _notes(models: Sequence[Model], tables: Sequence[ResultTable], style: Style)
     owners, phrases = dict[str, list[str]](), dict[tuple[str, ...], list[str]]()
     for model, table in zip(models, tables, strict=True):
         method = table.method if style.has_intervals else table.method.partition("; ")[2]
-        for phrase in (*_meanings(model, style, _quantity(models) == "ratio"), method):
+        for phrase in (*_meanings(model, style, _quantity(models) == "ratio"), model.labels.method(method)):
             owners.setdefault(phrase, []).append(model.heading)
     for phrase, own in owners.items():
         phrases.setdefault(tuple(own), []).append(phrase)

@@ -260,6 +260,7 @@ def _plot(command: ArgumentParser) -> None:
     _add_values(command, "reference", "draw a smooth as a ratio against this value")
     command.add_argument("--scale", help="of effects: response, rate or link")
     command.add_argument("--terms", nargs="+", metavar="TERM", help="the coefficients of a forest plot")
+    command.add_argument("--per", type=float, metavar="N", help="draw effects as rates per N units")
     command.add_argument("--term", help="of an event plot")
     _add_without(command, False)
     command.add_argument("--level", type=float, help="of the intervals (default: 0.95)")

@@ -44,7 +44,7 @@ def prevented(args: Namespace) -> None:
 
 def plot(args: Namespace) -> None:
     require_picture("--output", args.output)
-    options = given(args, ("by", "scale", "terms", "term", "level"))
+    options = given(args, ("by", "scale", "terms", "term", "level", "per"))
     options |= {name: _settings(words) for name, words in given(args, ("at", "reference")).items()}
     options |= {"x": args.x[0] if len(args.x) == 1 else args.x} if args.x else {}
     options |= {"without": _intervention(args.without)} if args.without else {}

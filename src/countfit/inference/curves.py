@@ -75,10 +75,9 @@ class SmoothVariable:
         digits = 1 - int(np.floor(np.log10(np.ptp(self.quantiles) / 2 or 1.0)))
         if self.is_date:
             return float(value if "%H" in self.date_pattern else round(value))
-        found = round(float(value), min(digits, 0) if self.is_whole else digits) + 0.0
-        if self.quantiles[0] <= found <= self.quantiles[-1]:
-            return found
-        return float(value if self.is_whole else f"{value:.{max(digits, 0) + 3}g}")
+        digits = min(digits, 0) if self.is_whole else digits
+        low, high = np.ceil(self.quantiles[0] * 10.0**digits), np.floor(self.quantiles[-1] * 10.0**digits)
+        return round(float(np.clip(round(value * 10.0**digits), low, high)) / 10.0**digits, digits) + 0.0
 
     def shown(self, value: float) -> str | float:
         if not self.is_date:

@@ -32,7 +32,7 @@ class Comparison(NamedTuple):
 
 @dataclass(frozen=True)
 class Shape:
-    """Its kind is "unknown", "unclear", "straight", "monotone", "turning" or "extremes"."""
+    """Of kind "unknown", "unclear", "straight", "monotone", "stretch", "turning" or "extremes"."""
 
     smooth: Smooth
     kind: str
@@ -96,6 +96,8 @@ def _shape(smooth: Smooth) -> Shape:
         return Shape(smooth, "turning", points, rises)
     if smooth.test["edf"] - smooth.is_slope < STRAIGHT:
         return Shape(smooth, "straight", points, rises)
+    if points[0] > (along.quantiles[3],) or points[1] < (along.quantiles[-4],):
+        return Shape(smooth, "stretch", points, rises)
     first, last = turns
     progress = (heights[first : last + 1] - heights[first]) / (heights[last] - heights[first])
     start, end = grid[0, first + (progress > 0.1).argmax() - 1], grid[0, first + (progress >= 0.9).argmax()]
@@ -105,7 +107,13 @@ def _shape(smooth: Smooth) -> Shape:
 
 
 def _steps(smooth: Smooth, grid: Array, turns: Sequence[int]) -> dict[str, Array]:
-    return smooth.compare(grid[:, turns[1:]], grid[:, turns[:-1]], 0.95)
+    """The rises and falls. One at an end may be clearer without the few rows that lie furthest out."""
+    found, along = smooth.compare(grid[:, turns[1:]], grid[:, turns[:-1]], 0.95), smooth.variables[0]
+    if along.margin.is_cyclic:
+        return found
+    inner = grid[:, turns].clip(along.quantiles[1], along.quantiles[-2])
+    trimmed = smooth.compare(inner[:, 1:], inner[:, :-1], 0.95)
+    return found | {"p": np.fmin(found["p"], trimmed["p"])}
 
 
 def _are_clear(smooth: Smooth, grid: Array, turns: Sequence[int]) -> bool:
@@ -113,15 +121,16 @@ def _are_clear(smooth: Smooth, grid: Array, turns: Sequence[int]) -> bool:
 
 
 def _clear_turns(smooth: Smooth, grid: Array, heights: Array) -> list[int]:
-    """The ends and turning points, less the smallest rises and falls that chance could give."""
+    """The ends and turning points, less the rises and falls that chance could give."""
     is_cyclic, rising = smooth.variables[0].margin.is_cyclic, np.diff(heights) > 0
     turns = [0, *(np.flatnonzero(rising[1:] != rising[:-1]) + 1).tolist(), len(heights) - 1]
     while len(turns) > 2 + is_cyclic:
         steps = _steps(smooth, grid, turns)
-        sizes = np.where(steps["p"] < CLEAR, np.inf, abs(steps["estimate"]))
-        if is_cyclic:
-            sizes[[0, -1]] = np.inf
-        if np.isinf(sizes[k := int(sizes.argmin())]):
+        sizes = abs(steps["estimate"])
+        # Its neighbours must outweigh a step, since they become one without it.
+        can_go = np.r_[not is_cyclic, sizes[1:-1] < sizes[:-2] + sizes[2:], not is_cyclic]
+        doubts = np.where(can_go, np.nan_to_num(steps["p"], nan=1.0), 0.0)
+        if doubts[k := int(doubts.argmax())] < CLEAR:
             break
         gone = {0} if k == 0 else {k + 1} if k == len(sizes) - 1 else {k, k + 1}
         turns = [turn for place, turn in enumerate(turns) if place not in gone]

@@ -124,6 +124,7 @@ def _effects(
     scale: str | None = None,
     at: Mapping[str, Any] | None = None,
     level: float = 0.95,
+    per: float | None = None,
 ) -> list[Panel]:
     plotted, held, found = PlotRows.of(analysis), held_values(at), []
     free = [name for name in analysis.design.spec.predictor_columns if name != by and name not in held]
@@ -131,7 +132,7 @@ def _effects(
         raise CountfitError("by= and at= leave no predictor to plot against.")
     for name in columns:
         group = curves.partner(plotted, name, held) if by is None or by is True else by or None
-        table = curves.effect(plotted, name, group, scale, held, level)
+        table = curves.effect(plotted, name, group, scale, held, level, per)
         found.append(Panel(partial(draw_curves.effect, table, level)))
     return found
 

@@ -125,7 +125,7 @@ def _beside(details: Mapping[str, Any]) -> list[str]:
             figures.append(f"likelihood ratio for overdispersion {test}")
         lines.append(f"Beside it: {'; '.join(figures)}.")
     if not math.isnan(details.get("classical_p", math.nan)):
-        figure = f"Deviance {number(details['deviance'])} on {details['df']:,} df"
+        figure = f"Deviance {number(details['deviance'])} on {round(details['df'], 1):,.15g} df"
         caveat = "which is not valid here: it needs Poisson means above 5 and a modest number of rows"
         lines.append(
             f"{figure}."

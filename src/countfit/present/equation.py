@@ -79,13 +79,11 @@ def _write(analysis: Analysis, digits: int, word: Callable[[str], str], is_latex
         yield from map(word, part.offsets)
         for term in (each for each in analysis.design.latent if each.part == part.name):
             groups = labels.name(term.levels.name)
-            for name, text in zip(term.columns.names, labels.random_columns(term), strict=True):
-                is_slope = name != "Intercept"
-                yield (
-                    word(f"slope[{groups}]") + times + bracketed(text)
-                    if is_slope
-                    else word(f"effect[{groups}]")
-                )
+            columns = labels.random_columns(term)
+            slopes = columns[term.columns.has_intercept :]
+            yield from [word(f"effect[{groups}]")] * term.columns.has_intercept
+            for k, text in enumerate(slopes, 1):
+                yield word(f"slope{k if len(slopes) > 1 else ''}[{groups}]") + times + bracketed(text)
 
     lines = []
     for part in parts:

@@ -104,10 +104,12 @@ class Labels:
     def response(self) -> str:
         return self.name(self.design.spec.response_name)
 
-    def rate(self) -> str:
+    def rate(self, amount: float = 1.0) -> str:
         """The response per unit of exposure, or as a share of its total."""
         if (trials := self.design.spec.trials) is None:
-            return f"{self.response} {self.per_exposure()}"
+            return f"{self.response} {self.per_exposure(amount)}"
+        if amount != 1:
+            return f"{self.response} per {amount:,.10g} of {self._words(trials)}"
         return f"{self.response}, as a proportion of {self._words(trials)}"
 
     def per_exposure(self, amount: float = 1.0) -> str:

@@ -126,10 +126,18 @@ class _Writer:
         effect = Effect(term.part, (Change("range", ""),), (), value, value, value)
         subject, names, lead = self._subject(effect), labels.random_columns(term), self._lead(effect)
         groups, is_slope = labels.name(term.levels.name), first or not term.columns.has_intercept
-        things = [f"effect of {name}" for name in names]
+        # With (0 + f | g), each level of f has a baseline of its own.
+        is_level = [
+            any(k in own.columns and own.skipped == (0,) and own.is_factor[0] for own in term.columns.terms)
+            for k in range(len(names))
+        ]
+        things = [
+            f"{'baseline for' if own else 'effect of'} {name}"
+            for name, own in zip(names, is_level, strict=True)
+        ]
         if first != second:
             low = things[first] if is_slope else "baseline"
-            size = "larger" if value > 0 else "smaller"
+            size = "higher" if value > 0 else "lower"
             claim = (
                 f"by {groups}, the data cannot tell variation in the {low} from that in the {things[second]}"
                 if abs(value) == 1

@@ -10,6 +10,7 @@ from countfit.present.comparisons import fixed
 from countfit.present.document import Content, Grid, interval, number, p_value, ratio_digits
 from countfit.present.labels import Labels
 
+CYCLES = {"%H:%M": "through the day", "%A": "through the week", "%d %B": "through the year"}
 EDF_NOTE = "edf is 1 for a straight line and more for a curve; p tests the whole curve"
 
 
@@ -51,7 +52,9 @@ def shape_words(shape: Shape, labels: Labels, is_plural: bool = False) -> str:
     smooth, name = shape.smooth, variable_names(shape.smooth, labels)
     s, verb = ("", "are") if is_plural else ("s", "is")
     moves = [f"rise{s}", f"fall{s}"][:: 1 if shape.rises else -1]
-    along = "over time" if smooth.variables[0].is_date else f"with {name}"
+    first, along = smooth.variables[0], f"with {name}"
+    if first.is_date and len(smooth.variables) == 1:
+        along = CYCLES.get(first.date_pattern, "over time")
     places = [place(smooth, labels, point) for point in shape.points]
     if shape.kind == "unknown":
         return f"{'have' if is_plural else 'has'} no curve in {name} that the data determine"
@@ -62,6 +65,8 @@ def shape_words(shape: Shape, labels: Labels, is_plural: bool = False) -> str:
     if shape.kind == "monotone":
         stretch = listing([place(smooth, labels, point) for point in shape.steepest])
         return f"{moves[0]} {along}" + f", mostly between {stretch}" * bool(stretch)
+    if shape.kind == "stretch":
+        return f"{moves[0]} {along} between {listing(places)}, with no clear change elsewhere"
     if shape.kind == "turning":
         ends = ["a peak", "a low"][:: 1 if shape.rises else -1]
         legs = [

@@ -1,9 +1,10 @@
 """The report's opening, its tests of terms and its adjusted means."""
 
 from countfit.design.formula import columns_in
+from countfit.design.spec import MEAN
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
-from countfit.inference.curves import smooths_of
+from countfit.inference.curves import Smooth, smooths_of
 from countfit.inference.errors.estimators import errors_of
 from countfit.inference.margins import Margins
 from countfit.inference.settings import columns_with_levels
@@ -11,9 +12,10 @@ from countfit.inference.term_tests import anova
 from countfit.inference.variation import components, group_variation
 from countfit.phrases import capital, listing
 from countfit.present import estimates
+from countfit.present.checks import Checks
 from countfit.present.document import Grid, Heading, Lines, interval, number, p_value
 from countfit.present.groups import component_name
-from countfit.present.labels import labels_of
+from countfit.present.labels import CROSS, Labels, labels_of
 from countfit.present.sentences import expected, explain
 from countfit.present.smooths import smooth_tests
 from countfit.report.page import Piece, bullets
@@ -47,15 +49,30 @@ def evidence(analysis: Analysis) -> list[Piece]:
     """Which terms the tests support."""
     _require_affordable_tests(analysis)
     labels = labels_of(analysis)
-    rows = {**anova(analysis, 2).rows(), **{own.name: own.test for own in smooths_of(analysis)}}
-    clear = [labels.term(name) for name, row in rows.items() if row["p"] < 0.05]
-    unclear = [labels.term(name) for name, row in rows.items() if row["p"] >= 0.05]
+    tests = [(labels.term(name), row["p"]) for name, row in anova(analysis, 2).rows().items()]
+    tests += [(_smooth_name(own, labels), own.test["p"]) for own in smooths_of(analysis)]
+    clear = list(dict.fromkeys(name for name, p in tests if p < 0.05))
+    unclear = list(dict.fromkeys(name for name, p in tests if p >= 0.05 and name not in clear))
     words = [f"There is evidence (p < 0.05) of an association with {listing(clear, 12)}."] * bool(clear)
     words += [
         f"The data do not settle whether there is {'one' if clear else 'an association'} with "
         f"{listing(unclear, 12)}."
     ] * bool(unclear)
     return [Lines([" ".join(words)])] if words else []
+
+
+def _smooth_name(smooth: Smooth, labels: Labels) -> str:
+    name = CROSS.join(labels.name(own.name) for own in smooth.variables)
+    if smooth.is_slope:
+        name = labels.name(smooth.by)
+    elif smooth.by:
+        name += f" where {labels.name(smooth.by)} is {labels.value(smooth.by, smooth.curve.level)}"
+    return name + f" ({smooth.part} part)" * (smooth.part != MEAN)
+
+
+def verdict(checks: Checks) -> list[Piece]:
+    step = [f"Next: {checks.next_step}"] * (not checks.passed)
+    return [Heading("Can the model be trusted?"), Lines([checks.verdict, *step])]
 
 
 def term_tests(analysis: Analysis) -> list[Piece]:
@@ -103,15 +120,21 @@ def adjusted_means(analysis: Analysis) -> list[Piece]:
         if len(names) == 2
     ]
     pieces: list[Piece] = [Lines([words])]
+    support = analysis.family.support
+    heading = "probability" if support.binary or support.has_trials else "mean" if per is None else "rate"
     for name in factors[:MOST_FACTORS]:
         partners = [
             a
             for a, b in pairs
             if b == name and a in factors and len(levels[a]) * len(levels[b]) <= MOST_MEANS
         ][:1]
-        table = Margins(analysis, 0.95, per=per, by=partners).adjusted_means(name).frame()
+        table = (
+            Margins(analysis, 0.95, "rate" if per else None, None if per == 1 else per, partners)
+            .adjusted_means(name)
+            .frame()
+        )
         pieces.append(Heading("By " + " within ".join(map(labels.name, [name, *partners]))))
-        pieces += estimates.adjusted_means(table, labels, "mean" if per is None else "rate")
+        pieces += estimates.adjusted_means(table, labels, heading)
     return pieces
 
 

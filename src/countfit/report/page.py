@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -54,7 +55,9 @@ class Facts:
     @staticmethod
     def of(lines: Sequence[str]) -> "Facts":
         """From lines of the form "Name: value"."""
-        return Facts([line.partition(": ")[::2] for line in lines])
+        # A random term's name ends in a bracket, and may hold a level such as "mined: yes".
+        found = (re.fullmatch(r"(Random .*?\)|.*?): (.*)", line, re.DOTALL) for line in lines)
+        return Facts([(each[1], each[2]) for each in found if each])
 
 
 @dataclass(frozen=True)

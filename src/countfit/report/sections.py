@@ -1,7 +1,7 @@
 """`write_report`: gather what a fit can say about itself into one HTML file."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -89,9 +89,11 @@ def _sections(analysis: Analysis, data_call: str | None, families: bool | None, 
         for piece in _pictures(analysis, kind, **({"seed": seed} if kind in ("qq", "residuals") else {}))
     ]
     table = _attempt("The table", partial(printout.estimate_grids, analysis))
+    checks = cache(lambda: Checks(run_checks(analysis, seed)))
     opening = [
         *_if_available(partial(findings.evidence, analysis)),
         *_attempt("The wording", partial(findings.findings, analysis)),
+        *_if_available(lambda: findings.verdict(checks())),
     ]
     words = _if_available(partial(findings.other_findings, analysis))
     has_events = any(is_call(term[0], "i") and len(term) > 1 for term in design.spec.formula.terms)
@@ -110,7 +112,7 @@ def _sections(analysis: Analysis, data_call: str | None, families: bool | None, 
         Section("Tests of terms", _attempt("The table", partial(findings.term_tests, analysis))),
         *([Section("Adjusted means", means())] if findings.factors_for_means(analysis) else []),
         Section("What the model says", [*words, *preface, *_pictures(analysis, "effects")]),
-        Section("Checks", _attempt("Checking", lambda: Checks(run_checks(analysis, seed)).verdicts())),
+        Section("Checks", _attempt("Checking", lambda: checks().verdicts())),
         Section("Diagnostic plots", diagnostics),
         Section("Families side by side", _attempt("The comparison", partial(_families, analysis, families))),
         Section("To reproduce this", [Code(reproducing_call(analysis, data_call, seed))]),
@@ -178,6 +180,7 @@ def _families(analysis: Analysis, wanted: bool | None) -> list[Piece]:
         is_another, candidate_fits(analysis.design.spec.formula.text, source.data, zeros, **shared)
     )
     table = families_table(chain([(f"{own} (this model)", analysis)], others))
+    table = table.rename(columns=labels_of(analysis).coefficient)
     return [*family_grids(table, MOST_COMPARED_TERMS), *page.bullets(table.attrs["notes"])]
 
 

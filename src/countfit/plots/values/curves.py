@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from countfit.arguments import require_choice
+from countfit.arguments import require_choice, require_positive
 from countfit.data.arrays import Array
 from countfit.data.table import Blocks
 from countfit.design.formula import columns_in
@@ -78,6 +78,7 @@ def effect(
     scale: str | None,
     at: Mapping[str, Any],
     level: float,
+    per: float | None = None,
 ) -> EffectCurves:
     analysis, axis, shown = plotted.analysis, plotted.axis(x), plotted.matching(at)
     spec, link, labels = analysis.design.spec, analysis.family.link, labels_of(analysis)
@@ -89,6 +90,11 @@ def effect(
             "A coefficient is infinite, and so is the link scale there. Use scale='response'."
         )
     is_rate = spec.is_per_unit("response" if scale == "response" else "rate")
+    if per is not None and (scale == "link" or not is_rate):
+        raise CountfitError(
+            "per= is for rates and proportions. It needs an exposure or a total, and no scale=."
+        )
+    amount = 1.0 if per is None else require_positive("per", per)
     held = {**dict.fromkeys(spec.exposures if scale == "link" else [], 1.0), **at}
     groups, names, choices, group_note = _groups(plotted, by)
     pieces, settings = [], []
@@ -97,12 +103,13 @@ def effect(
         pieces.append(pd.DataFrame({"group": number, "x": places}))
         settings += [{**held, **choice, x: value} for value in values]
     found = _curves(plotted, level, settings, scale or "rate", axis.levels is None)
-    exposure = plotted.exposure if is_rate else 1.0
+    found = {name: values * amount for name, values in found.items()}
+    exposure = plotted.exposure / amount if is_rate else 1.0
     data = pd.DataFrame({"group": groups, "x": axis.places, "y": plotted.y, "exposure": exposure})
     data = data.assign(weight=plotted.weights)[shown].dropna()
     as_means = len(data) > MOST_POINTS or scale == "link" or analysis.asked.support.binary
     data = _means(data, axis.levels is not None) if as_means else data.assign(y=data["y"] / data["exposure"])
-    quantity = labels.rate() if is_rate else labels.with_unit(spec.response_name)
+    quantity = labels.rate(amount) if is_rate else labels.with_unit(spec.response_name)
     if scale == "link" and link is not IDENTITY:
         with np.errstate(all="ignore"):
             data["y"], quantity = link.forward(data["y"].to_numpy()), f"{link.name}({quantity})"

@@ -104,10 +104,12 @@ class Labels:
     def response(self) -> str:
         return self.name(self.design.spec.response_name)
 
-    def rate(self) -> str:
+    def rate(self, amount: float = 1.0) -> str:
         """The response per unit of exposure, or as a share of its total."""
         if (trials := self.design.spec.trials) is None:
-            return f"{self.response} {self.per_exposure()}"
+            return f"{self.response} {self.per_exposure(amount)}"
+        if amount != 1:
+            return f"{self.response} per {amount:,.10g} of {self._words(trials)}"
         return f"{self.response}, as a proportion of {self._words(trials)}"
 
     def per_exposure(self, amount: float = 1.0) -> str:
@@ -118,6 +120,14 @@ class Labels:
             _singular(unit) if amount == 1 else f"{amount:,.10g}{CROSS if unit[0].isdigit() else ' '}{unit}"
         )
         return f"per {size} of {name}"
+
+    def method(self, text: str) -> str:
+        """How errors were found, with labels for the clusters and the time."""
+        names = "|".join(
+            map(re.escape, sorted(self.design.spec.groupings.keys() | self.given, key=len)[::-1])
+        )
+        pattern = rf"(?:(?<=clustered on )|(?<=correlation along ))(?:{names})(?![\w.:^])"
+        return re.sub(pattern, lambda found: self.name(found[0]), text) if names else text
 
     def within(self, text: str) -> str:
         """A note, with labels for the keys in it that hold a level."""
@@ -150,6 +160,10 @@ class Labels:
             return self.given.get(node.name, Label()).name or node.name
         if isinstance(node, Call) and is_call(node, "scale"):
             return f"{self._words(node.arguments[0])}, scaled" if node.arguments else node.label
+        if isinstance(node, Chain) and node.operator == "==" and isinstance(node.first, Name):
+            column, level = node.first.name, getattr(node.operands[1], "value", None)
+            if isinstance(level, str):
+                return f"{self.name(column)} is {self.level(column, level)}"
         is_crossing = isinstance(node, Chain) and node.operator in "^:" and isinstance(node.operands[1], Name)
         if is_call(node, "interaction", "paste", "paste0") or (
             is_crossing and node.label in self.design.groupings

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import countfit as cf
 
@@ -23,3 +24,15 @@ def reference_data(case):
 def fit_case(case, data, **more):
     formula = case["formula"] + (" | " + " + ".join(case["absorb"]) if "absorb" in case else "")
     return cf.fit(formula, data, **{name: case[name] for name in OPTIONS if name in case} | more)
+
+
+def latent_cases(kind):
+    cases = [case for case in load_cases("reference/latent.json") if case["kind"] == kind]
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case["id"])
+
+
+def assert_near_r(m, expect, errors=0.01):
+    """Coefficients to a share of their standard errors, and those errors to the same share."""
+    coef, se = (pd.Series(expect[key]) for key in ("coef", "se"))
+    assert ((m.coef[coef.index] - coef).abs() / se).max() < errors
+    assert m.se[se.index].to_numpy() == pytest.approx(se.to_numpy(), rel=errors)

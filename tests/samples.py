@@ -1,7 +1,10 @@
 """Seeded data for tests."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+
+import countfit as cf
 
 # One model of each kind, as a formula and options.
 MODELS = {
@@ -52,3 +55,22 @@ def assert_same_fit(one, other, rel=1e-7):
         "group_sd",
     )
     np.testing.assert_allclose(*([getattr(m, name) for name in names] for m in (one, other)), rtol=rel)
+
+
+# What to add to a formula, and the options, for each way of fitting it.
+KINDS = {
+    "poisson": ("", {"family": "poisson"}),
+    "auto": ("", {}),
+    "clustered": ("", {"cluster": "site"}),
+    "absorbed": (" | site", {}),
+    "mixed": (" + (1 | site)", {}),
+    "slopes": (" + (1 + x | site)", {"family": "poisson"}),
+    "smooth": (" + s(x)", {}),
+    "inflated": ("", {"inflation": "~ 1"}),
+    "dask": ("", {}),
+}
+
+
+def fit_kind(kind, formula, data, **more):
+    tail, options = KINDS[kind]
+    return cf.fit(formula + tail, dd.from_pandas(data, 2) if kind == "dask" else data, **options | more)

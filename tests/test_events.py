@@ -16,7 +16,7 @@ from countfit.plots.values import events
 plt.switch_backend("agg")
 FOLDER = Path(__file__).parent / "data/reference"
 R = json.loads((FOLDER / "questions.json").read_text())
-PANEL, BELTS = pd.DataFrame(R["panel"]), pd.read_csv(FOLDER / "seatbelts.csv")
+PANEL, BELTS = pd.DataFrame(R["panel"]), cf.datasets.load("seatbelts")
 
 
 def poisson(formula, data=PANEL):

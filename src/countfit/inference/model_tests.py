@@ -18,6 +18,7 @@ from countfit.inference.nesting import boundary_count, restrictions, same_rows
 from countfit.inference.smooths import curve_contrasts
 from countfit.inference.tails import chi_squared, on_boundary
 from countfit.inference.term_tests import deviance_test
+from countfit.latent.laplace import Laplace
 
 
 class ModelTest(NamedTuple):
@@ -68,6 +69,9 @@ def nested_test(first: Analysis, second: Analysis) -> ModelTest:
         return ModelTest(f"Wald test with {errors.method}", test, test.p, False)
     if both_chosen and small.asked != large.asked and small.asked.zeros == large.asked.zeros:
         small = small.refit(small.problem.with_family(large.asked.family))  # so that only the terms differ
+    if small.design.has_lone_intercept and not large.design.has_lone_intercept and small.has_data:
+        # The exact integral and Laplace's approximation can differ by more than the terms under test gain.
+        small = small.refit(replace(small.problem, latent=Laplace.of(small.design.random, small.rows)))
     deviance = max(
         2
         * (

@@ -59,7 +59,7 @@ rates <- emmeans(cells, "period", weights = c(1, 4, 3, 2))
 out$standardised <- list(estimate = summary(rates)$rate, se = summary(rates)$SE,
   difference_se = summary(pairs(rates))$SE)
 
-belts <- read.csv("seatbelts.csv")
+belts <- read.csv("../../../src/countfit/datasets/seatbelts.csv")
 m <- pois(drivers ~ t + factor(month) + law, belts)
 out$prevented <- pair(comparisons(m, variables = "law", newdata = subset(belts, law == 1),
   comparison = function(hi, lo) sum(lo - hi)))

@@ -13,7 +13,9 @@ SERIES = "drivers ~ law + petrol"
 
 
 @pytest.mark.parametrize("family", R["clustered"])
-@pytest.mark.parametrize(("name", "cluster"), [("two_way", ["a", "b"]), ("two_way", ["b", "a"]), ("pairs", "a^b")])
+@pytest.mark.parametrize(
+    ("name", "cluster"), [("two_way", ["a", "b"]), ("two_way", ["b", "a"]), ("pairs", "a^b")]
+)
 def test_clustered_hc0_equals_sandwich(family, name, cluster):
     formula = "cbind(k, size - k) ~ x + f" if family == "binomial" else "y ~ x + f + offset(log(t))"
     m = cf.fit(formula, CROSSED, family=family, cluster=cluster, se="hc0")
@@ -68,7 +70,8 @@ def test_auto_allows_for_time_unasked_only_where_residuals_are_correlated():
     pd.testing.assert_frame_equal(unasked.coefficients(), asked.coefficients())
     assert any("correlated along 't'" in note for note in unasked.notes)
     noise = BELTS.assign(drivers=np.random.default_rng(0).poisson(20, len(BELTS)))
-    assert not any("correlated" in note for note in cf.fit("drivers ~ law + t", noise).notes)
+    for options in ({}, {"family": "poisson"}):
+        assert not any("correlated" in note for note in cf.fit("drivers ~ law + t", noise, **options).notes)
 
 
 @pytest.mark.parametrize("case", R["exact"], ids=lambda case: str(case["events"]))
@@ -77,7 +80,9 @@ def test_a_few_events_against_none_are_no_surer_than_the_exact_test(case):
     m = cf.fit("y ~ arm", data, exposure="t")
     for row in (m.rate_ratios().loc["arm[T.b]"], m.pairwise("arm").iloc[0]):
         assert row["upper"] == pytest.approx(case["upper"], rel=1e-3)
-        assert case["p"] * 0.999 <= row["p"] <= 2 * case["p"] * 1.001  # twice one tail, where R adds the other
+        assert (
+            case["p"] * 0.999 <= row["p"] <= 2 * case["p"] * 1.001
+        )  # twice one tail, where R adds the other
     assert m.anova()["p"].iloc[0] == pytest.approx(row["p"], rel=1e-3)
 
 
@@ -85,7 +90,7 @@ def test_the_doctors_table_is_not_called_negative_binomial():
     m = cf.fit("y ~ age + smoke", R["doctors"]["data"], exposure="n")
     assert m.family.name in ("poisson", "quasipoisson")
     assert "egative binomial regression" not in str(m)
-    assert "age:smoke" in m.check().next_step or "smoke:age" in m.check().next_step
+    assert "age:smoke" in m.check().next_step
 
 
 def test_a_named_family_or_se_keeps_the_textbooks_numbers():
@@ -100,9 +105,9 @@ def test_a_named_family_or_se_keeps_the_textbooks_numbers():
         (SERIES, {"family": "poisson"}, "overdispersed"),
         ("drivers ~ law + t", {"family": "negbin"}, "correlated along 't'"),
         ("drivers ~ law + t", {"se": "hc0"}, "correlated along 't'"),
-        ("drivers ~ law", {"se": "hc0", "cluster": "I(t %/% 50)"}, "clusters"),
+        ("drivers ~ law", {"se": "hc0", "cluster": "era"}, "alone determines a coefficient"),
     ],
 )
 def test_a_note_says_where_the_data_contradict_what_was_named(formula, options, finding):
-    m = cf.fit(formula, BELTS, **options)
+    m = cf.fit(formula, BELTS.assign(era=BELTS["t"] // 50), **options)
     assert any(finding in note for note in m.notes if not note.startswith("Chose"))

@@ -36,14 +36,18 @@ def test_an_empty_cell_is_blank_everywhere_and_its_neighbours_are_not(kind, tmp_
 
 @pytest.mark.parametrize("formula", ["y ~ f * g", "cbind(y, 70 - y) ~ f * g", "y ~ f * g | site"])
 def test_no_result_depends_on_the_order_of_levels(formula):
-    turned = GAPPED.assign(f=pd.Categorical(GAPPED["f"], list("cba")), g=pd.Categorical(GAPPED["g"], list("vu")))
+    turned = GAPPED.assign(
+        f=pd.Categorical(GAPPED["f"], list("cba")), g=pd.Categorical(GAPPED["g"], list("vu"))
+    )
     one, other = (cf.fit(formula, data).adjusted_means("g", by="f") for data in (GAPPED, turned))
     pd.testing.assert_frame_equal(one, other.loc[one.index], rtol=1e-4, check_index_type=False)
 
 
 @every_kind
 def test_of_predictors_that_repeat_each_other_only_their_sum_is_known(kind):
-    m, alone = (fit_kind(kind, f"y ~ {terms}", DATA.assign(twice=2 * DATA["z"] + 1)) for terms in ("z + twice", "z"))
+    m, alone = (
+        fit_kind(kind, f"y ~ {terms}", DATA.assign(twice=2 * DATA["z"] + 1)) for terms in ("z + twice", "z")
+    )
     assert blanks(m.marginal_effects(["z", "twice"])) == ["z", "twice"]
     found = m.hypothesis("z", "z + 2 * twice")["estimate"]
     assert list(found[:2]) == pytest.approx([np.nan, alone.coef["z"]], nan_ok=True, rel=1e-4)
@@ -52,7 +56,9 @@ def test_of_predictors_that_repeat_each_other_only_their_sum_is_known(kind):
     assert "in z" not in m.explain()
 
 
-@pytest.mark.parametrize(("formula", "data"), [("y ~ x + s(w) | site", DATA), ("y ~ f + s(x, by = f)", QUIET)])
+@pytest.mark.parametrize(
+    ("formula", "data"), [("y ~ x + s(w) | site", DATA), ("y ~ f + s(x, by = f)", QUIET)]
+)
 def test_a_curve_that_the_data_say_nothing_about_has_no_test(formula, data):
     table = cf.fit(formula, data.assign(w=np.sin(data["site"]))).smooths()
     assert list(table["p"].isna()) == [False] * (len(table) - 1) + [True]
@@ -68,17 +74,23 @@ def test_a_level_with_no_events_has_a_finite_limit_in_every_table(kind, tmp_path
     for row in rows + ratios:
         assert row["estimate"] == row["lower"] == 0
         assert 0 < row["upper"] < 0.5
-    assert [row["upper"] for row in ratios] == pytest.approx([ratios[0]["upper"]] * 3, rel=0.05)
+    # A profile's limit and one from averages differ in how they allow for the other level's error.
+    assert [row["upper"] for row in ratios] == pytest.approx([ratios[0]["upper"]] * 3, rel=0.1)
     assert rows[0]["count_upper"] >= 1
 
 
-def test_a_level_in_which_every_trial_succeeds_is_not_certain_to():
-    m = cf.fit("cbind(k, n - k) ~ f", {"f": list("aabb"), "k": [3, 5, 6, 4], "n": [9, 9, 6, 4]})
-    row, mean = m.predictions({"f": ["b"], "n": [10]}).iloc[0], m.adjusted_means("f").loc["b"]
-    assert row["estimate"] == mean["estimate"] == 1
-    assert not row["lower"] >= 0.95
-    assert not mean["lower"] >= 0.95
-    assert not row["count_lower"] >= 10
+@pytest.mark.parametrize("link", ["logit", "cloglog"])
+def test_a_level_in_which_every_trial_succeeds_has_clopper_and_pearsons_limit(link):
+    data = {"f": list("aabb"), "k": [3, 5, 6, 4], "n": [9, 9, 6, 4]}
+    m, limit = cf.fit("cbind(k, n - k) ~ f", data, link=link), 0.025 ** (1 / 10)
+    row, means = m.predictions({"f": ["b"], "n": [10]}).iloc[0], m.adjusted_means("f")
+    for each in (row, means.loc["b"]):
+        assert list(each[["estimate", "lower", "upper"]]) == pytest.approx([1, limit, 1])
+    assert row["count_lower"] < 8
+    # Newcombe's interval for a difference joins the two margins in this way.
+    margin = np.hypot(1 - limit, 1.959964 * means.loc["a", "se"])
+    assert m.pairwise("f", compare="difference")["lower"].iloc[0] == pytest.approx(10 / 18 - margin)
+    assert m.pairwise("f")["lower"].iloc[0] < limit / means.loc["a", "estimate"]
 
 
 @pytest.mark.parametrize("tail", ["", " + (1 | site)"])

@@ -35,13 +35,17 @@ def test_one_more_term_has_the_p_of_its_coefficient_in_any_unit_of_weights(formu
         large = small.update(". ~ . + u")
         test = cf.lr_test(small, large)
         assert test.method.startswith("Wald test with")
-        assert [test.p, large.anova().loc["u", "p"]] == pytest.approx([large.coefficients().loc["u", "p"]] * 2)
+        assert [test.p, large.anova().loc["u", "p"]] == pytest.approx(
+            [large.coefficients().loc["u", "p"]] * 2
+        )
         return [test.p, small.aic, small.dispersion, *small.se, *small.r2(), *small.predictions().iloc[0]]
 
     assert results(1e4) == pytest.approx(results(1), rel=1e-4, nan_ok=True)
 
 
-@pytest.mark.parametrize(("tail", "options"), [("", {"cluster": "site"}), (" + (1 | site)", {}), (" | site", {})])
+@pytest.mark.parametrize(
+    ("tail", "options"), [("", {"cluster": "site"}), (" + (1 | site)", {}), (" | site", {})]
+)
 def test_one_more_curve_has_the_p_of_its_own_test(tail, options):
     small, large = (cf.fit(f"y ~ {terms}{tail}", DATA, **options) for terms in ("s(x)", "s(x) + s(z)"))
     assert cf.lr_test(small, large).p == pytest.approx(large.smooths().loc["s(z)", "p"])
@@ -55,7 +59,9 @@ def test_a_curve_that_both_models_have_adds_no_degree_of_freedom():
 def test_uneven_weights_do_not_make_groups_differ():
     found = []
     for data in map(survey, range(25)):
-        plain, mixed, absorbed = (cf.fit(f"y ~ x{tail}", data, weights="w") for tail in ("", "+ (1 | g)", "| g"))
+        plain, mixed, absorbed = (
+            cf.fit(f"y ~ x{tail}", data, weights="w") for tail in ("", "+ (1 | g)", "| g")
+        )
         found.append([cf.lr_test(plain, mixed).p, cf.lr_test(plain, absorbed).p, mixed.group_sd])
     found = np.array(found)
     assert ((found[:, :2] < 0.05).sum(axis=0) <= 3).all()

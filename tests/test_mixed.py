@@ -173,14 +173,18 @@ def test_a_correlation_of_one_is_said_and_usable():
 
 
 def test_a_grouping_that_is_also_a_fixed_term_adds_nothing():
-    both, fixed = (cf.fit(f"y ~ f + (x | site){more}", counts(), family="poisson") for more in ("+ (1 | f)", ""))
+    both, fixed = (
+        cf.fit(f"y ~ f + (x | site){more}", counts(), family="poisson") for more in ("+ (1 | f)", "")
+    )
     assert both.group_variation().loc["sd(Intercept | f)", "estimate"] == 0
     assert both.loglik == pytest.approx(fixed.loglik, abs=1e-6)
 
 
 def test_reused_plot_numbers_are_pointed_out():
     data = counts().assign(plot=np.arange(300) % 3 + 1)
-    crossed, nested = (cf.fit(f"y ~ {random}", data) for random in ("(1 | site) + (1 | plot)", "(1 | site/plot)"))
+    crossed, nested = (
+        cf.fit(f"y ~ {random}", data) for random in ("(1 | site) + (1 | plot)", "(1 | site/plot)")
+    )
     assert any("(1 | site/plot)" in note for note in crossed.notes)
     assert not any("crossed" in note for note in nested.notes)
 
@@ -194,8 +198,16 @@ def test_simulations_draw_new_effects_for_every_term():
 
 
 def test_stated_random_terms_are_recovered():
-    stated = {"sd(Intercept | a)": 0.6, "sd(x | a)": 0.3, "cor(Intercept, x | a)": -0.5, "sd(Intercept | b)": 0.4}
-    formula, design = "y ~ x + (1 + x | a) + (1 | b)", {"x": (0, 2), "a": list(range(120)), "b": list(range(40))}
+    stated = {
+        "sd(Intercept | a)": 0.6,
+        "sd(x | a)": 0.3,
+        "cor(Intercept, x | a)": -0.5,
+        "sd(Intercept | b)": 0.4,
+    }
+    formula, design = (
+        "y ~ x + (1 + x | a) + (1 | b)",
+        {"x": (0, 2), "a": list(range(120)), "b": list(range(40))},
+    )
     data = cf.simulate(formula, [1, 0.2], design=design, group_sd=stated, seed=4)
     table = cf.fit(formula, data, family="poisson").group_variation()
     assert ((table["estimate"] - pd.Series(stated)).abs() < 3 * table["se"]).all()

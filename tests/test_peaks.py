@@ -13,8 +13,12 @@ BEYOND = {"x": [-3.0, 3.0, -3.0, 3.0], "g": list("uuvv")}
 
 def no_inflation(seed, rows=200):
     rng = np.random.default_rng(seed)
-    data = pd.DataFrame({"x": rng.normal(size=rows), "g": rng.choice(["u", "v"], rows), "s": rng.integers(10, size=rows)})
-    return data.assign(y=rng.poisson(np.exp(0.7 + 0.3 * data["x"] + 0.4 * np.sin(data["s"])) * rng.gamma(2, 0.5, rows)))
+    data = pd.DataFrame(
+        {"x": rng.normal(size=rows), "g": rng.choice(["u", "v"], rows), "s": rng.integers(10, size=rows)}
+    )
+    return data.assign(
+        y=rng.poisson(np.exp(0.7 + 0.3 * data["x"] + 0.4 * np.sin(data["s"])) * rng.gamma(2, 0.5, rows))
+    )
 
 
 @pytest.mark.parametrize(
@@ -48,7 +52,9 @@ def test_a_real_step_is_kept(inflation):
 @pytest.mark.parametrize(("seed", "family"), [(0, "negbin"), (3, "negbin1"), (8, "poisson")])
 def test_dask_finds_the_peak_that_memory_finds(seed, family):
     data = no_inflation(seed).sort_values("x", ignore_index=True)
-    here, there = (cf.fit("y ~ x", each, family=family, inflation="~ x * g") for each in (data, dd.from_pandas(data, 3)))
+    here, there = (
+        cf.fit("y ~ x", each, family=family, inflation="~ x * g") for each in (data, dd.from_pandas(data, 3))
+    )
     assert there.loglik == pytest.approx(here.loglik, abs=1e-6)
 
 

@@ -9,7 +9,9 @@ from samples import KINDS, counts, fit_kind
 import countfit as cf
 
 R, CROSSED = load_cases("reference/errors.json"), pd.read_csv(DATA / "reference/crossed.csv")
-SPELT = counts(200).assign(log_t=lambda d: np.log(d["t"]), days=lambda d: 365 * d["t"], rest=lambda d: d["t"] / d["w"])
+SPELT = counts(200).assign(
+    log_t=lambda d: np.log(d["t"]), days=lambda d: 365 * d["t"], rest=lambda d: d["t"] / d["w"]
+)
 
 
 def test_the_doctors_rates_are_standardised_to_the_cohort():
@@ -64,11 +66,15 @@ def test_exposure_and_offsets_in_zero_parts_equal_pscl(name, offset, options):
         assert ("odds ratio" in str(m)) == (name != "exposed")
 
 
-@pytest.mark.parametrize(("tail", "hurdle"), [("", "~ z"), (" + (1 | site)", "~ 1 + (1 | site)"), (" + s(x)", "~ s(z)")])
+@pytest.mark.parametrize(
+    ("tail", "hurdle"), [("", "~ z"), (" + (1 | site)", "~ 1 + (1 | site)"), (" + s(x)", "~ s(z)")]
+)
 def test_a_hurdle_fits_the_same_in_any_unit_of_time(tail, hurdle):
     years, days = (cf.fit("y ~ f" + tail, SPELT, exposure=unit, hurdle=hurdle) for unit in ("t", "days"))
     pd.testing.assert_frame_equal(years.predictions(), days.predictions(), rtol=1e-3)
-    pd.testing.assert_frame_equal(years.adjusted_means("f", per=1), days.adjusted_means("f", per=365), rtol=1e-3, check_names=False)
+    pd.testing.assert_frame_equal(
+        years.adjusted_means("f", per=1), days.adjusted_means("f", per=365), rtol=1e-3, check_names=False
+    )
     for groups in ("conditional", "average"):
         zeros = years.probabilities(counts=[0], groups=groups)[0]
         assert list(years.predict(scale="zero", groups=groups)) == pytest.approx(list(zeros))

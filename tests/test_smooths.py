@@ -51,7 +51,9 @@ def test_each_smooth_has_mgcvs_freedom_and_verdict():
     ],
 )
 def test_totals_and_a_numeric_by_equal_mgcv(name, formula, family):
-    m = cf.fit(formula, pd.read_csv(DATA / "reference/crossed.csv") if name == "totals" else BELTS, family=family)
+    m = cf.fit(
+        formula, pd.read_csv(DATA / "reference/crossed.csv") if name == "totals" else BELTS, family=family
+    )
     assert m.edf == pytest.approx(R[name]["edf"], abs=0.1)
     assert list(m.predict()[:5]) == pytest.approx(R[name]["fitted"], rel=2e-3)
 

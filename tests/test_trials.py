@@ -14,8 +14,13 @@ from countfit.families.links import link_named
 
 CATTLE, HERDS = cf.datasets.load("cattle"), "cbind(cases, size - cases) ~ period"
 TWO_ARMS = pd.DataFrame({"arm": ["a", "b"], "cases": [15, 30], "n": [100, 80]})
-PLAIN = [kind(link=link_named(link), has_trials=True) for kind in (Binomial, BetaBinomial) for link in kind.links]
-LIKELIHOODS = [*PLAIN, *(wrapper(family) for wrapper in WRAPPERS.values() for family in (PLAIN[0], PLAIN[-1]))]
+PLAIN = [
+    kind(link=link_named(link), has_trials=True) for kind in (Binomial, BetaBinomial) for link in kind.links
+]
+LIKELIHOODS = [
+    *PLAIN,
+    *(wrapper(family) for wrapper in WRAPPERS.values() for family in (PLAIN[0], PLAIN[-1])),
+]
 
 
 @latent_cases("trials")
@@ -60,7 +65,8 @@ def test_probabilities_sum_to_one_and_give_the_moments_and_tails(likelihood):
 
 def test_odds_ratios_and_risk_ratios_are_named_and_have_their_closed_forms():
     odds, risks = (
-        cf.fit("cbind(cases, n - cases) ~ arm", TWO_ARMS, family="binomial", link=link) for link in (None, "log")
+        cf.fit("cbind(cases, n - cases) ~ arm", TWO_ARMS, family="binomial", link=link)
+        for link in (None, "log")
     )
     assert (odds.coef.iloc[1], odds.se.iloc[1] ** 2) == pytest.approx(
         (np.log(30 / 50 * 85 / 15), 1 / 15 + 1 / 85 + 1 / 30 + 1 / 50)
@@ -79,8 +85,12 @@ def test_totals_equal_a_row_for_each_trial():
     for more in ("", " + (1 | herd)"):
         short = cf.fit(HERDS + more, CATTLE, family="binomial")
         long = cf.fit("ill ~ period" + more, rows, family="binomial")
-        pd.testing.assert_frame_equal(short.coefficients(interval="wald"), long.coefficients(interval="wald"), rtol=1e-4)
-        pd.testing.assert_frame_equal(short.adjusted_means("period"), long.adjusted_means("period"), rtol=1e-4)
+        pd.testing.assert_frame_equal(
+            short.coefficients(interval="wald"), long.coefficients(interval="wald"), rtol=1e-4
+        )
+        pd.testing.assert_frame_equal(
+            short.adjusted_means("period"), long.adjusted_means("period"), rtol=1e-4
+        )
 
 
 @pytest.mark.parametrize(
@@ -110,7 +120,9 @@ def test_new_counts_are_out_of_the_new_total():
 
 def test_stated_totals_are_simulated_and_recovered():
     formula = "cbind(k, n - k) ~ x"
-    data = cf.simulate(formula, [-0.5, 0.4], family="betabinomial", phi=5, n=2_000, design={"n": 20, "x": "normal"})
+    data = cf.simulate(
+        formula, [-0.5, 0.4], family="betabinomial", phi=5, n=2_000, design={"n": 20, "x": "normal"}
+    )
     m = cf.fit(formula, data)
     assert m.family.name == "betabinomial"
     assert (abs(m.coef - [-0.5, 0.4]) < 3 * m.se).all()

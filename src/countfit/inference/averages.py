@@ -42,7 +42,7 @@ class Averages:
     gradients: Array  # in the parameters, then in the latent effects
     drifts: Array  # the slope in the directions that the data leave open
     sizes: Array  # of what was added up, beside which a drift may be rounding
-    bounds: Array  # the value if rows with no events were at their upper limits
+    bounds: Array  # the value if rows with no events or only events were at their open limits
 
     @staticmethod
     def of_lines(lines: Array) -> "Averages":

@@ -13,9 +13,11 @@ from countfit.inference.averages import Averages
 from countfit.inference.errors.covariance import Errors
 from countfit.inference.few_events import FEW_EVENTS_VARIANCE, NoEventsRule, sparse_shares, widened
 from countfit.inference.results import ResultTable, describe_method, wald_columns
+from countfit.inference.tails import critical, two_sided
 from countfit.model.fitted import NOTHING
 from countfit.phrases import listing, percent
 
+ROUNDING = 1e-12
 UNDETERMINED = (
     "the fitted rows do not determine {what}, as when a combination of levels has no rows or one predictor "
     "repeats others"
@@ -84,7 +86,22 @@ class DeltaMethod:
                 "upper": _bounds(averages),
             }
             columns = {name: np.where(value < NOTHING, at_limit[name], own) for name, own in columns.items()}
+        is_full = self._is_full(averages)
+        full: dict[str, PerRow] = {"estimate": 1.0, "se": np.nan, "lower": _floors(averages), "upper": 1.0}
+        columns = {name: np.where(is_full, full[name], own) for name, own in columns.items()}
         return found._replace(columns=columns)
+
+    def _is_full(self, averages: Averages) -> Array:
+        """Which are probabilities of one, as where every trial succeeded."""
+        return self.analysis.fitted.is_chance & (abs(averages.values - 1) < ROUNDING)
+
+    def _with_full(self, columns: dict[str, Array], sign: int, rows: Array, gap: Array) -> dict[str, Array]:
+        """A probability of one may be less by `gap`, which widens the interval on that side."""
+        value, side = columns["estimate"], "upper" if sign > 0 else "lower"
+        margin = np.hypot(columns[side] - value, gap)
+        p = np.fmax(columns["p"], two_sided(critical(self.level) * value / margin, np.inf))
+        changed = {side: value + sign * margin, "p": np.where(sign * value > 0, columns["p"], p)}
+        return columns | {name: np.where(rows, own, columns[name]) for name, own in changed.items()}
 
     @np.errstate(all="ignore")
     def differences(self, first: Averages, second: Averages) -> Estimates:
@@ -96,6 +113,8 @@ class DeltaMethod:
                 wider = value + sign * np.hypot(columns[side] - value, _bounds(own))
                 columns[side] = np.where(is_zero, wider, columns[side])
                 columns["p"] = np.where(is_zero, self.ratios(first, second).columns["p"], columns["p"])
+        for sign, own in ((-1, first), (1, second)):
+            columns = self._with_full(columns, sign, self._is_full(own), 1 - _floors(own))
         return found._replace(columns=columns)
 
     @np.errstate(all="ignore")
@@ -115,6 +134,9 @@ class DeltaMethod:
             columns = self._with_none(
                 columns, 1, is_zero[1] & ~is_zero[0], _bounds(bottoms) / tops.values, own[0]
             )
+        for sign, each in ((-1, tops), (1, bottoms)):
+            rows = self._is_full(each) & np.isfinite(logged.values)
+            columns = self._with_full(columns, sign, rows, -np.log(_floors(each)))
         value = np.where(
             found.undetermined,
             np.nan,
@@ -163,6 +185,10 @@ class DeltaMethod:
 
 def _bounds(averages: Averages) -> Array:
     return np.where(averages.bounds > NOTHING, averages.bounds, np.nan)
+
+
+def _floors(averages: Averages) -> Array:
+    return np.where(averages.bounds < 1 - ROUNDING, averages.bounds, np.nan)
 
 
 def link_limits(link: Link, value: Array, margin: Array, is_positive: bool) -> tuple[Array, Array]:

@@ -61,7 +61,9 @@ class NoEventsRule:
 @remembered
 @np.errstate(all="ignore")
 def eventless_bounds(analysis: Analysis) -> Direction | None:
-    """For each of `LEVELS`, the change in the mean that takes eventless rows to their upper limits."""
+    """For each of `LEVELS`, the change in the mean that takes eventless rows to their upper limits, and rows
+    with only events to their lower ones.
+    """
     if not (analysis.has_data and analysis.fitted.parts[MEAN].separations) or analysis.asked.is_truncated:
         return None
     lost = analysis.solution.problem.columns(MEAN).lost
@@ -69,10 +71,11 @@ def eventless_bounds(analysis: Analysis) -> Direction | None:
         return None
     fitted, falls = analysis.fitted, [*map(NoEventsRule.of(analysis).fall, LEVELS)]
 
-    def eventless(block: Block) -> Block:
-        return block.take(np.flatnonzero(fitted.pinned(block).pins[MEAN] < 0))
+    def at_limit(block: Block) -> Block:
+        pins = fitted.pinned(block).pins[MEAN]
+        return block.take(np.flatnonzero((pins < 0) | (pins > 0) & fitted.is_chance))
 
-    return analysis.rows.gather(eventless, partial(_raise_to_limits, fitted, lost, falls))
+    return analysis.rows.gather(at_limit, partial(_raise_to_limits, fitted, lost, falls))
 
 
 def _raise_to_limits(
@@ -84,13 +87,15 @@ def _raise_to_limits(
         return None
     moves = np.reshape(block.combine(MEAN, lost.coefficients, lost.effects), (count, len(block))).T
     eta = fitted.shifted(lost.times(np.zeros(count))).own_predictors(block)
-    amounts, found = np.linalg.lstsq(moves, -np.log(len(block)) - eta[0])[0], []
+    signs = fitted.pinned(block).pins[MEAN]
+    amounts, found = np.linalg.lstsq(moves, signs * np.log(len(block)) - eta[0])[0], []
     for target in targets:
         for _ in range(MOST_ROUNDS):
             logged = fitted.likelihood.derivatives(block.y, [eta[0] + moves @ amounts, *eta[1:]], 0).value
             falls = np.nan_to_num(-block.weigh(logged), posinf=0).clip(1e-300)
             solve = np.linalg.pinv((moves.T * falls) @ moves, hermitian=True) @ moves.T
-            step = solve @ (falls * np.log(np.maximum(target * np.einsum("ij,ji->i", moves, solve), 1e-300)))
+            gaps = np.log(np.maximum(target * np.einsum("ij,ji->i", moves, solve), 1e-300))
+            step = solve @ (-signs * falls * gaps)
             amounts = amounts + step
             if not abs(moves @ step).max() > 1e-7:
                 break
@@ -101,7 +106,7 @@ def _raise_to_limits(
 
 
 def bounding_model(analysis: Analysis, level: float) -> FittedModel | None:
-    """The model whose predictions are the upper limits for rows that are predicted to have no events."""
+    """The model whose predictions are the open limits for rows with no events, or with only events."""
     if (bounds := eventless_bounds(analysis)) is None:
         return None
     *known, wanted = np.log([*map(NoEventsRule.of(analysis).fall, (*LEVELS, level))])

@@ -12,16 +12,19 @@ from countfit.families import relatives
 from countfit.inference.advice import best_step
 from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.errors.estimators import errors_of, standard_errors
+from countfit.inference.errors.serial import is_correlated
+from countfit.inference.errors.series import time_indexes
 from countfit.inference.offsets import offset_notes
 from countfit.inference.overdispersion import score_tests
 from countfit.inference.step import using
 from countfit.inference.tails import chi_squared
 from countfit.inference.variation import grouping_notes
 from countfit.model.fitted import Coefficients, FittedModel
-from countfit.phrases import listing, p_equals, plural
+from countfit.phrases import listing, p_equals, plural, quote
 
 SMALL_GROUPS = 20  # rows for each absorbed effect, below which the negative binomial is biased
 CONTRADICTED = 0.01
+CLEARLY_CORRELATED = 4.0  # a rise in log-likelihood that chance gives about as seldom
 
 PinnedCounts: TypeAlias = dict[tuple[str | None, int], Array]  # by factor (None for all rows) and sign
 
@@ -39,7 +42,21 @@ def notes_of(analysis: Analysis) -> list[str]:
         found += _movement_notes(analysis, request.poisson, standard_errors(analysis))
     if not request.reason:
         found += _contradiction_notes(analysis, errors.is_robust)
+    if request.options.keys() & {"family", "se"} and not (errors.time or errors.clusters):
+        found += _serial_notes(analysis)
     return [note for note in found if note]
+
+
+def _serial_notes(analysis: Analysis) -> list[str]:
+    """For errors that the user chose, which take the rows to be independent."""
+    if analysis.design.random:
+        return []
+    for time in time_indexes(analysis)[:2]:
+        if is_correlated(analysis, time, CLEARLY_CORRELATED):
+            note = f"The residuals are correlated along {quote(time)}, so these errors can be far too small."
+            step = using(time=time, **dict.fromkeys(analysis.request.options.keys() & {"se"}))
+            return [best_step(analysis, [step], "").within(note)]
+    return []
 
 
 def choice_note(analysis: Analysis) -> str:

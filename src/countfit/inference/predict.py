@@ -130,7 +130,8 @@ class Predictor:
             *(new.limits(eta, slopes[0] * per, error * per, multiple) if new else ()),
         ]
         # At a limit the delta method says nothing: only the side that the limit closes is known.
-        at_limit = np.isinf(value) | (value == 0) & (link.power is None) | (value == 1) & (link is LOGIT)
+        is_chance = link is LOGIT or (fitted.is_chance and self.scale != "link")
+        at_limit = np.isinf(value) | (value == 0) & (link.power is None) | (value == 1) & is_chance
         if at_limit.any():
             ends: list[PerRow] = [
                 value,
@@ -147,14 +148,17 @@ class Predictor:
     def _bound_eventless(
         self, ends: list[Array], block: Block, bounding: FittedModel | None, new: NewCount | None
     ) -> None:
-        """Fill in the upper limits of rows that are predicted to have no events. They may yet have some."""
+        """Fill in the open limits of rows that are predicted to have no events, or only events."""
         eta = (bounding or self.fitted).predictors(block, keep=False)
-        upper = self._exact_limits(self._value(block, eta))
-        is_zero, is_known = ends[0] <= 0, upper > ends[0]
-        ends[3] = np.where(is_zero, np.where(is_known, upper, np.nan), ends[3])
+        bound = self._exact_limits(self._value(block, eta))
+        is_zero, is_full = ends[0] <= 0, (ends[0] >= 1) & self.fitted.is_chance
+        ends[2] = np.where(is_full, np.where(bound < ends[0], bound, np.nan), ends[2])
+        ends[3] = np.where(is_zero, np.where(bound > ends[0], bound, np.nan), ends[3])
         if new is not None:
-            most = np.maximum(new.limits(eta, np.ones(len(block)), np.zeros(len(block)), 0.0)[1], 1.0)
-            ends[5] = np.where(is_zero, np.where(is_known, most, np.nan), ends[5])
+            least, most = new.limits(eta, np.ones(len(block)), np.zeros(len(block)), 0.0)
+            least, most = np.minimum(least, np.maximum(most - 1, 0)), np.maximum(most, 1.0)
+            ends[4] = np.where(is_full, np.where(bound < ends[0], least, np.nan), ends[4])
+            ends[5] = np.where(is_zero, np.where(bound > ends[0], most, np.nan), ends[5])
 
     def probabilities(self, distribution: Likelihood, counts: Sequence[int], block: Block) -> Iterator[Array]:
         eta, undetermined = (

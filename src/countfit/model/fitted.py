@@ -117,6 +117,11 @@ class FittedModel:
         return self.over_new_groups(self.likelihood)
 
     @property
+    def is_chance(self) -> bool:
+        """Whether the mean is a probability, which reaches one only as its predictor grows without limit."""
+        return (self.family.support.binary or self.family.support.has_trials) and not self.family.bound
+
+    @property
     def predictor_count(self) -> int:
         """How many of `predictors` depend on the parameters."""
         return len(self.likelihood.parts) + len(self.posterior.random_parts)

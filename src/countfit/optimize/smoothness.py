@@ -33,6 +33,7 @@ MOST_ROUNDS = 40
 SETTLED, NEARLY_SETTLED = 2e-3, 0.3  # changes in effective degrees of freedom
 MANY_EVENTS = 150  # rows with events for each effective coefficient, from which I may be taken as fixed
 NUDGE = 1e-3  # of a predictor
+UNFELT = 1e-6  # well below the exp(-10) that the strongest penalty leaves of its ceiling
 STRAIGHT = 1e-3  # the share of its freedom that a penalty leaves, below which a search cannot return
 
 
@@ -175,7 +176,8 @@ class _Criterion:
         best = maximize(
             self.evaluate, np.minimum(self.logs, ceilings - 4), tolerances, most_iterations=60
         ).point.parameters
-        return np.minimum(best, ceilings + 10)
+        # Where other terms leave a curve nothing to fit, every strength is as good as any other.
+        return np.where(ceilings < self.logs + np.log(UNFELT), self.logs, np.minimum(best, ceilings + 10))
 
     def measure_tilts(self) -> dict[str, Any]:
         """Sets `bend`, and gives the fields of a penalty that carry the tilt of the other parameters."""

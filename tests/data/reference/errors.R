@@ -27,7 +27,7 @@ exact <- lapply(list(c(3, 10, 10), c(5, 10, 30), c(8, 25, 10)), function(own) {
 })
 
 # Doll and Hill (1966): coronary deaths among British doctors.
-doctors <- boot::breslow[c("age", "smoke", "n", "y")]
+doctors <- transform(boot::breslow[c("age", "smoke", "n", "y")], age = paste0(age, "s"))
 rates <- glm(y ~ age + smoke + offset(log(n)), poisson, doctors, control = tight)
 standardised <- sapply(0:1, function(level) sum(predict(rates, transform(doctors, smoke = level), "response")) / sum(doctors$n))
 

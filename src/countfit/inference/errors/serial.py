@@ -135,9 +135,9 @@ def shocks_along(analysis: Analysis, time: str) -> list[Shocks]:
     ]
 
 
-def is_correlated(analysis: Analysis, time: str) -> bool:
+def is_correlated(analysis: Analysis, time: str, evidence: float = EVIDENCE) -> bool:
     return analysis.df_resid > 2 and any(
-        each.posterior[2] > EVIDENCE for each in shocks_along(analysis, time)
+        each.posterior[2] > evidence for each in shocks_along(analysis, time)
     )
 
 

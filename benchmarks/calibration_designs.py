@@ -1,4 +1,4 @@
-"""Do the defaults hold on grouped, serial, weighted and few counts? `python -m benchmarks.calibration_designs`
+"""Do the defaults hold on grouped, serial, weighted and few counts?
 
 Each design is drawn with no effect, for the rate of false findings, and with one, for coverage and power. The
 same data also get the textbook's analysis. All is seeded.

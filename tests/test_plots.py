@@ -200,7 +200,12 @@ def separated():
 
 
 MODELS = {
-    "inflated": ("art ~ ment", "biochemists", {"inflation": "~ ment", "dispersion": "~ fem"}, "autocorrelation"),
+    "inflated": (
+        "art ~ ment",
+        "biochemists",
+        {"inflation": "~ ment", "dispersion": "~ fem"},
+        "autocorrelation",
+    ),
     "absorbed": ("count ~ DOP | site", "salamanders", {}, ""),
     "mixed": ("y ~ period + (1 | subject)", "epilepsy", {"family": "poisson"}, ""),
     "quasi": ("breaks ~ wool", "warpbreaks", {"family": "quasipoisson"}, "rootogram observed qq"),

@@ -7,6 +7,10 @@ Its gradient is analytic but for the derivative of W, which a difference gives f
 covariance of a row's predictors under H^-1, let t = tr(C dW/deta) / 2, and let v = L H^-1 L'Z't. The rows
 then have the effective score g - t + WZv. The optimizer gets an information that leaves out the curvature of
 log|H|. Errors use differences of the gradient.
+
+The likelihood of a zero under inflation is not concave, so H can be singular, and the approximation then
+rises without bound. If a climb runs into that, the guarded form takes over. Its determinant has only the
+positive part of W.
 """
 
 from collections.abc import Mapping, Sequence
@@ -38,6 +42,7 @@ MOST_ITERATIONS, MOST_HALVINGS = 100, 30
 LONGEST_STEP = 3.0  # in a predictor
 SETTLED, NUDGE, DIFFERENCE = 1e-6, 1e-5, 1e-4  # of the modes; of a predictor for dW; of a parameter
 LEAST_INFORMATION = 0.05  # about a standard deviation. Less than this is a direction that changes nothing.
+SLIGHT = 0.02  # a row's curvature
 QUICK_WORK = 1_000_000  # rows times coefficients, up to which every coefficient gets its own difference
 
 
@@ -53,6 +58,7 @@ class _Mode:
     rows: dict[float, tuple[list[PerRow], Derivatives]]  # each block's predictors and derivatives
     information: Array = field(init=False)  # Z'WZ by cell
     factorisation: Factorisation = field(init=False)
+    hessian: Factorisation = field(init=False)  # the same, unless the determinant is guarded
     step: Effects = field(init=False)  # Newton's last, which is left to the gradient's formula
 
 
@@ -72,9 +78,11 @@ class Laplace(Strategy):
     sizes: Array  # the typical size of each column of Z
     generators: Array  # L is the sum of these, each times a variance parameter
     last: _Mode | None = None  # to start the next search for the mode from
+    is_guarded: bool = False
 
     cost = 10
     least_gain = 1e-9
+    halvings = 10
     is_dear = True
 
     @staticmethod
@@ -108,6 +116,9 @@ class Laplace(Strategy):
 
     def reuses_information(self, is_large: bool) -> bool:
         return True
+
+    def guarded(self) -> "Laplace | None":
+        return None if self.is_guarded else replace(self, is_guarded=True, last=None)
 
     def variance_scales(self) -> Array:
         return np.linalg.norm(self.generators * self.sizes[:, None], axis=(1, 2))
@@ -191,7 +202,7 @@ class Laplace(Strategy):
         )
 
     def _factorise(self, model: RowModel, rows: Rows, mode: _Mode, is_safe: bool = False) -> None:
-        """With `is_safe`, W is made positive, which serves for a step where the rows are not concave."""
+        """With `is_safe`, only the positive part of W counts."""
 
         def sweep(block: Block) -> Array:
             found, cells = mode.rows[block.first][1], self.block_cells[block.first]
@@ -199,7 +210,7 @@ class Laplace(Strategy):
             for (j, a, first), (k, b, second) in combinations_with_replacement(
                 self._columns(model, block), 2
             ):
-                weights = block.weigh(abs(found.between(a, b)) * (a == b) if is_safe else found.between(a, b))
+                weights = block.weigh(_curvature(found, a, b, is_safe))
                 table[j, k] = table[k, j] = np.bincount(
                     cells, first.weigh(second.weigh(weights)), self.cells.count
                 )
@@ -236,14 +247,16 @@ class Laplace(Strategy):
                     self._factorise(model, rows, mode)
                     is_exact = True
                 except NotPositiveDefinite:
-                    if not np.isfinite(mode.information.sum()) or size < settled:
+                    if not abs(mode.information).sum() < 1e13 or size < settled:
                         return None
                     self._factorise(model, rows, mode, is_safe=True)
                 old = mode.factorisation
                 step = old.solve(pull)
                 size = self._size(root, step)
             if is_exact and size < settled:
-                mode.step, self.last = step, mode
+                mode.step, mode.hessian, self.last = step, mode.factorisation, mode
+                if self.is_guarded:
+                    self._factorise(model, rows, mode, is_safe=True)
                 return mode
             for halvings in range(MOST_HALVINGS):
                 share = min(1.0, LONGEST_STEP / size) * 0.5**halvings
@@ -278,7 +291,7 @@ class Laplace(Strategy):
         tilts, pulls = rows.sum(partial(self._tilts, model, mode, covariances))
         tilts, pulls = dict(tilts), mixed(root.T, pulls)
         value -= sum(pulls[k] @ own for k, own in mode.step.items())
-        v = _added(mode.factorisation.solve(pulls), mode.step, -1.0)
+        v = _added(mode.hessian.solve(pulls), mode.step, -1.0)
         u, moved = _added(mode.u, mode.step), mixed(root, v)
 
         def sweep(block: Block) -> tuple[Array, Effects]:
@@ -326,10 +339,18 @@ class Laplace(Strategy):
             )
             for b, own in ((b, own) for (a, b), own in spread.items() if a == part):
                 tilts = [
-                    t + own * (nudged.between(b, k) - found.between(b, k)) / (2 * NUDGE)
+                    t + own * self._change(found, nudged, part, b, k) / (2 * NUDGE)
                     for k, t in enumerate(tilts)
                 ]
         return [(block.first, tilts)], self._totals(model, block, tilts)
+
+    def _change(self, found: Derivatives, nudged: Derivatives, a: int, b: int, k: int) -> PerRow:
+        """In W[a, b] for a nudge of predictor k, from the nudge of predictor a."""
+        change = nudged.between(b, k) - found.between(b, k)
+        if not self.is_guarded:
+            return change
+        share = np.maximum(found.between(a, a), 0) / SLIGHT
+        return change * (1 + (share - 1) * np.exp(-share)) * (a == b)
 
     def _borders(self, model: RowModel, rows: Rows, mode: _Mode) -> tuple[Array, Effects, Array]:
         """J'WJ, Z'WJ with a line for each coefficient, and J'g."""
@@ -451,6 +472,12 @@ class Laplace(Strategy):
         return Posterior(
             self.terms, values, table, RandomCovariance(self.terms, self.cells, mode.information, root), roots
         )
+
+
+def _curvature(found: Derivatives, j: int, k: int, is_safe: bool) -> PerRow:
+    """An entry of W, or of a diagonal matrix that follows it smoothly where it is positive."""
+    own = found.between(j, k)
+    return own * -np.expm1(-np.maximum(own, 0) / SLIGHT) * (j == k) if is_safe else own
 
 
 def _added(first: Effects, second: Effects, share: float = 1.0) -> Effects:

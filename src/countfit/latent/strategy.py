@@ -46,6 +46,8 @@ class Strategy:
     cost = 1  # roughly how many plain passes take as long as one of its own
 
     least_gain = 1e-22  # in log-likelihood, that its passes can tell from nothing
+    halvings = 45  # of a step that does not rise
+    is_guarded = False  # then its likelihood can have edges, and a climb may end on one
     on_pass: Callable[[], Any] = bool  # to show progress
     is_dear = False  # then simpler models are fitted only if the first peak leaves doubt
 
@@ -89,6 +91,10 @@ class Strategy:
     ) -> Information:
         """For the errors, given the one that the optimizer had."""
         return rough
+
+    def guarded(self) -> "Strategy | None":
+        """One to turn to if no peak is found."""
+        return None
 
     def variance_scales(self) -> Array:
         """How far a unit of each variance parameter moves a predictor."""

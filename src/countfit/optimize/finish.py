@@ -60,6 +60,8 @@ def finish(peak: Peak) -> Solution:
             problem, parameters = pinned
         elif _is_on_plateau(peak) and (patience > 1 or is_rebased):
             return _tidied(replace(found, plateau=climb.step))
+        elif climb.stop is Stop.FAILED and problem.latent.is_guarded:
+            return _tidied(found)
         elif climb.stop is Stop.DRIFTING:
             patience += 1
         elif not is_rebased and (climb.stop is Stop.FAILED or _is_blurred(problem, information)):

@@ -16,7 +16,6 @@ from countfit.latent.strategy import Point
 from countfit.linalg import Information, Solver
 
 MOST_ITERATIONS = 300
-MOST_HALVINGS = 45
 FIRST_REACH = 4.0  # the most that one coefficient may move a linear predictor in the first step
 DRIFT_STEP = 1e-3  # steps this long that gain nothing mean a maximum at infinity
 MOST_UPDATES = 20
@@ -52,6 +51,7 @@ class Tolerances(NamedTuple):
     step: float = 1e-7  # it is taken, so the estimate is far nearer; the information is this near
     drift: float = 1e-7  # a gain in units that counts as nothing
     gain: float = 1e-22  # a gain in units that counts as converged, whatever the step
+    halvings: int = 45  # of a step, before the line search gives up
 
 
 def maximize(
@@ -99,7 +99,7 @@ def maximize(
             step = _solver(damped, held)(point.gradient)
             size = float(abs(step * tolerances.scales).max())
         length = min(1.0, reach / max(size, 1e-300))
-        found = _line_search(evaluate, point, step * length, 2 if renew else 1, tolerances.unit)
+        found = _line_search(evaluate, point, step * length, 2 if renew else 1, tolerances)
         if found is None and is_exact:
             stop = Stop.CONVERGED if gain < 1e-14 else Stop.FAILED
             return Climb(point, step / max(size, 1.0), stop, iteration)
@@ -136,11 +136,11 @@ def _is_finite(point: Point) -> bool:
 
 
 def _line_search(
-    evaluate: Callable[[Array, int], Point], point: Point, step: Array, order: int, unit: float
+    evaluate: Callable[[Array, int], Point], point: Point, step: Array, order: int, tolerances: Tolerances
 ) -> tuple[Point, float] | None:
     """The first acceptable point along the step, and the share of the step taken."""
-    slope = point.gradient @ step
-    for halvings in range(MOST_HALVINGS):
+    slope, unit = point.gradient @ step, tolerances.unit
+    for halvings in range(tolerances.halvings):
         share = 0.5**halvings
         trial = evaluate(point.parameters + share * step, order)
         if not _is_finite(trial):

@@ -217,9 +217,8 @@ class Problem:
         for part, span in self.layout.spans.items():
             scales[span] = self.magnitudes(part) / (self.typical_predictor if part == MEAN else 1.0)
         scales[self.layout.variances] = self.latent.variance_scales()
-        return Tolerances(
-            scales, self.unit, step=4e-7 if self.reuses_information else 1e-7, gain=self.latent.least_gain
-        )
+        step = 4e-7 if self.reuses_information else 1e-7
+        return Tolerances(scales, self.unit, step, gain=self.latent.least_gain, halvings=self.latent.halvings)
 
     @property
     def first_tolerances(self) -> Tolerances:

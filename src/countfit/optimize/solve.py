@@ -9,6 +9,7 @@ from countfit.data.arrays import Array
 from countfit.design.sample import regroup
 from countfit.design.spec import DISPERSION, ZERO
 from countfit.errors import ConvergenceError
+from countfit.latent.strategy import Strategy
 from countfit.optimize.climb import Peak, ascend
 from countfit.optimize.columns import Keep
 from countfit.optimize.finish import Solution, finish
@@ -35,7 +36,12 @@ def solve(problem: Problem) -> Solution:
     except DependentColumns:
         problem = without_dependence(problem)
         peaks = find_peaks(problem)
-    best = _highest(problem, peaks)
+    try:
+        best = _highest(problem, peaks)
+    except ConvergenceError:
+        if not problem.likelihood.is_mixture or (guarded := problem.latent.guarded()) is None:
+            raise
+        return _unguarded(solve(replace(problem, latent=guarded)), problem.latent)
     if problem.design.linear(ZERO).curves:  # a step shows only once the curves' smoothness is settled
         return best
     return _without_step(problem, peaks, best) if has_step(best.problem, best.parameters) else best
@@ -50,6 +56,14 @@ def _highest(problem: Problem, peaks: list[Peak]) -> Solution:
             is_limit = peak.problem.likelihood != problem.likelihood
             return _higher(best, finish(peak)) if is_limit else _higher(finish(peak), best)
     return best
+
+
+def _unguarded(found: Solution, latent: Strategy) -> Solution:
+    """The peak of the plain approximation beside that of the guarded one, if it has one there."""
+    with suppress(ConvergenceError):
+        plain = finish(ascend(replace(found.problem, latent=latent), found.parameters))
+        return replace(plain, before_pins=found.before_pins or plain.before_pins)
+    return found
 
 
 def _without_step(problem: Problem, peaks: list[Peak], stepped: Solution) -> Solution:

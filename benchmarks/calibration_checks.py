@@ -66,6 +66,7 @@ def shared(rng, groups, sd):
 EFFECTS = {
     "": lambda rng, d: 0.0,
     "curve": lambda rng, d: 0.15 * (d["x"] ** 2 - 1),
+    "bend": lambda rng, d: 0.6 * np.sin(d["x"]),
     "wave": lambda rng, d: 0.5 * np.sin(2 * d["x"]),
     "ripple": lambda rng, d: 0.5 * np.sin(7 * d["x"]),
     "column": lambda rng, d: 0.25 * d["spare"],
@@ -130,9 +131,8 @@ def firing(design, replicates):
         checks = cf.fit(formula, table(rng, design), **options).check(seed=seed)
         fired = {name: np.nan if np.isnan(each.p) else each.fired for name, each in checks.items()}
         found.append(fired | {"verdict": not checks.passed})
-        steps += (
-            [] if checks.passed else [" ".join(map(str, checks.next_step.changes.values())) or "no refit"]
-        )
+        if not checks.passed:
+            steps.append(" ".join(map(str, checks.next_step.changes.values())) or "no refit")
     shares = 100 * pd.DataFrame(found, columns=[*CHECKS, "verdict"], dtype=float).mean()
     commonest = pd.Series(steps, dtype=str).value_counts(normalize=True).head(1)
     step = "".join(f"`{step}` ({share:.0%})".replace("|", "\\|") for step, share in commonest.items())
@@ -159,7 +159,7 @@ def true_models(grouped):
             (1000, 20, True),
         ]
         kinds = [(counts, "", model) for counts, model in pairs]
-        kinds += [("Poisson", "wave", "smooth"), ("NB2", "wave", "smooth")]
+        kinds += [("Poisson", "bend", "smooth"), ("NB2", "bend", "smooth")]
         return [Design(*kind, *shape) for kind, shape in itertools.product(kinds, shapes)]
     shapes = [(200, 3, False, 10), (300, 0.5, False, 75), (600, 10, True, 30)]
     kinds = [
@@ -171,7 +171,7 @@ def true_models(grouped):
         ("zero-inflated", "sites", "mixed inflated"),
         ("Poisson", "sites + slopes", "mixed slopes"),
         ("Poisson", "sites + plots", "mixed nested"),
-        ("Poisson", "sites + wave", "mixed smooth"),
+        ("Poisson", "sites + bend", "mixed smooth"),
     ]
     return [Design(*kind, *shape) for kind, shape in itertools.product(kinds, shapes)]
 
@@ -230,15 +230,12 @@ def main():
             designs = [design for design in studies[name] if args.model in design.model]
             found = pd.DataFrame(pool.map(firing, designs, itertools.repeat(args.replicates)))
             figures = [*CHECKS, "verdict"]
-            found[figures] = found[figures].round(1)
             if "power" in name:
                 found = found[["counts", "effects", "model", *figures, "next step"]]
             elif not args.all:
                 by_model = found.groupby(["counts", "model"], sort=False)[figures]
-                found = by_model.agg(
-                    lambda own: f"{own.mean():.1f} ({own.max():.0f})" if own.count() else np.nan
-                ).reset_index()
-            show(name, found)
+                found = by_model.mean().reset_index()
+            show(name, found.round(dict.fromkeys(figures, 1)))
 
 
 if __name__ == "__main__":

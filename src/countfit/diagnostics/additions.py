@@ -1,4 +1,4 @@
-"""From the tests of several things that a model might lack to one check."""
+"""Combine the tests of several things that a model might lack into one check, by Bonferroni's rule."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -16,15 +16,15 @@ from countfit.phrases import capital, listing, plural
 
 class Addition(NamedTuple):
     score: Score
-    subject: str  # such as a column; of several additions for one subject, only one is reported
+    subject: str  # such as a column; only one addition is reported for each subject
     finding: str
     steps: Sequence[Step]
-    is_preferred: bool = False  # to the subject's other additions, if it is significant at all
+    is_preferred: bool = False  # if significant, it is reported even where the subject has a smaller p
     caution: str = ""
     depth: Depth = Depth.TERMS
 
 
-def judge(analysis: Analysis, additions: Iterable[Addition], noun: str, fault: str) -> Check:
+def combined_check(analysis: Analysis, additions: Iterable[Addition], noun: str, fault: str) -> Check:
     """`noun` is what a subject is called, and `fault` what was looked for."""
     ranked = sorted((each for each in additions if not np.isnan(each.score.p)), key=lambda each: each.score.p)
     if not ranked:
@@ -38,8 +38,8 @@ def judge(analysis: Analysis, additions: Iterable[Addition], noun: str, fault: s
     score = next(each.score for each in ranked if each.subject == first.subject)
     tried = len({each.subject for each in ranked})
     method = f"score tests, allowing for the {len(ranked)} tried" if len(ranked) > 1 else "a score test"
-    check = partial(Check, score.statistic, min(score.p * len(ranked), 1.0), method=method, depth=first.depth)
-    check = partial(check, details={"columns": list(found), "tried": tried})
+    p, details = min(score.p * len(ranked), 1.0), {"columns": list(found), "tried": tried}
+    check = partial(Check, score.statistic, p, method=method, details=details, depth=first.depth)
     if not found:
         return check(f"No {fault} shows in {plural(tried, noun)}.")
     reading = f"{capital(first.finding)}."
@@ -51,7 +51,7 @@ def judge(analysis: Analysis, additions: Iterable[Addition], noun: str, fault: s
     return check(reading, step.within(after=first.caution))
 
 
-def standard(x: Array) -> Array:
+def standardised(x: Array) -> Array:
     """With mean 0 and deviation 1. A missing value is taken to be the mean."""
     known = np.isfinite(x)
     centred = np.where(known, x - x[known].mean(), 0.0) if known.any() else np.zeros(len(x))

@@ -1,7 +1,7 @@
 """The correlation of residuals that are some steps apart, in time or in the order of the rows.
 
-Residuals are summed at each time and standardised. Fitting makes near ones slightly opposed, by the product
-of their rows of the hat matrix's root, and that is added back.
+Residuals are summed at each time and standardised. Fitting gives residuals i and j the covariance -H[i, j],
+where H = L L' is the hat matrix, so that is added back. The rows of L are called loadings.
 """
 
 from contextlib import suppress
@@ -22,14 +22,14 @@ from countfit.inference.errors.series import FEWEST_TIMES, counts_time, is_calle
 from countfit.linalg import square_root
 from countfit.model.fitted import FittedModel
 
-MOST_CELLS, MOST_ROWS = 2_000_000, 50_000  # of the first rows, which stand for the order of all
+MOST_CELLS, MOST_ROWS = 2_000_000, 50_000  # the order of the rows is tested on the first rows only
 
 
 class Lags(NamedTuple):
-    """For each lag from 1."""
+    """Each field has an entry for lag 1, lag 2 and so on."""
 
     correlation: Array
-    variance: Array  # of that, if there is none
+    variance: Array  # of the estimated correlation, for independent residuals
     third: Array  # its third cumulant
     pairs: Array
 
@@ -65,8 +65,9 @@ def time_columns(analysis: Analysis) -> list[str]:
         with suppress(CountfitError):
             column = analysis.rows.blocks[0].frame.take(slice(1))[name]  # type: ignore[attr-defined]
             is_date = isinstance(column, Factor) and column.is_date
-            if len(found) < 3 and (is_date or is_called_time(name)):
-                found += [name] * counts_time(analysis.rows, name, is_date)
+            is_candidate = len(found) < 3 and (is_date or is_called_time(name))
+            if is_candidate and counts_time(analysis.rows, name, is_date):
+                found.append(name)
     return list(dict.fromkeys([*filter(None, [time]), *found]))[:3]
 
 
@@ -81,7 +82,7 @@ def along_time(analysis: Analysis, time: str) -> list[Series]:
 
 
 def along_rows(analysis: Analysis) -> list[Series]:
-    """None where the order can mean nothing: among few or repeated rows, or rows sorted by the response."""
+    """Empty where the order can mean nothing: among few or repeated rows, or rows sorted by the response."""
     fitted = analysis.fitted
     if analysis.design.spec.frequency is not None or analysis.nobs < FEWEST_TIMES:
         return []
@@ -99,7 +100,7 @@ def along_rows(analysis: Analysis) -> list[Series]:
 
 
 def _deviations(fitted: FittedModel, information: Array) -> Array:
-    """Of scores, as a column. Observed information moves with the residual, so only its average is used."""
+    """The scores' deviations. Outside a GLM the information depends on the count, so it is averaged."""
     return np.sqrt(np.maximum(information if fitted.is_glm else information.mean(), 1e-100)).reshape(-1, 1)
 
 

@@ -15,9 +15,8 @@ from countfit.inference.analyse import analyse, given_options, specify
 from countfit.inference.analysis import Analysis
 from countfit.inference.nesting import same_rows
 
-Candidate: TypeAlias = tuple[
-    str, Analysis | CountfitError
-]  # a name, and a fit or the reason why there is none
+# A name, and a fit or the reason why there is none.
+Candidate: TypeAlias = tuple[str, Analysis | CountfitError]
 
 VARIED_OPTIONS = frozenset({"family", "inflation", "hurdle", "dispersion"})
 

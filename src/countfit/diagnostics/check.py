@@ -10,17 +10,18 @@ from countfit.inference.step import NOTHING_TO_DO, Step
 
 LEVEL = 0.05
 SMALL_RATIO = 1.2  # a variance that is off by less leaves the errors within a tenth
+SMALL_EFFECT = "The misfit is small: it changes the errors by less than a tenth."
 
 
 class Depth(IntEnum):
-    """A fault can make the checks of any later depth fire too, so it is mended first."""
+    """The order in which faults are mended: each can make the checks that come after it fire too."""
 
     DESIGN = 0  # exposure and groupings
     TERMS = 1
     ORDER = 2  # correlation in time
     CAUSE_OF_SPREAD = 3  # rows or zeros that account for the dispersion
-    SPREAD = 4
-    SYMPTOM = 5
+    SPREAD = 4  # the wrong family
+    SYMPTOM = 5  # what any of the above can bring about
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Score(NamedTuple):
     statistic: float
     is_small: bool
     rank: int = 0  # how many of the columns the model does not span already
-    gain: float = 0.0  # about what they would take off Pearson's statistic
+    gain: float = 0.0  # roughly how much they would lower Pearson's statistic
 
 
 def is_small_ratio(*ratios: float) -> bool:

@@ -13,7 +13,7 @@ from countfit.design.spec import MEAN
 from countfit.design.splines import SmoothBasis, Spline
 from countfit.design.syntax import Name, is_call, parse, title
 from countfit.design.usage import smooth_columns
-from countfit.diagnostics.additions import Addition, judge, standard
+from countfit.diagnostics.additions import Addition, combined_check, standardised
 from countfit.diagnostics.check import Check
 from countfit.diagnostics.score_tests import ScoreTester
 from countfit.inference.step import Step, adding
@@ -34,17 +34,17 @@ def check_curvature(tester: ScoreTester) -> Check:
         return Check.untested("Every numeric predictor has a smooth.")
     additions = []
     for name in names:
-        x = standard(tester.numbers[Name(name).label])
+        x = standardised(tester.numbers[Name(name).label])
         values, bends = np.unique(x), [np.array([x * x, x * x * x])]
         if len(values) >= WAVE_KNOTS and tester.df >= ROWS_PER_COLUMN * WAVE_KNOTS:
             bends.append(Spline.on(np.quantile(values, np.linspace(0, 1, WAVE_KNOTS)), False).at(x)[2:])
         finding, step = f"{quote(name)} has a curve that the model misses", _curve(tester, name, len(values))
         additions += [Addition(score, name, finding, [step]) for score in tester.test_each(iter(bends))]
-    return judge(tester.analysis, additions, "numeric predictor", "curvature")
+    return combined_check(tester.analysis, additions, "numeric predictor", "curvature")
 
 
 def _curve(tester: ScoreTester, name: str, count: int) -> Step:
-    """`count` is of its different values. Interactions keep the main effect that they are measured from."""
+    """For a predictor with `count` distinct values. A term that is also in an interaction is kept."""
     terms, label = tester.analysis.design.spec.formula.terms, Name(name).label
     own = [term[0] for term in terms if len(term) == 1 and columns_in(term) == [name]]
     if len(own) == 1 and is_call(own[0], "log", "log2", "log10", "log1p", "sqrt") and count > FEW_VALUES:
@@ -55,11 +55,11 @@ def _curve(tester: ScoreTester, name: str, count: int) -> Step:
 
 def check_basis(tester: ScoreTester) -> Check | None:
     """Each of the mean's curves is tested against the same with twice and four times the knots."""
-    curves = tester.part.design.parts[MEAN].curves
+    curves = tester.sample.design.parts[MEAN].curves
     if not curves:
         return None
     additions = [addition for curve in curves for addition in _finer(tester, curve)]
-    check = judge(tester.analysis, additions, "smooth", "need for a larger k")
+    check = combined_check(tester.analysis, additions, "smooth", "need for a larger k")
     return check if check.details else Check.untested("The data leave no room for a larger k.")
 
 
@@ -70,18 +70,15 @@ def _finer(tester: ScoreTester, curve: Curve) -> Iterator[Addition]:
     room = min(np.count_nonzero(multiplier) / ROWS_PER_COLUMN, MOST_CELLS / len(multiplier))
     finding = f"the counts bend more than {term.name} can, so its k is too small"
     for place, (own, x) in enumerate(zip(curve.basis.splines, values, strict=True)):
-        most, splines = (
-            min(len(np.unique(x)) + own.is_cyclic, MOST_KNOTS[len(values)]),
-            [*curve.basis.splines],
-        )
+        most = min(len(np.unique(x)) + own.is_cyclic, MOST_KNOTS[len(values)])
+        splines = list(curve.basis.splines)
         for count in sorted({min(times * len(own.knots), most) for times in (2, 4)}):
             splines[place] = Spline.on(np.quantile(own.knots, np.linspace(0, 1, count)), own.is_cyclic)
             basis = SmoothBasis(splines, np.zeros(1), True)
             if count > len(own.knots) and basis.width - curve.basis.width <= room:
                 step = _with_k(term, [len(each.knots) for each in splines])
-                yield Addition(
-                    tester.test(basis.columns(values) * multiplier), term.call.label, finding, [step]
-                )
+                score = tester.test(basis.columns(values) * multiplier)
+                yield Addition(score, term.call.label, finding, [step])
 
 
 def _multiplier(tester: ScoreTester, curve: Curve) -> Array:
@@ -91,13 +88,14 @@ def _multiplier(tester: ScoreTester, curve: Curve) -> Array:
     by = tester.numbers[curve.term.by.label]
     if curve.level is None:
         return by
-    return 1.0 * (by == tester.part.design.parts[MEAN].levels[title(curve.term.by)].names.index(curve.level))
+    return 1.0 * (
+        by == tester.sample.design.parts[MEAN].levels[title(curve.term.by)].names.index(curve.level)
+    )
 
 
 def _with_k(term: SmoothTerm, sizes: list[int]) -> Step:
     k = ", ".join(str(max(size, 3)) for size in sizes)
     options = dict(term.call.options) | {"k": parse(f"c({k})" if len(sizes) > 1 else k)}
     function = "te" if len(sizes) > 1 else "s"  # in s(x, z), k would count the whole surface's columns
-    return adding(
-        replace(term.call, function=function, options=tuple(options.items())).label, term.call.label
-    )
+    larger = replace(term.call, function=function, options=tuple(options.items()))
+    return adding(larger.label, term.call.label)

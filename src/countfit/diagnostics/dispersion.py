@@ -10,8 +10,8 @@ from countfit.data.arrays import Array
 from countfit.design.block import Block
 from countfit.design.spec import DISPERSION
 from countfit.diagnostics.bootstrap import Moment
-from countfit.diagnostics.check import LEVEL, Check, Depth, is_small_ratio
-from countfit.diagnostics.reference import better_family, moments_of, refitted_part, with_family
+from countfit.diagnostics.check import LEVEL, SMALL_EFFECT, Check, Depth, is_small_ratio
+from countfit.diagnostics.reference import better_family, moments_of, refit_sample, with_family
 from countfit.families import relatives
 from countfit.inference.advice import best_step, fixed_terms, is_zero_or_one
 from countfit.inference.analysis import Analysis
@@ -24,7 +24,7 @@ from countfit.model.fitted import FittedModel
 ROWS_PER_COEFFICIENT = 20  # that a dispersion formula needs
 
 
-def _sums(fitted: FittedModel, centre: float, block: Block) -> Array:
+def _classical_sums(fitted: FittedModel, centre: float, block: Block) -> Array:
     y, mean = block.y.values, fitted.distribution.mean(fitted.predictors(block))
     excess = ((y - mean) ** 2 - y) / np.maximum(mean, 1e-80)
     terms = (y - centre, (y - centre) ** 2, excess, excess**2, excess * mean, mean**2)
@@ -37,7 +37,7 @@ def _classical(analysis: Analysis, is_poisson: bool) -> dict[str, float]:
     totals, count, df = analysis.design.totals, analysis.nobs, analysis.df_resid or np.nan
     centre = totals.response / totals.weight
     first, second, excess, squares, product, means = analysis.rows.sum(
-        partial(_sums, analysis.fitted, centre)
+        partial(_classical_sums, analysis.fitted, centre)
     )
     mean, variance = centre + first / count, (second - first**2 / count) / (count - 1)
     details = {"raw_mean": mean, "raw_variance": variance, "raw_ratio": variance / mean}
@@ -53,17 +53,17 @@ def _classical(analysis: Analysis, is_poisson: bool) -> dict[str, float]:
 
 
 def check_dispersion(analysis: Analysis, seed: int) -> Check:
-    part, (plain, overdispersed, _) = refitted_part(analysis), relatives(analysis.family)
+    sample, (plain, overdispersed, _) = refit_sample(analysis), relatives(analysis.family)
     is_plain, wider = _is_plain(analysis), None
     details = _classical(analysis, analysis.is_poisson_glm)
-    if analysis.family == plain and (part.nobs == analysis.nobs or not is_plain):
+    if analysis.family == plain and (sample.nobs == analysis.nobs or not is_plain):
         wider = with_family(analysis, overdispersed.name)
     if wider is not None:
-        details["lr_statistic"], details["lr_p"] = boundary_test(part, part.maximum, wider.maximum)
+        details["lr_statistic"], details["lr_p"] = boundary_test(sample, sample.maximum, wider.maximum)
     elif analysis.asked.family.has_poisson_limit and DISPERSION not in analysis.design.parts:
-        details["lr_statistic"], details["lr_p"] = against_poisson(part)
-    if part.nobs < analysis.nobs and "lr_p" in details:
-        details["lr_rows"] = part.nobs
+        details["lr_statistic"], details["lr_p"] = against_poisson(sample)
+    if sample.nobs < analysis.nobs and "lr_p" in details:
+        details["lr_rows"] = sample.nobs
     if analysis.family.is_scaled:
         return _scaled(analysis, details)
     if is_plain and not (analysis.design.absorbed and analysis.overdispersed):
@@ -94,15 +94,13 @@ def _misfit(analysis: Analysis, check: Check, finding: str, steps: list[Step], *
     """`ratios` compare the counts' variance with the model's. `steps` lead to a better family."""
     errors, check = errors_of(analysis), replace(check, depth=Depth.SPREAD)
     if is_small_ratio(*ratios):
-        reading = f"{finding} The misfit is small: it changes the errors by less than a tenth."
-        return replace(check, reading=reading, is_small=True)
+        return replace(check, reading=f"{finding} {SMALL_EFFECT}", is_small=True)
     if errors.is_robust:
         effect = "The robust errors allow for it, but probabilities and simulated counts do not."
     else:
         is_plain = _is_plain(analysis) and (min(ratios) > 1 or max(ratios) < 1)
-        effect = (
-            f"The errors are {('too small' if ratios[0] > 1 else 'too large') if is_plain else 'in doubt'}."
-        )
+        direction = "too small" if ratios[0] > 1 else "too large"
+        effect = f"The errors are {direction if is_plain else 'in doubt'}."
         steps = [*steps, using(se="hc3")]
     otherwise = NOTHING_TO_DO if errors.is_robust else "See how other families fit, with compare_families()."
     return replace(
@@ -134,10 +132,8 @@ def _by_scores(analysis: Analysis, details: dict[str, float]) -> Check:
         return Check.untested("These rows leave no room for overdispersion.", **details)
     details |= {"z_quadratic": tests.z[0], "z_linear": tests.z[1]}
     ratio = f"Pearson's ratio is {analysis.dispersion:.3g}"
-    reading, method = (
-        f"The counts vary as {analysis.family.title} counts do ({ratio}).",
-        "two leverage-adjusted score tests",
-    )
+    reading = f"The counts vary as {analysis.family.title} counts do ({ratio})."
+    method = "two leverage-adjusted score tests"
     check = Check(tests.statistic, tests.p, reading, method=method, details=details)
     if not check.fired:
         return check
@@ -151,28 +147,28 @@ def _trend(analysis: Analysis, check: Check, change: float) -> Check:
     steps, design = _likelier_family(analysis), analysis.design
     if analysis.family.is_scaled and change > 0 and not design.absorbed:
         kin = relatives(analysis.family)
-        steps.append(
-            using(family=kin.overdispersed.name if type(analysis.family) is type(kin.quasi) else "auto")
-        )
-    if DISPERSION not in design.parts and ROWS_PER_COEFFICIENT * design.width < analysis.nobs:
-        steps += [using(dispersion=fixed_terms(analysis))] * (DISPERSION in analysis.asked.parts)
+        is_quasi = type(analysis.family) is type(kin.quasi)
+        steps.append(using(family=kin.overdispersed.name if is_quasi else "auto"))
+    lacks_formula = DISPERSION in analysis.asked.parts and DISPERSION not in design.parts
+    if lacks_formula and ROWS_PER_COEFFICIENT * design.width < analysis.nobs:
+        steps.append(using(dispersion=fixed_terms(analysis)))
     pace = "faster" if change > 0 else "more slowly"
     finding = f"The variance grows {pace} with the mean than this family says."
-    return _misfit(analysis, check, finding, steps, 1 + 1.5 * abs(change))
+    ratio_at_extremes = 1 + 1.5 * abs(change)
+    return _misfit(analysis, check, finding, steps, ratio_at_extremes)
 
 
 def _simulated(
     analysis: Analysis, moments: dict[str, Moment], details: dict[str, float], tests: int
 ) -> Check:
+    """`tests` counts these two and any that was made before them."""
     level, trend = moments["pearson"], moments["trend"]
     worst = min(level, trend, key=lambda moment: moment.two_sided)
     details |= {"z_level": level.z, "z_trend": trend.z}
     ratio = f"Pearson's ratio is {analysis.dispersion:.3g}"
     reading = f"The model allows for the dispersion in these counts ({ratio})."
     if analysis.design.absorbed and analysis.overdispersed:
-        reading += (
-            f" Its probabilities are those of a {analysis.overdispersed.title} around the Poisson's means."
-        )
+        reading += f" Its probabilities are those of a {analysis.overdispersed.title} with the same means."
     method = "Pearson's statistic and its trend with the mean, by simulation"
     check = Check(worst.z, min(tests * worst.two_sided, 1.0), reading, method=method, details=details)
     if not check.fired:
@@ -202,9 +198,7 @@ def _scaled(analysis: Analysis, details: dict[str, float]) -> Check:
     total, (spread, _, robust) = sums[1] @ [-centre, 1, 0], sums @ [centre**2, -2 * centre, 1]
     variance = max(robust, spread * sums[2, 0] / max(sums[0, 0], 1))
     z = float(total / np.sqrt(variance)) if spread > 1e-12 * sums[0, 2] and variance > 0 else 0.0
-    reading = (
-        f"The model allows for a dispersion of {analysis.dispersion:.3g}, and it holds at low and high means."
-    )
+    reading = f"The model allows for a dispersion of {analysis.dispersion:.3g}, which holds at all means."
     method = "trend of the squared Pearson residuals with the mean"
     check = Check(z, float(two_sided(z)), reading, method=method, details=details)
     return _trend(analysis, check, total / np.sqrt(spread * sums[0, 0])) if check.fired else check

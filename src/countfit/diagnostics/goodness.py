@@ -29,6 +29,10 @@ def classical_fit(analysis: Analysis, is_valid: bool) -> dict[str, Any]:
 
 
 def check_fit(analysis: Analysis, moment: Moment) -> Check:
+    if analysis.design.absorbed and analysis.overdispersed:
+        # The likelihood turns on theta, which small groups estimate too poorly to simulate from.
+        reason = "The estimates and their errors rest on the means alone, so no distribution is assumed."
+        return Check.untested(reason, **classical_fit(analysis, is_valid=False))
     deviance, df = analysis.deviance, analysis.df_resid
     is_poisson = analysis.is_poisson_glm and analysis.overdispersed is None
     if is_valid := is_poisson and analysis.design.spec.weights is None:

@@ -12,9 +12,9 @@ from countfit.design.design import LatentTerm
 from countfit.design.functions import factor_source
 from countfit.design.spec import MEAN, ZERO
 from countfit.design.syntax import Name, title
-from countfit.diagnostics.additions import Addition, judge
+from countfit.diagnostics.additions import Addition, combined_check
 from countfit.diagnostics.check import Check, Depth
-from countfit.diagnostics.resemblance import Resemblance, crossed, wild_weights
+from countfit.diagnostics.resemblance import Resemblance, crossed, is_nested, wild_weights
 from countfit.diagnostics.score_tests import ScoreTester
 from countfit.diagnostics.terms import main_effects
 from countfit.diagnostics.unused import FEW_LEVELS, levels_of, unused_columns
@@ -28,17 +28,17 @@ FEWEST_ZEROS = 10
 
 
 def check_slopes(tester: ScoreTester) -> Check | None:
-    terms = [term for term in tester.part.design.random if term.part == MEAN]
+    terms = [term for term in tester.sample.design.random if term.part == MEAN]
     if not terms:
         return None
     groupings = {term.grouping: [own for own in terms if own.grouping == term.grouping] for term in terms}
     additions = [addition for own in groupings.values() for addition in _slopes(tester, own)]
-    return judge(tester.analysis, additions, "possible slope", "difference between groups")
+    return combined_check(tester.analysis, additions, "possible slope", "difference between groups")
 
 
 def _slopes(tester: ScoreTester, terms: list[LatentTerm]) -> Iterator[Addition]:
     """`terms` are those of one grouping."""
-    linear, label = tester.part.design.parts[MEAN], terms[0].grouping.label
+    linear, label = tester.sample.design.parts[MEAN], terms[0].grouping.label
     groups = tester.block.groups[terms[0].levels.name]
     sloped = {name for term in terms for name in term.columns.formula.variables}
     for effect in main_effects(tester)[:MOST_SLOPES]:
@@ -49,8 +49,8 @@ def _slopes(tester: ScoreTester, terms: list[LatentTerm]) -> Iterator[Addition]:
         steps = _with_slope(tester, label, x)
         if effect.width > 1:
             cells = crossed(groups, Coded(linear.values(name, tester.block.frame), len(linear.levels[name])))
-            known = (tester.block.groups[term.levels.name] for term in tester.part.design.random)
-            if any(own.size == cells.size == crossed(cells, own).size for own in known):
+            known = (tester.block.groups[term.levels.name] for term in tester.sample.design.random)
+            if any(own.size == cells.size and is_nested(cells, own) for own in known):
                 continue
             score, source = tester.resemblance.test(cells), factor_source(effect.node)
             steps = [adding(f"(1 | {label}:{source.label})")] if isinstance(source, Name) else steps
@@ -65,14 +65,14 @@ def _slopes(tester: ScoreTester, terms: list[LatentTerm]) -> Iterator[Addition]:
 
 
 def _with_slope(tester: ScoreTester, grouping: str, x: str) -> list[Step]:
-    """Correlated with the intercept where that has a term of its own to join."""
-    if f"(1|{grouping})".replace(" ", "") in tester.part.design.spec.formula.text.replace(" ", ""):
+    """The slope joins (1 | g) if the formula has that term, and is otherwise independent."""
+    if f"(1|{grouping})".replace(" ", "") in tester.sample.design.spec.formula.text.replace(" ", ""):
         return [adding(f"(1 + {x} | {grouping})", f"(1 | {grouping})")]
     return [adding(f"(0 + {x} | {grouping})")]
 
 
 def check_group_zeros(tester: ScoreTester) -> Check | None:
-    analysis, design = tester.analysis, tester.part.design
+    analysis, design = tester.analysis, tester.sample.design
     zeros = np.count_nonzero(tester.block.y.values == 0)
     if not analysis.family.is_count or is_zero_or_one(analysis) or zeros < FEWEST_ZEROS:
         return None
@@ -85,7 +85,7 @@ def check_group_zeros(tester: ScoreTester) -> Check | None:
     groupings = {
         node: groups
         for node, groups in groupings.items()
-        if all(crossed(groups, own).size > own.size for own in settled)
+        if not any(is_nested(own, groups) for own in settled)
     }
     if not groupings:
         return None
@@ -98,10 +98,9 @@ def check_group_zeros(tester: ScoreTester) -> Check | None:
             step = Step(f"add {term} to the formula of {option}=", **{option: f"~ . + {term}"})
         finding = f"the share of zeros differs with {quote(title(node))} more than the model allows"
         score = resemblance.test(groups, min(settled, key=lambda own: own.size, default=None))
-        additions.append(
-            Addition(score, title(node), finding, [step, using(cluster=title(node))], depth=depth)
-        )
-    return judge(analysis, additions, "grouping", "difference in the zeros")
+        steps = [step, using(cluster=title(node))]
+        additions.append(Addition(score, title(node), finding, steps, depth=depth))
+    return combined_check(analysis, additions, "grouping", "difference in the zeros")
 
 
 def _of_zeros(tester: ScoreTester) -> Resemblance:

@@ -20,6 +20,9 @@ from countfit.phrases import name_rows
 
 INFLUENTIAL, SLIGHT = 0.5, 0.1  # Cook's distances
 CANDIDATES, MOST_NAMED = 200, 10
+METHOD = "each row's tail probability, times the number of rows; the statistic is the largest Cook's distance"
+MANY_ROWS = Step("So many are seldom data errors. Mend the family or a missing term first, then check again.")
+FEW_ROWS = Step("Check those rows for errors. Remove one only for a reason that you can state.")
 
 
 def _candidates(residuals: Residuals, whole: bool, block: Block) -> list[Array]:
@@ -66,17 +69,13 @@ def check_outliers(analysis: Analysis) -> Check:
     named = found[flagged][:MOST_NAMED]
     positions, p = named[:, 0].astype(int), float(adjusted[0])
     details = {"rows": (positions + 1).tolist(), "cooks_distance": named[:, 4].tolist()}
-    method = (
-        "each row's tail probability, times the number of rows; the statistic is the largest Cook's distance"
-    )
-    check = partial(Check, float(found[:, 4].max()), p, method=method, details=details)
+    check = partial(Check, float(found[:, 4].max()), p, method=METHOD, details=details)
     if not len(named):
         reading = "No row is a surprise under the model."
         position, *_, distance = found[found[:, 4].argmax()]
         if distance:
-            reading += (
-                f" The most influential is {name_rows([position])}, with Cook's distance {distance:.2f}."
-            )
+            row = name_rows([position])
+            reading += f" The most influential is {row}, with Cook's distance {distance:.2f}."
         return check(reading)
     is_slight = bool(named[:, 4].max() < SLIGHT)
     without = _dispersion_without(analysis, positions, analysis.nobs <= SAMPLE_ROWS or not is_slight)
@@ -87,17 +86,13 @@ def check_outliers(analysis: Analysis) -> Check:
     change += " That is a small change." * is_small
     if (adjusted < LEVEL).sum() > max(5, 0.02 * min(analysis.nobs, CANDIDATES)):
         worst = name_rows(positions[:3].tolist())
-        step = (
-            "So many are seldom errors. Allow for overdispersion or a missing term first, then check again."
-        )
         reading = f"Many rows are further out than the model allows, most of all {worst}.{change}"
-        return check(reading, Step(step), is_small=is_small)
-    step = "Check those rows for errors. Remove one only for a reason that you can state."
+        return check(reading, MANY_ROWS, is_small=is_small)
     # They are a cause if the rest vary as the model says, and otherwise the tail of a wider distribution.
     unit = analysis.scale if analysis.family.is_scaled else analysis.design.totals.mean_weight
     is_cause = without / unit < 1 + 2 * np.sqrt(2 / analysis.df_resid) and not is_small
     depth = Depth.CAUSE_OF_SPREAD if is_cause else Depth.SYMPTOM
-    return check(_few_rows(named, p) + change, Step(step), is_small=is_small, depth=depth)
+    return check(_few_rows(named, p) + change, FEW_ROWS, is_small=is_small, depth=depth)
 
 
 def _few_rows(named: Array, p: float) -> str:

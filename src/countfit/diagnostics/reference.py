@@ -16,7 +16,7 @@ RIVALS = ("negbin", "negbin1", "genpois", "betabinomial")  # the more usual firs
 CLEAR_GAIN = 2.0  # in log-likelihood
 
 
-def refitted_part(analysis: Analysis) -> Analysis:
+def refit_sample(analysis: Analysis) -> Analysis:
     """The analysis itself or, if refits of it would be slow, that of a part of its rows."""
     if not analysis.design.latent:
         return subset(analysis, SAMPLE_ROWS) if analysis.design.totals.rows > SAMPLE_ROWS else analysis
@@ -30,23 +30,23 @@ def moments_of(analysis: Analysis, seed: int) -> dict[str, Moment] | None:
         return None
     if not analysis.design.latent:
         return expanded_moments(analysis, seed)
-    return refitted_moments(refitted_part(analysis), seed)
+    return refitted_moments(refit_sample(analysis), seed)
 
 
 @remembered
 def with_family(analysis: Analysis, name: str) -> Analysis | None:
-    """`refitted_part` with another family, if it can have that one."""
+    """`refit_sample` with another family, if it can have that one."""
     if not is_usable(analysis, using(family=name)):
         return None
-    part = refitted_part(analysis)
+    sample = refit_sample(analysis)
     family = FAMILIES[name](link=analysis.family.link)
     try:
-        other = part.refit(
-            part.problem.with_family(family.for_trials() if part.design.spec.trials else family)
+        other = sample.refit(
+            sample.problem.with_family(family.for_trials() if sample.design.spec.trials else family)
         )
     except ConvergenceError:
         return None
-    other.request = replace(part.request, reason="")
+    other.request = replace(sample.request, reason="")
     return other
 
 
@@ -58,7 +58,7 @@ def better_family(analysis: Analysis) -> Analysis | None:
     """
     if analysis.design.absorbed or not analysis.family.is_count:
         return None
-    best, margin = refitted_part(analysis), CLEAR_GAIN * analysis.design.totals.mean_weight
+    best, margin = refit_sample(analysis), CLEAR_GAIN * analysis.design.totals.mean_weight
     own = best
     for other in filter(None, (with_family(analysis, name) for name in RIVALS)):
         best = other if other.maximum > best.maximum + margin else best

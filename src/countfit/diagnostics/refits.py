@@ -15,44 +15,47 @@ from countfit.errors import ConvergenceError
 from countfit.inference.analysis import Analysis
 
 REFITS = 40
-STATISTICS = ("zeros", "fit", "pearson", "trend")
 
 
 @np.errstate(all="ignore")
 def refitted_moments(analysis: Analysis, seed: int) -> dict[str, Moment] | None:
     """None if too few refits succeed. Repeated rows must have been written out."""
-    whole, totals = analysis.rows.gather(lambda block: block, Block.join), []
+    whole, draws = analysis.rows.gather(lambda block: block, Block.join), []
     for number in range(REFITS):
         counts = _new_counts(analysis, whole, seed * REFITS + number)
         problem = analysis.solution.problem.on_rows(partial(_with_counts, counts))
         with suppress(ConvergenceError):
             refitted = analysis.refit(problem, analysis.solution.parameters)
             refitted.request = analysis.request
-            totals.append(_totals(refitted, _with_counts(counts, whole), analysis.overdispersed is not None))
-    totals = [each for each in totals if np.isfinite(each).all()]
-    if len(totals) < REFITS / 2:
+            found = _statistics(refitted, _with_counts(counts, whole), analysis.overdispersed is not None)
+            if all(np.isfinite(rows).all() for rows in found.values()):
+                draws.append(found)
+    if len(draws) < REFITS / 2:
         return None
-    # The last factor turns Student's t on so few refits into about a normal.
-    widening = (1 + 1 / len(totals)) * (stdtrit(len(totals) - 1, 0.995) / ndtri(0.995)) ** 2
-    observed = _totals(analysis, whole, analysis.overdispersed is not None)
-    lines = zip(STATISTICS, observed, np.mean(totals, axis=0), np.var(totals, axis=0, ddof=1), strict=True)
-    return {
-        name: Moment(gap, bias, variance * widening, 0.0, np.nan, len(whole))
-        for name, gap, bias, variance in lines
-    }
+    observed = _statistics(analysis, whole, analysis.overdispersed is not None)
+    return {name: _moment(rows, np.array([each[name] for each in draws])) for name, rows in observed.items()}
+
+
+def _moment(observed: Array, drawn: Array) -> Moment:
+    """`drawn` has a line for each refit, and a column for each row."""
+    count, totals, centred = len(drawn), drawn.sum(axis=1), drawn - drawn.mean(axis=0)
+    # The second factor turns Student's t on so few refits into about a normal.
+    widening = (1 + 1 / count) * (stdtrit(count - 1, 0.995) / ndtri(0.995)) ** 2
+    # So few totals cannot show their skew. The rows' skew overstates it, so it may only lengthen a tail.
+    skew = (centred**2 * centred).sum() / count / max(np.square(centred).sum() / count, 1e-100) ** 1.5
+    skew *= skew * (observed.sum() - totals.mean()) > 0
+    return Moment(observed.sum(), totals.mean(), totals.var(ddof=1) * widening, skew, np.nan, len(observed))
 
 
 def _with_counts(counts: Array, block: Block) -> Block:
     return replace(block, y=Counts(counts[int(block.first) : int(block.first) + len(block)]))
 
 
-def _totals(analysis: Analysis, block: Block, is_widened: bool) -> Array:
+def _statistics(analysis: Analysis, block: Block, is_widened: bool) -> dict[str, Array]:
+    """`is_widened` is for a Poisson fit whose probabilities allow for overdispersion."""
     likelihood = analysis.new_counts if is_widened else analysis.fitted.likelihood
     eta = analysis.fitted.own_predictors(block)
-    found = row_statistics(likelihood, block.y, eta, likelihood.derivatives(block.y, eta, 0).value)
-    if is_widened:  # which is not always the same family, so that deviances cannot be compared
-        found["fit"] = -2 * likelihood.derivatives(block.y, eta, 0).value
-    return np.array([found[name].sum() for name in STATISTICS])
+    return row_statistics(likelihood, block.y, eta, likelihood.derivatives(block.y, eta, 0).value)
 
 
 def _new_counts(analysis: Analysis, block: Block, seed: int) -> Array:

@@ -53,6 +53,13 @@ def wild_weights(rows: int, clusters: Coded | None, seed: int) -> Array:
     return weights if clusters is None else weights[:, clusters.codes]
 
 
+def is_nested(inner: Coded, outer: Coded) -> bool:
+    """Whether each inner level lies within one outer level."""
+    parents = np.zeros(inner.size, outer.codes.dtype)
+    parents[inner.codes] = outer.codes
+    return bool((parents[inner.codes] == outer.codes).all())
+
+
 def crossed(first: Coded, second: Coded) -> Coded:
     """The combinations of levels that occur."""
     cells, codes = np.unique(first.codes.astype(np.int64) * second.size + second.codes, return_inverse=True)

@@ -16,7 +16,7 @@ from countfit.design.coded import Coded
 from countfit.design.evaluate import numbers_or_dates
 from countfit.design.matrix import Matrix
 from countfit.design.sample import observations
-from countfit.design.spec import MEAN
+from countfit.design.spec import DISPERSION, MEAN
 from countfit.design.syntax import Name, Node, title
 from countfit.design.usage import smooth_columns
 from countfit.diagnostics.bootstrap import SAMPLE_ROWS
@@ -43,7 +43,7 @@ class ScoreTester:
     """Tests on an even sample of the rows or, where there are groups' effects, on whole groups."""
 
     analysis: Analysis
-    part: Analysis  # the fit that the sample's scores come from
+    sample: Analysis  # the fit that the sample's scores come from
     block: Block
     numbers: Mapping[str, Array]  # the sample's numeric predictors, times and smooths' variables, by label
     time: str | None  # along which rows are correlated
@@ -51,27 +51,26 @@ class ScoreTester:
 
     @staticmethod
     def of(analysis: Analysis, time: str | None, seed: int) -> "ScoreTester":
-        part = subset(analysis, SAMPLE_ROWS) if analysis.design.latent else analysis
-        stride = 1.0 if analysis.design.latent else part.stride(SAMPLE_ROWS)
-        linear = part.design.parts[MEAN]
-        nodes: list[Node] = [Name(name) for name in (*smooth_columns(part.design), time) if name]
+        sample = subset(analysis, SAMPLE_ROWS) if analysis.design.latent else analysis
+        stride = 1.0 if analysis.design.latent else sample.stride(SAMPLE_ROWS)
+        linear = sample.design.parts[MEAN]
+        nodes: list[Node] = [Name(name) for name in (*smooth_columns(sample.design), time) if name]
         nodes += [margin.variable for term in linear.formula.smooths for margin in term.margins]
         multipliers = [term.by for term in linear.formula.smooths if term.by is not None]
 
         def choose(block: Block) -> tuple[Block, dict[str, Array]]:
             some = observations(block, stride)
             numbers = {node.label: numbers_or_dates(node, some.frame, linear.states) for node in nodes}
-            return some, {
-                by.label: linear.values(title(by), some.frame).ravel() for by in multipliers
-            } | numbers
+            by_values = {by.label: linear.values(title(by), some.frame).ravel() for by in multipliers}
+            return some, by_values | numbers
 
-        found = part.rows.gather(choose, list)
+        found = sample.rows.gather(choose, list)
         numbers = {label: np.concatenate([own[label] for _, own in found]) for label in found[0][1]}
-        return ScoreTester(analysis, part, Block.join([block for block, _ in found]), numbers, time, seed)
+        return ScoreTester(analysis, sample, Block.join([block for block, _ in found]), numbers, time, seed)
 
     def __post_init__(self) -> None:
-        block, self.fitted = self.block, self.part.fitted
-        scores, unit = self.fitted.scores(block), self.part.design.totals.mean_weight
+        block, self.fitted = self.block, self.sample.fitted
+        scores, unit = self.fitted.scores(block), self.sample.design.totals.mean_weight
         self.score = block.weigh(scores.gradient[0]) / unit
         self.weight = block.weigh(abs(scores.between(0, 0))) / unit
         self._scores = scores
@@ -79,17 +78,17 @@ class ScoreTester:
         self._fit_effects = self.fitted.posterior.smoother(block, self.weight * unit)
         within = scores.jacobian.pieces[0][0]
         self._solve = uphill_solver(self.matrix.cross(self.weight, within)[:, : self.matrix.width])
-        self.df = len(block) - (self.part.nobs - self.part.df_resid)
+        self.df = len(block) - (self.sample.nobs - self.sample.df_resid)
 
     @cached_property
     def clusters(self) -> list[Coded]:
-        """Those of the errors. Beside their random effects, a few groups would only take away all power."""
+        """The errors' clusters. A mixed model's are used only if many, as a few would leave no power."""
         found = [self.block.groups[name] for name in errors_of(self.analysis).clusters]
-        return [each for each in found if each.size >= MANY_CLUSTERS or not self.part.design.random]
+        return [each for each in found if each.size >= MANY_CLUSTERS or not self.sample.design.random]
 
     @cached_property
     def resemblance(self) -> Resemblance:
-        """Of the scores. Their draws get new random effects, and lose what fitting would take off them."""
+        """The test of groupings. Its draws get new random effects, and lose what a refit would explain."""
         posterior, block = self.fitted.posterior, self.block
         clusters = None if posterior.roots else next(iter(self.clusters), None)
         working = self.score / np.maximum(self.weight, 1e-100)
@@ -102,16 +101,15 @@ class ScoreTester:
         return Resemblance(np.ascontiguousarray((self.leftovers(lines)[1] * self.weight).T), clusters)
 
     def within(self, columns: Array) -> Array:
-        """Less what the groups' effects can fit."""
-        if not self.part.design.latent:
+        """The columns, less what the groups' effects can fit."""
+        if not self.sample.design.latent:
             return columns
         return np.array([column - self._fit_effects(column) for column in columns])
 
     def leftovers(self, columns: Array) -> tuple[Array, Array]:
-        """What the model's columns leave of each of these; and what its groups' effects leave of that."""
-        left = columns - self.matrix.dot(
-            self._solve(self.matrix.cross(self.weight, Matrix(self.within(columns).T)))
-        )
+        """The columns' residuals on the model's columns; and those less what groups' effects can fit."""
+        coefficients = self._solve(self.matrix.cross(self.weight, Matrix(self.within(columns).T)))
+        left = columns - self.matrix.dot(coefficients)
         return left, self.within(left)
 
     def test_each(self, terms: Iterator[Array], cluster: Coded | None = None) -> Iterator[Score]:
@@ -133,10 +131,10 @@ class ScoreTester:
         return next(self.test_each(iter([columns]), cluster))
 
     def coefficient(self, column: Array) -> float:
-        """That which one more column would get, by secant steps along what the model's terms leave of it."""
+        """The coefficient that one more column would get, by a few steps of the secant method."""
         (left,), (within,) = self.leftovers(column)
         block, eta, value = self.block, self.fitted.own_predictors(self.block), 0.0
-        unit, information = self.part.design.totals.mean_weight, left @ (within * self.weight)
+        unit, information = self.sample.design.totals.mean_weight, left @ (within * self.weight)
         slope = left @ self.score
         for _ in range(4):
             step = float(np.clip(slope / information, -1, 1))
@@ -162,7 +160,7 @@ class ScoreTester:
         variances = [scale * identity]
         if clusters or self.df >= FEW_ROWS or self.block.weights is not None:
             # Random effects add a variance of their own, which the rows' scores do not show.
-            between = identity - spread(weighted, within) if self.part.design.random else 0.0
+            between = identity - spread(weighted, within) if self.sample.design.random else 0.0
             pieces = within * self.score
             sums = [np.array([each.totals(piece) for piece in pieces]) for each in clusters] or [pieces]
             variances += [spread(each, each) + between for each in sums]
@@ -181,40 +179,41 @@ class ScoreTester:
 
     @cached_property
     def _small_gain(self) -> float:
-        return float((SMALL_CHANGE * self.part.problem.typical_predictor) ** 2 * self.weight.sum())
+        return float((SMALL_CHANGE * self.sample.problem.typical_predictor) ** 2 * self.weight.sum())
 
     def _scale(self, gain: float, rank: int) -> tuple[float, float]:
         """The dispersion that would be left beside the term, and its degrees of freedom."""
-        family, unit = self.part.family, self.part.design.totals.mean_weight
+        family, unit = self.sample.family, self.sample.design.totals.mean_weight
+        if not self.fitted.is_glm and DISPERSION in self.fitted.parts:
+            return len(self.block) / max(self.df, 1), np.inf  # as maximum likelihood understates a dispersion
         if self.df >= FEW_ROWS or not self.fitted.is_glm or family.support.binary:
-            return self.part.scale / unit if family.is_scaled else 1.0, np.inf
+            return self.sample.scale / unit if family.is_scaled else 1.0, np.inf
         # In a small table the term itself can be why the counts seemed overdispersed.
-        rest, df = max(self.part.pearson / unit - gain, 0.0), self.df - rank
+        rest, df = max(self.sample.pearson / unit - gain, 0.0), self.df - rank
         if self._least_scale and (df < 1 or chi_squared(rest / self._least_scale, df) > DOUBT_LEVEL):
             return self._least_scale, np.inf
-        return (max(rest / df, 1e-300), df) if df >= 1 else (self.part.scale, np.inf)
+        return (max(rest / df, 1e-300), df) if df >= 1 else (self.sample.scale, np.inf)
 
     @cached_property
     def _least_scale(self) -> float:
-        """What turns the family's variance into the Poisson's or binomial's; zero except for counts."""
-        if not self.part.design.totals.whole or self.part.family.support.lowest < 0:
+        """The Poisson's or binomial's variance over the family's. Zero if the response is not counts."""
+        if not self.sample.design.totals.whole or self.sample.family.support.lowest < 0:
             return 0.0
         family, eta = self.fitted.likelihood.family, self.fitted.predictors(self.block)
-        return float(
-            np.mean(relatives(family).plain.variance(eta) / np.maximum(family.variance(eta), 1e-300))
-        )
+        ratios = relatives(family).plain.variance(eta) / np.maximum(family.variance(eta), 1e-300)
+        return float(np.mean(ratios))
 
     def _serial_variance(self, weighted: Array, total: Array) -> tuple[Array, float]:
-        """With its degrees of freedom, as the errors along this time would be if the model had the term.
+        """The score's variance under serial correlation, and its degrees of freedom.
 
-        A missing curve looks like a shock that lasts, and would otherwise hide itself.
+        The correlation is estimated as if the model had the term, or a missing curve would pass for it.
         """
         assert self.time is not None
         times, codes = np.unique(self.numbers[Name(self.time).label], return_inverse=True)
-        unit, shocks = self.part.design.totals.mean_weight, shocks_along(self.part, self.time)[0]
+        unit, shocks = self.sample.design.totals.mean_weight, shocks_along(self.sample, self.time)[0]
         sums, total = np.array([np.bincount(codes, line) for line in weighted]) * unit**0.5, total * unit**0.5
         rank, own = len(total), shocks.sums
-        if len(self.block) == self.part.nobs and shocks.residual_df > 2 * rank:
+        if len(self.block) == self.sample.nobs and shocks.residual_df > 2 * rank:
             columns = np.hstack([shocks.table[:, 1:], sums.T])
             squares = max(own.squares - total @ total, own.squares / 100)
             own = own._replace(residuals=own.residuals - total @ sums, columns=columns, squares=squares)

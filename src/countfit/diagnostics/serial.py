@@ -11,7 +11,7 @@ from countfit.design.block import Block
 from countfit.design.evaluate import numbers_or_dates
 from countfit.design.syntax import Name
 from countfit.diagnostics.autocorrelation import MOST_ROWS, Series, along_rows, along_time, time_columns
-from countfit.diagnostics.check import LEVEL, Check, Depth, is_small_ratio
+from countfit.diagnostics.check import LEVEL, SMALL_EFFECT, Check, Depth, is_small_ratio
 from countfit.errors import CountfitError
 from countfit.inference.advice import best_step
 from countfit.inference.analysis import Analysis
@@ -31,8 +31,8 @@ NO_COLUMN = (
 class _Test(NamedTuple):
     p: float
     z: float
-    first: float  # the correlation at the least lag
-    ratio: float  # roughly what multiplies the variance of a slow trend
+    correlations: Array  # at lags 1, 2 and so on; NaN where no rows are that far apart
+    ratio: float  # roughly the most that the correlation multiplies a coefficient's variance by
     time: str | None
 
 
@@ -44,9 +44,9 @@ def _test(series: Series) -> _Test | None:
     z = float(weights @ lags.correlation / np.sqrt(variance))
     # Products that share a time are not independent, which skews their sum even if residuals are normal.
     skew = 6 * np.sqrt(fading**2 @ lags.pairs) / count + weights**3 @ lags.third / variance**1.5
-    first = float(lags.correlation[np.argmax(lags.pairs > 0)].clip(-1, 1))
-    ratio = 1 + 2 * abs(float(lags.correlation @ lags.pairs)) / count
-    return _Test(skewed_upper(z, max(skew, 0.0)), z, first, ratio, series.time)
+    correlations = np.where(lags.pairs > 0, lags.correlation.clip(-1, 1), np.nan)
+    ratio = 1 + 2 * float(np.cumsum(lags.correlation * lags.pairs).max()) / count
+    return _Test(skewed_upper(z, max(skew, 0.0)), z, correlations, ratio, series.time)
 
 
 def check_serial(analysis: Analysis) -> Check:
@@ -57,28 +57,28 @@ def check_serial(analysis: Analysis) -> Check:
         return Check.untested("No column counts time, and the order of these rows can say nothing about it.")
     count = len({round(test.z, 6) for test in tests})  # rows in order of time give the same test again
     # A column is preferred to the order of the rows, since errors can follow a column.
-    p, z, first, ratio, time = min(
-        tests, key=lambda test: (not (test.time and test.p * count < LEVEL), test.p)
-    )
+    along_columns = [test for test in tests if test.time and test.p * count < LEVEL]
+    p, z, correlations, ratio, time = min(along_columns or tests, key=lambda test: test.p)
+    first = float(correlations[np.isfinite(correlations)][0])
     p, along = min(p * count, 1.0), "the order of the rows" if time is None else quote(time)
     method = f"the residuals' first {LAGS} autocorrelations, weighted towards the first"
     details = {"time": time, "autocorrelation": first}
     depth = Depth.ORDER if time else Depth.SYMPTOM  # rows are often sorted by what the model lacks
     check = partial(Check, z, p, method=method, details=details, depth=depth)
-    figure = f"along {along} (neighbours correlate at {first:.2f})"
+    figure = f"neighbours correlate at {first:.2f}"
     if p >= LEVEL:
-        return check(f"The residuals show no serial correlation {figure}.")
-    reading = f"The residuals are correlated {figure}."
+        return check(f"The residuals show no serial correlation along {along} ({figure}).")
+    if (peak := np.nanmax(correlations)) > 2 * first:
+        figure = f"most at lag {np.nanargmax(correlations) + 1}, with {peak:.2f}"
+    reading = f"The residuals are correlated along {along} ({figure})."
     if errors.time is not None:
         return check(f"{reading} The errors allow for it, with time={errors.time!r}.", is_allowed_for=True)
     if is_small_ratio(ratio):
-        return check(
-            f"{reading} The misfit is small: it changes the errors by less than a tenth.", is_small=True
-        )
+        return check(f"{reading} {SMALL_EFFECT}", is_small=True)
     step = _step(analysis, time)
     if any(_holds_neighbours(analysis, name, time) for name in errors.clusters):
         return check(f"{reading} The errors allow for it within each cluster.", step, is_allowed_for=True)
-    return check(f"{reading} The errors of predictors that change slowly are too small.", step)
+    return check(f"{reading} For predictors that change slowly, the errors are too small.", step)
 
 
 def _holds_neighbours(analysis: Analysis, cluster: str, time: str | None) -> bool:

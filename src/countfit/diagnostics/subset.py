@@ -14,7 +14,7 @@ from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis, remembered
 from countfit.optimize.problem import Problem
 
-FEWEST_GROUPS = 100  # to keep, so larger groups are thinned instead
+FEWEST_GROUPS = 100  # are kept; if they hold too many rows, each is thinned
 
 
 @remembered

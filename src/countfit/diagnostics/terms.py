@@ -12,7 +12,7 @@ from countfit.design.functions import factor_source
 from countfit.design.matrix import Matrix
 from countfit.design.spec import MEAN
 from countfit.design.syntax import Call, Name, Node, title
-from countfit.diagnostics.additions import Addition, judge, standard
+from countfit.diagnostics.additions import Addition, combined_check, standardised
 from countfit.diagnostics.check import Check, Depth, Score
 from countfit.diagnostics.score_tests import ScoreTester
 from countfit.inference.step import Step, adding
@@ -43,7 +43,7 @@ class MainEffect:
 
     @property
     def summary(self) -> Array:
-        """One column that stands for all."""
+        """A single column: the predictor itself, or else its fitted effect."""
         return self.columns if self.is_line else self.effect[None, :]
 
     @property
@@ -52,7 +52,7 @@ class MainEffect:
 
 
 def main_effects(tester: ScoreTester) -> list[MainEffect]:
-    linear, block, found = tester.part.design.parts[MEAN], tester.block, []
+    linear, block, found = tester.sample.design.parts[MEAN], tester.block, []
 
     def term_of(columns: range) -> tuple[Matrix, Array]:
         matrix = block.matrix(MEAN).select(np.array(columns, dtype=int))
@@ -62,7 +62,7 @@ def main_effects(tester: ScoreTester) -> list[MainEffect]:
     for smooth, term in zip(linear.formula.smooths, linear.smooth_terms, strict=True):
         if len(smooth.margins) == 1 and smooth.by is None:
             node = smooth.margins[0].variable
-            line = Matrix(standard(tester.numbers[node.label])[:, None])
+            line = Matrix(standardised(tester.numbers[node.label])[:, None])
             found.append(MainEffect(node, line, term_of(term.columns)[1], smooth.call))
     smoothed = [each.node for each in found]
     for nodes, term in zip(linear.formula.terms, linear.terms, strict=True):
@@ -73,7 +73,7 @@ def main_effects(tester: ScoreTester) -> list[MainEffect]:
 
 def check_interaction(tester: ScoreTester) -> Check | None:
     """Each pair is tested by Tukey's one degree of freedom, and by all its products where that differs."""
-    formula, effects = tester.part.design.spec.formula, main_effects(tester)
+    formula, effects = tester.sample.design.spec.formula, main_effects(tester)
     strongest = sorted(effects, key=lambda each: -np.square(each.effect) @ tester.weight)[:MOST_PAIRED]
     joined = [set(columns_in(term)) for term in [*formula.terms, *([each.call] for each in formula.smooths)]]
     pairs = [
@@ -97,12 +97,12 @@ def check_interaction(tester: ScoreTester) -> Check | None:
 
     scores = tester.test_each(products())
     additions = [_interaction(tester, a, b, score) for (a, b, _), score in zip(tried, scores, strict=True)]
-    return judge(tester.analysis, additions, "possible interaction", "missing term")
+    return combined_check(tester.analysis, additions, "possible interaction", "missing term")
 
 
 def _interaction(tester: ScoreTester, a: MainEffect, b: MainEffect, score: Score) -> Addition:
-    """Of a smooth and another term, `a` is the smooth."""
-    first, second, part = a.node.label, b.node.label, tester.part
+    """If only one of the two is a smooth, it is `a`."""
+    first, second, sample = a.node.label, b.node.label, tester.sample
     step, caution = adding(f"{first}:{second}"), ""
     if a.smooth is not None:
         step = _smooth_by(tester, a.smooth, b)
@@ -111,23 +111,23 @@ def _interaction(tester: ScoreTester, a: MainEffect, b: MainEffect, score: Score
         is_same = trend == f"{first}:{second}"
         step, caution = (step, SATURATED) if is_same else (adding(trend), "")
     # Gross overdispersion that the term would hardly lessen is the greater fault.
-    unit = part.scale if part.family.is_scaled else part.design.totals.mean_weight
-    excess = part.dispersion / unit - 1
+    unit = sample.scale if sample.family.is_scaled else sample.design.totals.mean_weight
+    excess = sample.dispersion / unit - 1
     depth = Depth.SYMPTOM if excess > 1 and score.gain < excess * tester.df / 3 else Depth.TERMS
     finding = f"the effect of {first} differs with {second}"
     return Addition(score, f"{first}:{second}", finding, [step], caution=caution, depth=depth)
 
 
 def _as_number(tester: ScoreTester, effect: MainEffect) -> str:
-    """For factor(age), age: a trend leaves something to check, where a ratio for each cell would not."""
+    """The number inside a term such as factor(age). A trend in it does not saturate the model."""
     source = factor_source(effect.node)
-    levels = tester.part.design.parts[MEAN].levels.get(title(effect.node))
+    levels = tester.sample.design.parts[MEAN].levels.get(title(effect.node))
     is_numeric = levels is not None and levels.values.dtype.kind in "iuf"
     return (source if effect.width > 1 and is_numeric else effect.node).label
 
 
 def _smooth_by(tester: ScoreTester, smooth: Call, other: MainEffect) -> Step:
-    linear = tester.part.design.parts[MEAN]
+    linear = tester.sample.design.parts[MEAN]
     by = replace(smooth, options=(*smooth.options, ("by", other.node))).label
     if title(other.node) in linear.levels:
         return adding(by, smooth.label)
@@ -152,9 +152,8 @@ def check_exposure(tester: ScoreTester) -> Check | None:
     step = adding(terms[0] if spec.exposures and len(terms) == 1 else f"I({' + '.join(terms)})")
     caution = "Its coefficient is then the elasticity less 1."
     addition = Addition(score, name, "", [step], caution=caution, depth=Depth.DESIGN)
-    check = judge(tester.analysis, [addition], "exposure", "")
+    check = combined_check(tester.analysis, [addition], "exposure", "")
     finding = f"the counts {'do not ' * check.fired}grow in proportion to {name}"
     reading = f"{capital(finding)}: its elasticity is about {elasticity:.2f}, and the model takes it to be 1."
-    return replace(
-        check, reading=reading + " The misfit is small." * check.is_small, details={"elasticity": elasticity}
-    )
+    reading += " The misfit is small." if check.is_small else ""
+    return replace(check, reading=reading, details={"elasticity": elasticity})

@@ -8,7 +8,7 @@ import numpy as np
 from countfit.data.arrays import Array
 from countfit.latent.strategy import Point
 from countfit.linalg import Information
-from countfit.optimize.newton import Climb, Stop, Tolerances, maximize
+from countfit.optimize.newton import MOST_ITERATIONS, Climb, Stop, Tolerances, maximize
 from countfit.optimize.problem import Problem
 
 
@@ -27,15 +27,21 @@ def ascend(
     start: Array | Point,
     tolerances: Tolerances | None = None,
     guess: Information | None = None,
+    most_iterations: int = MOST_ITERATIONS,
 ) -> Peak:
     tolerances = tolerances or problem.tolerances
     if problem.likelihood.family.bound and not problem.latent.variance_count:
         return _ascend_inside(problem, start.parameters if isinstance(start, Point) else start)
     reuse_information = problem.reuses_information or (problem.rows.in_memory and guess is not None)
-    return Peak(
-        problem,
-        maximize(problem.evaluate, start, tolerances, guess=guess, reuse_information=reuse_information),
+    climb = maximize(
+        problem.evaluate,
+        start,
+        tolerances,
+        guess=guess,
+        reuse_information=reuse_information,
+        most_iterations=most_iterations,
     )
+    return Peak(problem, climb)
 
 
 def _ascend_inside(problem: Problem, start: Array) -> Peak:

@@ -20,7 +20,8 @@ from countfit.optimize.smoothness import solve_smoothly
 from countfit.optimize.steps import has_step, sloped_columns
 from countfit.optimize.subsample import find_peaks
 
-NEAR_ENOUGH = 1e-2  # a gain in log-likelihood
+NEAR_ENOUGH = 3e-2  # a gain in log-likelihood
+ROUGH_ITERATIONS = 6  # later ones only creep along a flat ridge
 
 
 @np.errstate(all="ignore")  # trial steps overflow by design
@@ -85,12 +86,12 @@ def _without_step(problem: Problem, peaks: list[Peak], stepped: Solution) -> Sol
 @np.errstate(all="ignore")
 def solve_from(problem: Problem, start: Array) -> Solution:
     """The nearest peak, found only as exactly as a test statistic needs."""
-    climb = ascend(problem, start, problem.tolerances._replace(gain=NEAR_ENOUGH, drift=0.0)).climb
-    if climb.point.information is None or not np.isfinite(climb.value):
+    tolerances = problem.tolerances._replace(gain=NEAR_ENOUGH, drift=0.0)
+    climb = ascend(problem, start, tolerances, most_iterations=ROUGH_ITERATIONS).climb
+    information = climb.point.information or problem.evaluate(climb.parameters, 2).information
+    if information is None or not np.isfinite(climb.value):
         raise ConvergenceError("A refit of the model did not converge.")
-    return Solution(
-        problem, climb.parameters, climb.value, climb.point.information, climb.iterations, is_rough=True
-    )
+    return Solution(problem, climb.parameters, climb.value, information, climb.iterations, is_rough=True)
 
 
 def _higher(dispersed: Solution, poisson: Solution) -> Solution:

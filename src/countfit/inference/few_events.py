@@ -37,14 +37,14 @@ class NoEventsRule:
 
     @staticmethod
     def of(analysis: Analysis) -> "NoEventsRule":
-        errors, scale = errors_of(analysis), errors_of(analysis).scale
-        if (
-            errors.clusters
-        ):  # rows that share a cluster count for less, by as much as they do for any parameter
-            scale = max(
-                scale, np.max(errors.covariance.diagonal() / analysis.fitted.covariance.diagonal(), initial=0)
-            )
-        return NoEventsRule(errors.is_default, scale, errors.df if errors.clusters else np.inf)
+        errors = errors_of(analysis)
+        if not errors.clusters:
+            return NoEventsRule(errors.is_default, errors.scale, np.inf)
+        # Rows that share a cluster count for less, by as much as they do for any parameter.
+        design_effects = errors.covariance.diagonal() / analysis.fitted.covariance.diagonal()
+        return NoEventsRule(
+            errors.is_default, max(errors.scale, np.max(design_effects, initial=0)), errors.df
+        )
 
     def fall(self, level: float) -> float:
         """Of the log-likelihood, at the limit."""
@@ -88,14 +88,17 @@ def _raise_to_limits(
     moves = np.reshape(block.combine(MEAN, lost.coefficients, lost.effects), (count, len(block))).T
     eta = fitted.shifted(lost.times(np.zeros(count))).own_predictors(block)
     signs = fitted.pinned(block).pins[MEAN]
-    amounts, found = np.linalg.lstsq(moves, signs * np.log(len(block)) - eta[0])[0], []
+    start = np.where(signs < 0, 1, len(block)) / (len(block) + 1)
+    amounts, found = np.linalg.lstsq(moves, fitted.likelihood.family.link.forward(start) - eta[0])[0], []
     for target in targets:
         for _ in range(MOST_ROUNDS):
-            logged = fitted.likelihood.derivatives(block.y, [eta[0] + moves @ amounts, *eta[1:]], 0).value
-            falls = np.nan_to_num(-block.weigh(logged), posinf=0).clip(1e-300)
+            rows = fitted.likelihood.derivatives(block.y, [eta[0] + moves @ amounts, *eta[1:]], 1)
+            falls = np.nan_to_num(-block.weigh(rows.value), posinf=0).clip(1e-300)
             solve = np.linalg.pinv((moves.T * falls) @ moves, hermitian=True) @ moves.T
             gaps = np.log(np.maximum(target * np.einsum("ij,ji->i", moves, solve), 1e-300))
-            step = solve @ (-signs * falls * gaps)
+            # The log of a fall changes about as fast as the predictor, or faster for a complementary log-log.
+            speeds = np.fmax(np.nan_to_num(abs(rows.gradient[0] / rows.value), posinf=0), 1)
+            step = solve @ (-signs * falls * gaps / speeds)
             amounts = amounts + step
             if not abs(moves @ step).max() > 1e-7:
                 break

@@ -115,3 +115,26 @@ def test_the_limit_of_a_separated_coefficient_ignores_unrelated_rows(tail):
 def test_absurd_sizes_are_refused(call, message):
     with pytest.raises(cf.CountfitError, match=message):
         call(cf.fit("y ~ x", DATA, family="poisson"))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_eventless_level_beside_two_absorbed_factors_is_as_with_dummies(seed):
+    rng, rows = np.random.default_rng(seed), np.arange(240)
+    data = pd.DataFrame({"x": rng.normal(size=240), "a": rows % 20, "b": rng.integers(0, 8, 240)})
+    data["f"] = rng.choice(list("pqr"), 240, p=[0.5, 0.45, 0.05])
+    data["y"] = rng.poisson(3, 240) * (data["f"] != "r")
+    absorbed, dummies = (
+        cf.fit(f"y ~ x + f {rest}", data, family="poisson", se="model").coefficients().loc["f[T.r]"]
+        for rest in ("| a + b", "+ factor(a) + factor(b)")
+    )
+    assert absorbed["estimate"] == -np.inf
+    assert absorbed["upper"] == pytest.approx(dummies["upper"], abs=2e-3)
+
+
+def test_a_risk_of_one_under_the_log_link_is_not_certain():
+    data = {"f": list("aabb"), "k": [3, 5, 6, 4], "n": [9, 9, 6, 4]}
+    m = cf.fit("cbind(k, n - k) ~ f", data, family="binomial", link="log")
+    error = np.sqrt(0.5 / 9.5 / 10)  # of a log risk, with half a failure in ten trials
+    for row in (m.predictions({"f": ["b"], "n": [10]}).iloc[0], m.adjusted_means("f").loc["b"]):
+        assert list(row[["estimate", "lower", "upper"]]) == pytest.approx([1, np.exp(-1.959964 * error), 1])
+    assert any("half a failure" in note for note in m.notes)

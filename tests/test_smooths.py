@@ -26,7 +26,9 @@ def test_fits_equal_mgcv(case):
     assert (abs(link["estimate"] - expect["link"]) / expect["link_se"]).max() < 0.2
     widths = link["se"] / expect["link_se"]
     assert widths.min() > 0.95
-    assert widths.max() < 1.05 or m.analysis.design.random  # mgcv takes the groups' deviation as known
+    # Errors allow for the uncertainty of the groups' deviation, as mgcv's do only with unconditional = TRUE.
+    widest = expect["link_se_unconditional" if m.analysis.design.random else "link_se"]
+    assert (link["se"] / widest).max() < 1.05
     assert m.edf == pytest.approx(expect["edf"], abs=0.3)
     assert_near_r(m, expect, 0.05)
     if "theta" in expect:

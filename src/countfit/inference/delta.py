@@ -72,10 +72,7 @@ class DeltaMethod:
         found = self.of(averages)
         value, margin = found.columns["estimate"], found.columns["upper"] - found.columns["estimate"]
         lower, upper = link_limits(
-            link,
-            value,
-            margin,
-            link is self.analysis.family.link and self.analysis.family.needs_positive_predictor,
+            link, value, margin, self.analysis.family.bound * (link is self.analysis.family.link)
         )
         columns = {"estimate": value, "se": found.columns["se"], "lower": lower, "upper": upper}
         if link.power is None:
@@ -191,9 +188,10 @@ def _floors(averages: Averages) -> Array:
     return np.where(averages.bounds < 1 - ROUNDING, averages.bounds, np.nan)
 
 
-def link_limits(link: Link, value: Array, margin: Array, is_positive: bool) -> tuple[Array, Array]:
-    """The interval of value +- margin, made symmetric on the link's scale."""
+def link_limits(link: Link, value: Array, margin: Array, bound: int) -> tuple[Array, Array]:
+    """The interval of value +- margin, made symmetric on the link's scale. `bound` is as in `Family`."""
     centre = link.forward(value)
     half = np.where(margin > 0, margin / link.slope(centre), 0 * margin)
-    lower = np.maximum(centre - half, 0.0) if is_positive else centre - half
-    return link.inverse(lower), link.inverse(centre + half)
+    lower = np.maximum(centre - half, 0.0) if bound > 0 else centre - half
+    upper = np.minimum(centre + half, np.maximum(centre, 0.0)) if bound < 0 else centre + half
+    return link.inverse(lower), link.inverse(upper)

@@ -162,9 +162,12 @@ def _boundaries(analysis: Analysis) -> list[str]:
                 "Another family may fit better."
             )
     if fitted.edge is not None:
+        value, half = (
+            ("mean of exactly zero", "an event") if family.bound > 0 else ("risk of one", "a failure")
+        )
         notes.append(
-            "The maximum is on the boundary: some rows have a fitted mean of exactly zero. Errors are "
-            "approximate there, and take those rows to share half an event."
+            f"The maximum is on the boundary: some rows have a fitted {value}. "
+            f"Errors are approximate there, and take those rows to share half {half}."
         )
     notes += grouping_notes(analysis)
     if analysis.solution.passed_over:

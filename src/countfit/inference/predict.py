@@ -120,8 +120,8 @@ class Predictor:
         variance, df = errors.of_quadratic(*fitted.variance_forms(block, slopes, errors.scale))
         error, multiple = np.sqrt(variance), critical(level, df)
         per = self._per(block)
-        is_positive = self.scale != "link" and fitted.likelihood.family.needs_positive_predictor
-        lower, upper = link_limits(link, value, multiple * error, is_positive)
+        bound = fitted.family.bound * (self.scale in ("response", "rate", "count"))
+        lower, upper = link_limits(link, value, multiple * error, bound)
         columns = [
             value,
             error,

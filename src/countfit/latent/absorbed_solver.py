@@ -93,7 +93,10 @@ def _conjugate_gradients(
     times: Solver, target: Array, start: Array | None, enough: float, most: int
 ) -> tuple[Array, bool]:
     """Also says whether it failed. SciPy's holds each call's matrices in a reference cycle."""
-    solution, residual = (np.zeros_like(target), target) if start is None else (start, target - times(start))
+    solution, residual = np.zeros_like(target), target
+    # A start that is worse than none would leave its error behind, even where the solution is exactly zero.
+    if start is not None and np.linalg.norm(left := target - times(start)) < np.linalg.norm(target):
+        solution, residual = start, left
     direction, size = residual, np.dot(residual, residual)
     for _ in range(most):
         if not size > enough**2:

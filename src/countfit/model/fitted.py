@@ -59,7 +59,7 @@ class FittedModel:
     covariance: Array  # the inverse of the information
     penalty: PerRow  # the smooths' share of that information
     is_glm: bool  # then errors use the expected information, with any theta held fixed
-    edge: tuple[float, float] | None = None  # predictors below the first are zero; weights take the second
+    edge: tuple[float, float] | None = None  # within the first of the bound, weights take the second
     has_plateau: bool = False  # the likelihood levels off without a peak
     has_certain_zeros: bool = False  # as in saved format 1, a new count in a level with no events is 0 to 0
 
@@ -139,10 +139,8 @@ class FittedModel:
         for name in self.likelihood.parts:
             value = block.matrix(name).dot(self.parts[name].centred)
             eta.append(block.finish(name, value + posterior.times(block, name, posterior.values)))
-        if self.edge is not None:
-            eta[0] = np.where(abs(eta[0]) < self.edge[0], LEAST_MEAN, eta[0])
         if self.likelihood.family.needs_positive_predictor:
-            eta[0] = np.maximum(eta[0], LEAST_MEAN)
+            eta[0] = np.where(eta[0] < (self.edge[0] if self.edge else LEAST_MEAN), LEAST_MEAN, eta[0])
         return [*eta, *block.constants]
 
     def predictors(self, block: Block, keep: bool = True) -> list[PerRow]:
@@ -293,7 +291,7 @@ def expected_derivatives(
 ) -> Derivatives:
     """A generalized linear model's score and expected information."""
     if edge is not None:
-        eta = [np.where(eta[0] < edge[0], edge[1], eta[0]), *eta[1:]]
+        eta = [np.where(family.bound * eta[0] < edge[0], edge[1], eta[0]), *eta[1:]]
     residual = y.values - family.mean(eta)
     if family.is_canonical:
         return Derivatives(0.0, [residual], [[family.variance(eta)]])

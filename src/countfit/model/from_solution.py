@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from countfit.data.arrays import Array
-from countfit.design.block import Direction
+from countfit.design.block import Block, Direction
 from countfit.design.linear_predictor import LinearPredictor
 from countfit.design.spec import DISPERSION, MEAN
 from countfit.families import Family
@@ -54,7 +54,7 @@ def fitted_model(asked: Problem, solution: Solution, as_in_r: bool = True) -> Fi
         with_theta_fixed(asked, solution) if as_in_r else (solution.problem, solution.parameters)
     )
     uses_expected = as_in_r and is_glm(asked)
-    if family.needs_positive_predictor:
+    if family.bound:
         edge = _edge(problem, parameters)
     if uses_expected and not problem.likelihood.family.is_canonical:
         expected = RowModel(partial(expected_derivatives, problem.likelihood.family, edge), problem.layout)
@@ -157,11 +157,16 @@ def _hold_plateau(problem: Problem, information: Information) -> Information:
 
 
 def _edge(problem: Problem, parameters: Array) -> tuple[float, float] | None:
-    """Rows with a mean of zero have no variance. For the errors they share half an event instead."""
-    tolerance, layout = ON_EDGE * problem.typical_predictor, problem.layout
-    rows = problem.rows.sum(
-        lambda b: b.tally((layout.predictors(b, parameters)[0] < tolerance) & (b.y.values == 0))
-    )
-    if not rows:
+    """Rows at the link's bound have no variance. For the errors they share half an event, or half a failure."""
+    tolerance, family = ON_EDGE * problem.typical_predictor, problem.likelihood.family
+
+    def size(block: Block) -> float:
+        eta = problem.layout.predictors(block, parameters)
+        on_edge = (family.bound * eta[0] < tolerance) & family.at_bound(block.y.values, eta)
+        return block.tally(on_edge * (1.0 if block.trials is None else block.trials))
+
+    if not (total := problem.rows.sum(size)):
         return None
-    return tolerance, problem.likelihood.family.link.forward(0.5 * problem.response_unit / rows)
+    return tolerance, family.link.forward(
+        0.5 * problem.response_unit / total if family.bound > 0 else 1 - 0.5 / total
+    )

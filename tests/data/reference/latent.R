@@ -40,6 +40,7 @@ smooth <- function(case, d) {
   rows <- round(seq(1, nrow(d), length.out = 12)); link <- predict(m, se.fit = TRUE)
   plain <- seq_len(m$nsdf)[-1]
   out <- list(rows = rows, link = unname(link$fit[rows]), link_se = unname(link$se.fit[rows]), edf = sum(m$edf))
+  out$link_se_unconditional <- unname(predict(m, se.fit = TRUE, unconditional = TRUE)$se.fit[rows])
   if (length(plain)) out <- c(out, list(coef = rename(coef(m)[plain], d), se = rename(sqrt(diag(vcov(m)))[plain], d)))
   if (case$family == "negbin") out$theta <- m$family$getTheta(TRUE)
   out

@@ -81,6 +81,11 @@ def test_following_the_advice_comes_to_an_end(formula, data, options, end):
     assert checks.passed and re.search(end, m.formula)
 
 
+def test_a_missing_grouping_comes_before_an_interaction_that_it_feigns():
+    m = cf.fit("ticks ~ factor(year) + height", cf.datasets.load("grouse_ticks"))
+    assert m.check()["interaction"].fired and "(1 | brood)" in m.check().next_step
+
+
 def test_gross_overdispersion_comes_before_an_interaction_that_would_leave_it():
     checks = cf.fit("Days ~ Eth + Sex + Age + Lrn", cf.datasets.load("quine"), family="poisson").check()
     assert checks["interaction"].fired and checks.next_step.changes == {"family": "negbin"}

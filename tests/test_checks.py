@@ -126,3 +126,24 @@ def test_checks_hold_where_the_likelihood_has_no_peak():
         )
         statistics += [m.check()["dispersion"].statistic] if np.isinf(m.coef["Intercept"]) else []
     assert len(statistics) > 3 and np.max(np.abs(statistics)) < 4
+
+
+@pytest.mark.parametrize(("region_sd", "expected"), [(0.0, {"site"}), (0.8, {"site", "region"})])
+def test_a_region_is_named_only_if_its_sites_are_alike(region_sd, expected):
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(90), 8)
+    effect = rng.normal(0, 0.5, 90)[site] + rng.normal(0, region_sd, 30)[site // 3]
+    data = pd.DataFrame({"y": rng.poisson(np.exp(1 + effect)), "site": site, "region": site // 3})
+    assert set(cf.fit("y ~ 1", data).check()["omitted"].details["columns"]) == expected
+
+
+@pytest.mark.parametrize(("name", "is_advised"), [("id", False), ("day", True)])
+def test_a_row_number_is_a_predictor_only_if_it_is_called_time(name, is_advised):
+    number = np.arange(200)
+    data = pd.DataFrame({"y": np.random.default_rng(0).poisson(np.exp(1 + number / 200)), name: number})
+    found = cf.fit("y ~ 1", data, family="poisson").check()
+    assert (name in found["omitted"].details.get("columns", [])) == is_advised
+    assert not found.passed
+
+
+def test_the_fit_check_is_withheld_where_absorbed_estimates_assume_no_distribution():
+    assert cf.fit("y ~ x | site", table(negbin)).check()["fit"].state == "not tested"

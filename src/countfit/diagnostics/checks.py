@@ -22,7 +22,8 @@ from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.errors.estimators import errors_of
 from countfit.inference.step import NOTHING_TO_DO, Step, using
 
-ALWAYS = ("dispersion", "zeros", "fit", "outliers", "curvature", "omitted", "serial")
+OF_DISTRIBUTION = ("dispersion", "zeros", "fit")
+ALWAYS = (*OF_DISTRIBUTION, "outliers", "curvature", "omitted", "serial")
 OF_TERMS = {
     "curvature": check_curvature,
     "basis": check_basis,
@@ -53,7 +54,7 @@ def run_checks(analysis: Analysis, seed: int) -> dict[str, Check]:
 def _of_distribution(analysis: Analysis, seed: int) -> dict[str, Check]:
     if analysis.family.support.binary or (analysis.design.spec.trials and is_zero_or_one(analysis)):
         reason = "A response of 0 or 1 has the spread that its mean implies, so this cannot fail."
-        return dict.fromkeys(ALWAYS[:3], Check.untested(reason))
+        return dict.fromkeys(OF_DISTRIBUTION, Check.untested(reason))
     dispersion = check_dispersion(analysis, seed)
     if moments := None if is_zero_or_one(analysis) else moments_of(analysis, seed):
         zeros, fit = check_zeros(analysis, seed), check_fit(analysis, moments["fit"])
@@ -80,7 +81,7 @@ def _why_untested(analysis: Analysis) -> tuple[str, Step]:
 
 
 def _traced(checks: dict[str, Check]) -> dict[str, Check]:
-    """A symptom with no remedy of its own takes that of its cause, and is no worse than the cause is."""
+    """A symptom with no remedy of its own takes its cause's, and is small or allowed for if its cause is."""
     causes = [check for check in checks.values() if check.fired and check.depth < Depth.SYMPTOM]
     if not causes:
         return checks

@@ -30,7 +30,7 @@ def classical_fit(analysis: Analysis, is_valid: bool) -> dict[str, Any]:
 
 def check_fit(analysis: Analysis, moment: Moment) -> Check:
     if analysis.design.absorbed and analysis.overdispersed:
-        # The likelihood turns on theta, which small groups estimate too poorly to simulate from.
+        # The log-likelihood depends on theta, which small groups estimate too poorly for a test.
         reason = "The estimates and their errors rest on the means alone, so no distribution is assumed."
         return Check.untested(reason, **classical_fit(analysis, is_valid=False))
     deviance, df = analysis.deviance, analysis.df_resid

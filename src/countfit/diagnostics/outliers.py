@@ -81,9 +81,10 @@ def check_outliers(analysis: Analysis) -> Check:
     without = _dispersion_without(analysis, positions, analysis.nobs <= SAMPLE_ROWS or not is_slight)
     details["dispersion_without"], ratio = without, analysis.dispersion
     which = "it" if len(named) == 1 else f"the {len(named)} most extreme"
-    change = f" Without {which}, Pearson's ratio goes from {ratio:.3g} to {without:.3g}." * bool(without >= 0)
+    change = f" Without {which}, Pearson's ratio goes from {ratio:.3g} to {without:.3g}."
+    change = "" if np.isnan(without) else change
     is_small = is_slight and is_small_ratio(without / ratio)
-    change += " That is a small change." * is_small
+    change += " That is a small change." if is_small else ""
     if (adjusted < LEVEL).sum() > max(5, 0.02 * min(analysis.nobs, CANDIDATES)):
         worst = name_rows(positions[:3].tolist())
         reading = f"Many rows are further out than the model allows, most of all {worst}.{change}"

@@ -17,14 +17,14 @@ from countfit.inference.advice import best_step
 from countfit.inference.analysis import Analysis
 from countfit.inference.errors.estimators import errors_of
 from countfit.inference.errors.series import MOST_TIMES, distinct_times
-from countfit.inference.step import Step, using
+from countfit.inference.step import NOTHING_TO_DO, Step, using
 from countfit.inference.tails import skewed_upper
 from countfit.phrases import quote
 
 LAGS, FADING = 8, 0.6  # the test weighs the correlation at lag k by FADING^k
 NO_COLUMN = (
     "If the rows are in order of time, add a column that counts them and name it in time=. "
-    "If neighbours share a site or a subject, name that in cluster=."
+    "If neighbours share a site, a subject or a visit, add it as a term or name it in cluster=."
 )
 
 
@@ -77,7 +77,8 @@ def check_serial(analysis: Analysis) -> Check:
         return check(f"{reading} {SMALL_EFFECT}", is_small=True)
     step = _step(analysis, time)
     if any(_holds_neighbours(analysis, name, time) for name in errors.clusters):
-        return check(f"{reading} The errors allow for it within each cluster.", step, is_allowed_for=True)
+        reading += " The errors allow for it within each cluster."
+        return check(reading, step if time else NOTHING_TO_DO, is_allowed_for=True)
     return check(f"{reading} For predictors that change slowly, the errors are too small.", step)
 
 

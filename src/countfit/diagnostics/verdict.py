@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from countfit.diagnostics.check import LEVEL, Check
+from countfit.diagnostics.check import LEVEL, Check, Depth
 from countfit.inference.step import NOTHING_TO_DO, Step
 from countfit.phrases import capital, listing, plural, quote
 
@@ -24,7 +24,9 @@ def conclude(checks: Mapping[str, Check]) -> Conclusion:
     if not tested:
         return Conclusion(f"Not checked. {next(iter(checks.values())).reading}")
     if clear := [name for name in problems if checks[name].p * tested < LEVEL]:
-        first = min(clear, key=lambda name: (checks[name].depth, checks[name].p))
+        # A missing grouping or exposure makes the other p-values too small, so it need not be as clear.
+        of_design = [name for name in problems if checks[name].depth == Depth.DESIGN]
+        first = min(clear + of_design, key=lambda name: (checks[name].depth, checks[name].p))
         others = [name for name in clear if name != first]
         also = f" Once that is mended, look again at {_checks(others)}." if others else ""
         finding = checks[first].reading.split(". ")[0].rstrip(".")
@@ -35,7 +37,8 @@ def conclude(checks: Mapping[str, Check]) -> Conclusion:
         (named("small"), "the misfit found by {} is small."),
         (named("allowed for"), "the estimates and their errors hold despite what shows in {}."),
     ):
-        sentences += [capital(words.format(_checks(names)))] * bool(names)
+        if names:
+            sentences.append(capital(words.format(_checks(names))))
     return Conclusion(" ".join(sentences))
 
 

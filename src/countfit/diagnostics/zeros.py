@@ -18,6 +18,7 @@ from countfit.inference.step import Step, using
 from countfit.model.fitted import FittedModel
 
 FEW_ZEROS = 5  # expected; below this their number is taken as Poisson
+CONTINUITY = 0.25  # the correction for the number of zeros being whole
 SMALL_SHARE = 0.05  # of the expected zeros, or of the other counts if those are fewer
 
 
@@ -45,13 +46,12 @@ def _test(analysis: Analysis, seed: int) -> tuple[float, float, float, float]:
     else:  # the simulation may have seen a sample, but the count is of all rows
         moment = replace(moment, gap=gap / unit, variance=moment.share * variance / unit**2)
     excess = moment.gap - moment.bias
-    moment = replace(moment, gap=np.sign(excess) * max(abs(excess) - 0.25, 0.0), bias=0.0)  # zeros come whole
+    corrected = np.sign(excess) * max(abs(excess) - CONTINUITY, 0.0)
+    moment = replace(moment, gap=corrected, bias=0.0)
     if expected < FEW_ZEROS:
-        tails = (
-            gammainc(observed, max(expected, 1e-300)) if observed else 1.0,
-            gammaincc(observed + 1, expected),
-        )
-        return observed, expected, moment.z, float(min(2 * min(tails), 1.0))
+        upper = gammainc(observed, max(expected, 1e-300)) if observed else 1.0
+        lower = gammaincc(observed + 1, expected)
+        return observed, expected, moment.z, float(min(2 * upper, 2 * lower, 1.0))
     return observed, expected, moment.z, moment.two_sided
 
 
@@ -88,7 +88,7 @@ def _zero_parts(analysis: Analysis, too_many: bool) -> list[Step]:
     """A hurdle can match any number of zeros, and inflation only more."""
     terms, options = fixed_terms(analysis), analysis.request.options
     if "hurdle" in options:
-        return [using(hurdle=terms)] * (not analysis.design.spec.formulas[ZERO].terms)
+        return [] if analysis.design.spec.formulas[ZERO].terms else [using(hurdle=terms)]
     if "inflation" in options:
         return [using(hurdle=terms, inflation=None)]
-    return [*[using(inflation="~ 1")] * too_many, using(hurdle=terms)]
+    return [using(inflation="~ 1"), using(hurdle=terms)] if too_many else [using(hurdle=terms)]

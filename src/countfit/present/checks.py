@@ -28,13 +28,14 @@ class Verdict:
     @staticmethod
     def of(name: str, check: Check) -> "Verdict":
         is_tested = not math.isnan(check.p)
+        method = [f"Test: {check.method}."] if check.method else []
         return Verdict(
             name,
             check.state,
             f"statistic {number(check.statistic, 3)}, {p_equals(check.p)}" if is_tested else "",
             check.reading,
             "" if check.next_step == NOTHING_TO_DO else check.next_step,
-            [f"Test: {check.method}."] * bool(check.method) + _beside(check.details),
+            [*method, *_classical_figures(check.details)],
         )
 
 
@@ -101,7 +102,7 @@ class Checks(Shown, Mapping[str, Check]):
         return Document(contents)
 
 
-def _beside(details: Mapping[str, Any]) -> list[str]:
+def _classical_figures(details: Mapping[str, Any]) -> list[str]:
     """The classical figures, each marked with how far it can be trusted."""
     lines = []
     if "raw_mean" in details:

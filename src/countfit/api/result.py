@@ -27,11 +27,12 @@ from countfit.inference.rsquared import pseudo_r_squared
 from countfit.inference.shapes import ratio_along_smooths
 from countfit.inference.smooths import smooth_table
 from countfit.inference.variation import group_sd, group_variation
-from countfit.present import printout, sentences
+from countfit.present import explanation, printout
 from countfit.present.checks import Checks
 from countfit.present.document import Document, Lines, Shown
 from countfit.present.equation import equation
 from countfit.present.frames import labelled, with_level_labels
+from countfit.present.labels import labels_of
 from countfit.present.summary import summary
 
 if TYPE_CHECKING:
@@ -158,6 +159,11 @@ class Fit(Questions, Shown):
     def notes(self) -> list[str]:
         """What a reader should know: what was dropped, chosen, not estimable or doubtful."""
         return list(notes_of(self.analysis))
+
+    @property
+    def labelled_notes(self) -> list[str]:
+        """The notes as they are printed, with labels such as "sex: M" in place of keys such as `sex[T.M]`."""
+        return [labels_of(self.analysis).within(note) for note in self.notes]
 
     # Tables
 
@@ -635,7 +641,7 @@ class Fit(Questions, Shown):
         - The expected number of breaks is 0.814 times as high when wool is B as when it
           is A (19% lower; 95% interval 0.735 to 0.900).
         """
-        return Document([Lines(sentences.explain(self.analysis, require_level(level)), bullets=True)])
+        return Document([Lines(explanation.explain(self.analysis, require_level(level)), bullets=True)])
 
     def equation(self, format: str = "text", digits: int = 4) -> str:
         """The fitted model as an equation.

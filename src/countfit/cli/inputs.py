@@ -45,10 +45,8 @@ def fit_options(args: Namespace) -> dict[str, Any]:
     for name, value in given(args, family_parameters()).items():
         owners = family_parameters()[name]
         if (chosen := options.get("family", owners[0])) not in owners:
-            raise cf.CountfitError(
-                f"`{name}` belongs to --family {' or '.join(owners)}, not "
-                f"{quote(args.family or chosen.name)}."
-            )
+            wrong = quote(args.family or chosen.name)
+            raise cf.CountfitError(f"`{name}` belongs to --family {' or '.join(owners)}, not {wrong}.")
         if not isinstance(family := cf.families.FAMILIES[chosen](), cf.families.DispersedFamily):
             raise cf.CountfitError(f"`{name}` is always estimated, so leave it out.")
         options["family"] = family.with_parameter(value)

@@ -37,11 +37,9 @@ def check(args: Namespace) -> None:
     def work(data: Any) -> str:
         m = cf.fit(args.formula, data, **fit_options(args))
         checks = m.check(args.seed)
-        return (
-            cf.files.as_json(checks_record(m, checks))
-            if args.json
-            else cf.show(m.heading, checks, notes=m.notes)
-        )
+        if args.json:
+            return cf.files.as_json(checks_record(m, checks))
+        return cf.show(m.heading, checks, notes=m.labelled_notes)
 
     # All columns are read, since one check looks for predictors that were left out.
     say(with_data(args, [args.formula], work, keep_all=True))
@@ -84,7 +82,8 @@ def model_key(fits: Mapping[str, cf.Fit]) -> list[str]:
 
 
 def notes_by_model(fits: Mapping[str, cf.Fit]) -> list[str]:
-    return [f"{name.capitalize()}: {note}" for name, m in fits.items() for note in m.notes]
+    prefixes = {name: f"{name.capitalize()}: " * (len(fits) > 1) for name in fits}
+    return [prefixes[name] + note for name, m in fits.items() for note in m.labelled_notes]
 
 
 def report(args: Namespace) -> None:

@@ -9,17 +9,30 @@ import pandas as pd
 
 import countfit as cf
 from countfit.cli.inputs import fit_options, given, name_and_value, read_options, with_data
+from countfit.cli.records import if_any
 from countfit.cli.tables import hand_over, require_picture
 from countfit.cli.terminal import remark
 
+SMOOTH_TESTS = "A smooth has a Wald test of its whole curve, and its df is the effective degrees of freedom."
 Result = TypeVar("Result")
 
 
 def test(args: Namespace) -> None:
     def ask(m: cf.Fit) -> pd.DataFrame:
-        return m.hypothesis(*args.hypothesis, level=args.level) if args.hypothesis else m.anova(args.type)
+        if args.hypothesis:
+            return m.hypothesis(*args.hypothesis, level=args.level)
+        terms, curves = m.anova(args.type), if_any(m.smooths)
+        return terms if curves is None else _with_smooths(terms, curves)
 
     _answer(args, ask)
+
+
+def _with_smooths(terms: pd.DataFrame, curves: pd.DataFrame) -> pd.DataFrame:
+    """One table of both kinds of test."""
+    table = pd.concat([terms, curves.rename(columns={"edf": "df"})]).rename_axis("term")
+    table.attrs = terms.attrs | {"row_labels": terms.attrs["row_labels"] | curves.attrs["row_labels"]}
+    table.attrs["notes"] = [*terms.attrs.get("notes", []), *curves.attrs.get("notes", []), SMOOTH_TESTS]
+    return table
 
 
 def means(args: Namespace) -> None:
@@ -51,7 +64,7 @@ def plot(args: Namespace) -> None:
     with cf.files.atomic_path(args.output, inputs=cf.files.Reader(args.file).paths) as draft:
         m, figure = _ask(args, lambda m: m.plot(args.kind, **options), keep_all=True)
         figure.savefig(draft, dpi=200)
-    remark(*m.notes, f"Wrote {args.output}")
+    remark(*m.labelled_notes, f"Wrote {args.output}")
 
 
 def _ask(args: Namespace, ask: Callable[[cf.Fit], Result], keep_all: bool = False) -> tuple[cf.Fit, Result]:
@@ -65,7 +78,7 @@ def _ask(args: Namespace, ask: Callable[[cf.Fit], Result], keep_all: bool = Fals
 
 def _answer(args: Namespace, ask: Callable[[cf.Fit], pd.DataFrame]) -> None:
     m, table = _ask(args, ask)
-    table.attrs["notes"] = [*table.attrs.get("notes", []), *m.notes]
+    table.attrs["notes"] = [*table.attrs.get("notes", []), *m.labelled_notes]
     inputs = [*cf.files.Reader(args.file).paths, *given(args, ["population"]).values()]
     hand_over(table, args, inputs, {"formula": m.formula}, cf.show(m.heading, table))
 

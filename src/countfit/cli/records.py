@@ -16,7 +16,7 @@ def _model(fit: cf.Fit) -> dict[str, Any]:
     return {"formula": fit.formula, "family": fit.family.name, "link": fit.family.link.name, "nobs": fit.nobs}
 
 
-def _if_any(table: Callable[[], Any]) -> Any:
+def if_any(table: Callable[[], Any]) -> Any:
     """None for a model that has no such terms."""
     try:
         return table()
@@ -41,10 +41,10 @@ def fit_record(fit: cf.Fit) -> dict[str, Any]:
         "coefficients": table,
         "rate_ratios": fit.rate_ratios() if fit.family.link.ratio else None,
         "group_sd": None if math.isnan(fit.group_sd) else fit.group_variation().iloc[0],
-        "group_variation": (variation := _if_any(fit.group_variation)),
+        "group_variation": (variation := if_any(fit.group_variation)),
         "r2": None if variation is None else fit.r2().dropna(),
-        "smooths": _if_any(fit.smooths),
-        "smooth_ratios": _if_any(fit.smooth_ratios),
+        "smooths": if_any(fit.smooths),
+        "smooth_ratios": if_any(fit.smooth_ratios),
         "sentences": [line for piece in fit.explain().pieces for line in getattr(piece, "lines", ())],
         "absorbed_levels": fit.absorbed_levels,
         "dropped": fit.dropped,

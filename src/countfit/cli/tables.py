@@ -23,9 +23,8 @@ def table(args: Namespace) -> None:
         remark(*notes_by_model(fits))
         return found
 
-    if all("~" not in word or os.path.exists(word) for word in args.formula) and args.file.lower().endswith(
-        ".json"
-    ):
+    has_formulas = any("~" in word and not os.path.exists(word) for word in args.formula)
+    if args.file.lower().endswith(".json") and not has_formulas:
         for name in fit_options(args).keys() - {"labels"}:
             raise cf.CountfitError(f"`{name}` is for fitting a formula. A saved model has its own.")
         inputs = [args.file, *args.formula]
@@ -47,13 +46,12 @@ def rate_table(args: Namespace) -> None:
 
     def work(data: Any) -> tuple[cf.Fit, pd.DataFrame, list[str]]:
         m = cf.fit(args.formula, data, **fit_options(args))
-        return m, m.rate_table(base, args.level), m.notes
+        return m, m.rate_table(base, args.level), m.labelled_notes
 
     m, rates, notes = with_data(args, [args.formula], work)
     rates.attrs["notes"] += notes
-    hand_over(
-        rates, args, cf.files.Reader(args.file).paths, {"formula": m.formula}, cf.show(m.heading, rates)
-    )
+    inputs = cf.files.Reader(args.file).paths
+    hand_over(rates, args, inputs, {"formula": m.formula}, cf.show(m.heading, rates))
 
 
 def validate(args: Namespace) -> None:
@@ -85,9 +83,8 @@ def cross_validate(args: Namespace) -> None:
         return model_key(dict(zip(scores.index, fits.values(), strict=True))), scores
 
     key, scores = with_data(args, args.formula, work)
-    hand_over(
-        scores, args, cf.files.Reader(args.file).paths, {"formulas": args.formula}, cf.show(key, scores)
-    )
+    inputs = cf.files.Reader(args.file).paths
+    hand_over(scores, args, inputs, {"formulas": args.formula}, cf.show(key, scores))
 
 
 def require_picture(flag: str, path: str) -> None:
@@ -103,10 +100,7 @@ def hand_over(
         export(table, args, inputs)
         remark(*table.attrs["notes"])
     elif args.json:
-        say(
-            cf.files.as_json(
-                {"method": table.attrs["method"], "notes": table.attrs["notes"], **record, "table": table}
-            )
-        )
+        about = {name: table.attrs[name] for name in ("method", "notes")}
+        say(cf.files.as_json({**about, **record, "table": table}))
     else:
         say(shown)

@@ -202,7 +202,7 @@ def smooth_extents(analysis: Analysis) -> list[Array]:
             if all(np.ptp(own[is_own > 0]) if is_own.any() else 0 for own in values):
                 values = values[:, is_own > 0]
             quantiles = np.quantile(values, np.linspace(0, 1, QUANTILES), axis=1, method="inverted_cdf")
-            cells: list[dict[str, Any]] = np.histogram2d(values[0], values[1], CELLS)[0] > 0 if len(values) == 2 else []
+            cells = np.histogram2d(values[0], values[1], CELLS)[0] > 0 if len(values) == 2 else np.zeros(0)
             found.append(np.r_[quantiles.T.ravel(), np.ravel(cells)])
     return found
 

@@ -144,7 +144,7 @@ def _effects(
     per: float | None = None,
 ) -> list[Panel]:
     plotted, held, found = PlotRows.of(analysis), held_values(at), []
-    free = [name for name in analysis.design.spec.predictor_columns if name != by and name not in held]
+    free = [name for name in curves.mean_predictors(analysis) if name != by and name not in held]
     if not (columns := listed_names("x", x) or free[:MOST_EFFECTS]):
         raise CountfitError("by= and at= leave no predictor to plot against.")
     for name in columns:
@@ -163,16 +163,16 @@ def _spread(
     models: Models, x: str | None = None, at: Mapping[str, Any] | None = None, level: float = 0.95
 ) -> list[Panel]:
     _first_of_same_rows(models)
-    scenes, held = {name: PlotRows.of(analysis) for name, analysis in models.items()}, held_values(at)
+    rows, held = {name: PlotRows.of(analysis) for name, analysis in models.items()}, held_values(at)
     if x is None:
-        first, *others = scenes.values()
+        first, *others = rows.values()
         shared = [
             n for n in first.predictors() if n not in held and all(n in each.columns for each in others)
         ]
         if not shared:
             raise CountfitError("The models have no free predictor in common to plot against.")
         x = shared[0]
-    tables = {name: spread.spread(plotted, x, held, level) for name, plotted in scenes.items()}
+    tables = {name: spread.spread(plotted, x, held, level) for name, plotted in rows.items()}
     return [Panel(partial(draw_curves.spread, tables))]
 
 

@@ -71,11 +71,18 @@ def _write(analysis: Analysis, digits: int, word: Callable[[str], str], is_latex
         """What the predictor has besides its coefficients."""
         for smooth in (each for each in smooths_of(analysis) if each.part == part.name):
             names = ", ".join(labels.name(title(own.margin.variable)) for own in smooth.variables)
-            level = smooth.curve.level
-            by = labels.name(smooth.by) if level is None else labels.setting(smooth.by, level)
-            yield times.join(
-                [word(f"{smooth.curve.term.call.function}({names})"), *map(bracketed, filter(None, [by]))]
-            )
+            function, level = smooth.curve.term.call.function, smooth.curve.level
+            if level is not None:  # Each level has a curve of its own.
+                setting = labels.setting(smooth.by, level)
+                yield (
+                    word(f"{function}[{labels.level(smooth.by, level)}]({names})")
+                    + times
+                    + bracketed(setting)
+                )
+            elif smooth.by:
+                yield word(f"{function}({names})") + times + bracketed(labels.name(smooth.by))
+            else:
+                yield word(f"{function}({names})")
         yield from map(word, part.offsets)
         for term in (each for each in analysis.design.latent if each.part == part.name):
             groups = labels.name(term.levels.name)
@@ -97,17 +104,11 @@ def _write(analysis: Analysis, digits: int, word: Callable[[str], str], is_latex
                 )
         right = " ".join([*pieces, *(f"+ {addition}" for addition in additions(part))]) or "0"
         right = re.sub(r"^\+ |^(-) ", lambda sign: sign[1] or "", right)
-        left = (
-            r"\mu"
-            if is_latex and part.words.symbol == "mu"
-            else word(
-                part.words.symbol.replace(f"[{analysis.design.spec.response_name}]", f"[{labels.response}]")
-            )
-        )
-        if part.words.link != "identity":
-            left = (
-                rf"\operatorname{{{part.words.link}}}({left})" if is_latex else f"{part.words.link}({left})"
-            )
+        symbol, link = part.words.symbol, part.words.link
+        symbol = symbol.replace(f"[{analysis.design.spec.response_name}]", f"[{labels.response}]")
+        left = r"\mu" if is_latex and symbol == "mu" else word(symbol)
+        if link != "identity":
+            left = rf"\operatorname{{{link}}}({left})" if is_latex else f"{link}({left})"
         lines.append(f"{left} {'&' * (is_latex and len(parts) > 1)}= {right}")
     if is_latex and len(lines) > 1:
         return "\\begin{aligned}\n" + " \\\\\n".join(lines) + "\n\\end{aligned}"

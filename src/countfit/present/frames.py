@@ -34,13 +34,13 @@ def frame_contents(table: pd.DataFrame) -> list[Content]:
         *outer, name = words.get(key, key if isinstance(key, tuple) else (key,))
         if outer and name != "" and outer != heading:
             rows.append([", ".join(map(level_name, outer)), *[""] * len(cells)])
-        rows.append(
-            [f"  {level_name(name)}" if outer and name != "" else level_name((outer or [name])[0]), *cells]
-        )
+        label = f"  {level_name(name)}" if outer and name != "" else level_name((outer or [name])[0])
+        rows.append([label, *cells])
         heading = outer
     corner = table.attrs.get("row_heading", table.index.name or "")
     header = [str(corner), *("A/E" if name == RATIO else str(name) for name in table.columns)]
-    footnotes = ["A/E is actual over expected"] * (RATIO in table.columns) + [table.attrs.get("method", "")]
+    method = table.attrs.get("method_label", table.attrs.get("method", ""))
+    footnotes = ["A/E is actual over expected" * (RATIO in table.columns), method]
     return [Grid(header, rows, " ".join(f"{each}." for each in footnotes if each))]
 
 
@@ -61,7 +61,7 @@ def _cells(name: str, column: pd.Series, is_mixed: bool) -> list[str]:
 
 
 def labelled(analysis: Analysis, table: ResultTable) -> pd.DataFrame:
-    """The data frame, with the words that `show` prints for its rows."""
+    """The data frame, with the words that `show` prints for its rows and its method."""
     labels, frame = labels_of(analysis), table.frame()
     known = {each.name: component_name(analysis, labels, each) for each in components(analysis.fitted)}
 
@@ -73,6 +73,7 @@ def labelled(analysis: Analysis, table: ResultTable) -> pd.DataFrame:
         return "".join(labels.level(column, piece) for piece in re.split("( [/-] )", key))
 
     columns = table.key if isinstance(table.key, tuple) else (table.key,)
+    frame.attrs["method_label"] = labels.method(table.method)
     frame.attrs["row_heading"] = labels.with_unit(columns[0]) if len(columns) == 1 else ""
     frame.attrs["row_labels"] = {
         name: tuple(

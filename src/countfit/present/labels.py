@@ -23,6 +23,7 @@ CROSS = " × "
 TRUTHS = {"True": "yes", "False": "no"}
 END = r"\s*([-+]?(?:inf|\d+(?:\.\d*)?(?:e[-+]?\d+)?))\s*"
 BAND = re.compile(rf"([\[(]){END},{END}([\])])", re.IGNORECASE)
+TIME_UNIT = re.compile(r"([a-z]+[-_ ])?(year|month|week|day|night|hour|minute)s", re.IGNORECASE)
 POWERS = {"^2": "²", "^3": "³"}
 # What each column of these is called, before its number.
 BASES = {"poly": "degree", "bs": "spline", "ns": "spline"}
@@ -73,20 +74,22 @@ class Labels:
         return self.name(variable) + (unit and f" ({unit})")
 
     def level(self, variable: str, level: object) -> str:
-        name = level_name(level)
+        name, node = level_name(level), self._nodes.get(variable)
+        if isinstance(node, Chain) and variable in self.design.spec.groupings:  # a combination, such as a^1
+            columns, pieces = columns_in([node]), name.split("^")
+            if len(columns) == len(pieces):
+                return ", ".join(map(self.level, columns, pieces))
         return self._label(variable).levels.get(name) or TRUTHS.get(name) or _band(name)
 
     def value(self, variable: str, value: object) -> str:
         """A level or a number, with any unit."""
-        text, unit = (
-            _figure(value) if isinstance(value, float) else self.level(variable, value),
-            self.unit(variable),
-        )
+        text = _figure(value) if isinstance(value, float) else self.level(variable, value)
+        unit = self.unit(variable)
         if unit[:1].isdigit() and isinstance(value, float):  # such as 100 m
             return unit if text == "1" else f"{text}{CROSS}{unit}"
-        return (
-            f"{text} {_singular(unit) if text == '1' else unit}" if unit and re.search(r"\d", text) else text
-        )
+        if not (unit and re.search(r"\d", text)):
+            return text
+        return f"{text} {_singular(unit) if text == '1' else unit}"
 
     @staticmethod
     def figure(value: str | float) -> str:
@@ -113,13 +116,16 @@ class Labels:
         return f"{self.response}, as a proportion of {self._words(trials)}"
 
     def per_exposure(self, amount: float = 1.0) -> str:
-        """Such as "per unit of service" or "per 1,000 months of service"."""
-        spec = self.design.spec
-        name, unit = self.name(spec.exposure_name), self.unit(spec.exposure_name) or "units"
-        size = (
-            _singular(unit) if amount == 1 else f"{amount:,.10g}{CROSS if unit[0].isdigit() else ' '}{unit}"
-        )
-        return f"per {size} of {name}"
+        """Such as "per unit of service", "per 1,000 months of service" or "per person-year"."""
+        exposure = self.design.spec.exposure_name
+        name, unit = self.name(exposure), self.unit(exposure)
+        if not unit and TIME_UNIT.fullmatch(name):
+            unit, of = name, ""
+        else:
+            unit, of = unit or "units", f" of {name}"
+        if amount == 1:
+            return f"per {_singular(unit)}{of}"
+        return f"per {amount:,.10g}{CROSS if unit[0].isdigit() else ' '}{unit}{of}"
 
     def method(self, text: str) -> str:
         """How errors were found, with labels for the clusters and the time."""
@@ -130,7 +136,8 @@ class Labels:
         return re.sub(pattern, lambda found: self.name(found[0]), text) if names else text
 
     def within(self, text: str) -> str:
-        """A note, with labels for the keys in it that hold a level."""
+        """A note, with labels for its clusters and for the keys in it that hold a level."""
+        text = self.method(text)
         keys = sorted((key for key in self._coefficients if "[" in key and key in text), key=len)
         if not keys:
             return text
@@ -162,7 +169,7 @@ class Labels:
             return f"{self._words(node.arguments[0])}, scaled" if node.arguments else node.label
         if isinstance(node, Chain) and node.operator == "==" and isinstance(node.first, Name):
             column, level = node.first.name, getattr(node.operands[1], "value", None)
-            if isinstance(level, str):
+            if level is not None:
                 return f"{self.name(column)} is {self.level(column, level)}"
         is_crossing = isinstance(node, Chain) and node.operator in "^:" and isinstance(node.operands[1], Name)
         if is_call(node, "interaction", "paste", "paste0") or (

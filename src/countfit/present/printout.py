@@ -23,9 +23,9 @@ from countfit.present.document import (
     percent_change,
     ratio_digits,
 )
+from countfit.present.explanation import shape_sentences
 from countfit.present.groups import grouping_lines
 from countfit.present.labels import labels_of
-from countfit.present.sentences import shape_sentences
 from countfit.present.smooths import EDF_NOTE, smooth_grid
 
 

@@ -14,9 +14,10 @@ from countfit.phrases import capital, listing
 from countfit.present import estimates
 from countfit.present.checks import Checks
 from countfit.present.document import Grid, Heading, Lines, interval, number, p_value
+from countfit.present.explanation import explain
 from countfit.present.groups import component_name
 from countfit.present.labels import CROSS, Labels, labels_of
-from countfit.present.sentences import expected, explain
+from countfit.present.sentences import expected
 from countfit.present.smooths import smooth_tests
 from countfit.report.page import Piece, bullets
 
@@ -26,10 +27,10 @@ MOST_WORK = 200_000_000  # rows times coefficients times refits
 
 def findings(analysis: Analysis) -> list[Piece]:
     lines = explain(analysis, 0.95)
-    rest = (
-        f"These are the first {MOST_FINDINGS} of {len(lines):,}. The others are under “What the model says”."
-    )
-    return [*bullets(lines[:MOST_FINDINGS]), *[Lines([rest])] * (len(lines) > MOST_FINDINGS)]
+    if len(lines) <= MOST_FINDINGS:
+        return bullets(lines)
+    rest = f"These are the first {MOST_FINDINGS} of {len(lines):,}. The rest are under “What the model says”."
+    return [*bullets(lines[:MOST_FINDINGS]), Lines([rest])]
 
 
 def other_findings(analysis: Analysis) -> list[Piece]:
@@ -53,11 +54,12 @@ def evidence(analysis: Analysis) -> list[Piece]:
     tests += [(_smooth_name(own, labels), own.test["p"]) for own in smooths_of(analysis)]
     clear = list(dict.fromkeys(name for name, p in tests if p < 0.05))
     unclear = list(dict.fromkeys(name for name, p in tests if p >= 0.05 and name not in clear))
-    words = [f"There is evidence (p < 0.05) of an association with {listing(clear, 12)}."] * bool(clear)
-    words += [
-        f"The data do not settle whether there is {'one' if clear else 'an association'} with "
-        f"{listing(unclear, 12)}."
-    ] * bool(unclear)
+    words = []
+    if clear:
+        words.append(f"There is evidence (p < 0.05) of an association with {listing(clear, 12)}.")
+    if unclear:
+        noun = "one" if clear else "an association"
+        words.append(f"The data do not settle whether there is {noun} with {listing(unclear, 12)}.")
     return [Lines([" ".join(words)])] if words else []
 
 
@@ -66,7 +68,7 @@ def _smooth_name(smooth: Smooth, labels: Labels) -> str:
     if smooth.is_slope:
         name = labels.name(smooth.by)
     elif smooth.by:
-        name += f" where {labels.name(smooth.by)} is {labels.value(smooth.by, smooth.curve.level)}"
+        name += f" (where {labels.name(smooth.by)} is {labels.value(smooth.by, smooth.curve.level)})"
     return name + f" ({smooth.part} part)" * (smooth.part != MEAN)
 
 
@@ -105,37 +107,27 @@ def factors_for_means(analysis: Analysis) -> list[str]:
 
 def adjusted_means(analysis: Analysis) -> list[Piece]:
     """A table for each factor, within the levels of any factor that it interacts with."""
-    design, labels, factors = analysis.design, labels_of(analysis), factors_for_means(analysis)
-    levels, per = columns_with_levels(design), _per(analysis)
-    words = (
-        f"The {expected(analysis, labels, per)} if every row had each level in turn, with all else as it is."
-    )
-    words += f" These are the first {MOST_FACTORS} of {len(factors):,} factors." * (
-        len(factors) > MOST_FACTORS
-    )
-    pairs = [
-        names
-        for formula in design.spec.formulas.values()
-        for names in map(columns_in, formula.terms)
-        if len(names) == 2
-    ]
-    pieces: list[Piece] = [Lines([words])]
-    support = analysis.family.support
+    labels, factors, per = labels_of(analysis), factors_for_means(analysis), _per(analysis)
+    subject, support = expected(analysis, labels, per), analysis.family.support
+    preface = f"The {subject} if every row had each level in turn, with all else as it is."
+    if len(factors) > MOST_FACTORS:
+        preface += f" These are the first {MOST_FACTORS} of {len(factors):,} factors."
     heading = "probability" if support.binary or support.has_trials else "mean" if per is None else "rate"
+    pieces: list[Piece] = [Lines([preface])]
     for name in factors[:MOST_FACTORS]:
-        partners = [
-            a
-            for a, b in pairs
-            if b == name and a in factors and len(levels[a]) * len(levels[b]) <= MOST_MEANS
-        ][:1]
-        table = (
-            Margins(analysis, 0.95, "rate" if per else None, None if per == 1 else per, partners)
-            .adjusted_means(name)
-            .frame()
-        )
-        pieces.append(Heading("By " + " within ".join(map(labels.name, [name, *partners]))))
-        pieces += estimates.adjusted_means(table, labels, heading)
+        within = _interacting_factors(analysis, name)[:1]
+        margins = Margins(analysis, 0.95, "rate" if per else None, None if per == 1 else per, within)
+        pieces.append(Heading("By " + " within ".join(map(labels.name, [name, *within]))))
+        pieces += estimates.adjusted_means(margins.adjusted_means(name).frame(), labels, heading)
     return pieces
+
+
+def _interacting_factors(analysis: Analysis, name: str) -> list[str]:
+    """Those that come before it in a two-way term, and leave a table short enough to show."""
+    levels, factors = columns_with_levels(analysis.design), factors_for_means(analysis)
+    terms = (columns_in(term) for formula in analysis.design.spec.formulas.values() for term in formula.terms)
+    others = [term[0] for term in terms if term[1:] == [name] and term[0] in factors]
+    return [other for other in others if len(levels[other]) * len(levels[name]) <= MOST_MEANS]
 
 
 def _per(analysis: Analysis) -> float | None:

@@ -20,6 +20,7 @@ from countfit.inference.errors.estimators import errors_of
 from countfit.inference.notes import choice_note, notes_of
 from countfit.phrases import quote, suggest
 from countfit.plots.kinds import MOST_EFFECTS, panels
+from countfit.plots.values.curves import mean_predictors
 from countfit.present import printout
 from countfit.present.checks import Checks
 from countfit.present.comparisons import family_grids
@@ -102,7 +103,7 @@ def _sections(analysis: Analysis, data_call: str | None, families: bool | None, 
     forest = _pictures(analysis, "forest") if any(own.terms for own in design.parts.values()) else []
     variation = partial(_attempt, "The table", partial(findings.variation, analysis))
     means = partial(_attempt, "The table", partial(findings.adjusted_means, analysis))
-    preface = page.effects_preface(len(design.spec.predictor_columns), MOST_EFFECTS)
+    preface = page.effects_preface(len(mean_predictors(analysis)), MOST_EFFECTS)
     return [
         Section("Findings", opening),
         Section("Data", [data, *page.bullets(request.data_notes)]),
@@ -163,12 +164,8 @@ def _families(analysis: Analysis, wanted: bool | None) -> list[Piece]:
         raise CountfitError("It takes up to eight more fits of a large table. families=True includes it.")
     shared = {name: value for name, value in analysis.request.options.items() if name not in VARIED_OPTIONS}
     zeros = analysis.request.options.get("inflation") or analysis.request.options.get("hurdle")
-    own = " ".join(
-        [
-            analysis.family.name,
-            *(name for name in ("inflation", "hurdle") if name in analysis.request.options),
-        ]
-    )
+    zero_parts = [name for name in ("inflation", "hurdle") if name in analysis.request.options]
+    own = " ".join([analysis.family.name, *zero_parts])
 
     def is_another(candidate: Candidate) -> bool:
         name, outcome = candidate

@@ -26,8 +26,8 @@ from countfit.inference.smooths import smooth_table
 from countfit.inference.term_tests import ANOVA_TYPES, anova
 from countfit.inference.variation import group_variation, variance_shares
 from countfit.model.fitted import FittedModel
+from countfit.present.explanation import explain
 from countfit.present.printout import model_title
-from countfit.present.sentences import explain
 from countfit.storage.errors import read_errors, write_errors
 from countfit.storage.families import read_family, write_family
 from countfit.storage.fitted import read_direction, write_direction

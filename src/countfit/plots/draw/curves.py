@@ -93,10 +93,10 @@ def _dodge(number: int, count: int) -> float:
     return (number - (count - 1) / 2) * 0.7 / count
 
 
-def _ceiling(y: pd.Series, analysis: pd.Series, upper: pd.Series) -> float:
+def _ceiling(y: pd.Series, estimate: pd.Series, upper: pd.Series) -> float:
     """Where to cut the axis, if a few large counts or one wild interval would flatten everything else."""
-    top = np.fmax(1.25 * y.quantile(0.98), 1.15 * np.fmin(upper.max(), 3 * analysis.max()))
-    return top if np.fmax(y.max(), upper.max()) > 1.5 * top > 0 and analysis.min() >= 0 else np.inf
+    top = np.fmax(1.25 * y.quantile(0.98), 1.15 * np.fmin(upper.max(), 3 * estimate.max()))
+    return top if np.fmax(y.max(), upper.max()) > 1.5 * top > 0 and estimate.min() >= 0 else np.inf
 
 
 def _mark_beyond(ax: Axes, x: pd.Series, y: pd.Series, ceiling: float, shade: str) -> None:

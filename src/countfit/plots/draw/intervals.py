@@ -81,11 +81,5 @@ def caterpillar(table: pd.DataFrame, link: str, title: str, level: float, ax: Ax
         notes = ["the standard deviation is zero: the groups differ no more than chance would make them"]
     ax.margins(y=0.03)
     y = name if is_named else f"{name}, by rank"
-    finish(
-        ax,
-        title,
-        f"Departure from the typical group ({link} scale)",
-        y,
-        notes,
-    )
+    finish(ax, title, f"Departure from the typical group ({link} scale)", y, notes)
     ax.tick_params(axis="y", labelsize="x-small" if count > 15 else "small")

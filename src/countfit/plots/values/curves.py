@@ -11,10 +11,11 @@ from countfit.arguments import require_choice, require_positive
 from countfit.data.arrays import Array
 from countfit.data.table import Blocks
 from countfit.design.formula import columns_in
-from countfit.design.spec import MEAN
+from countfit.design.spec import DISPERSION, MEAN
 from countfit.design.syntax import Node
 from countfit.errors import CountfitError
 from countfit.families.links import IDENTITY
+from countfit.inference.analysis import Analysis
 from countfit.inference.averages import Population
 from countfit.inference.margins import Margins
 from countfit.plots.values.rows import PlotRows, grid, held_note
@@ -52,6 +53,14 @@ def _curves(
         IDENTITY if scale == "link" else analysis.family.link,
     )
     return {name: found.columns[name] for name in ("estimate", "lower", "upper")}
+
+
+def mean_predictors(analysis: Analysis) -> list[str]:
+    """Without those of the dispersion alone, whose curves would be flat, unless there are no others."""
+    spec = analysis.design.spec
+    formulas = [formula for part, formula in spec.formulas.items() if part != DISPERSION]
+    names = dict.fromkeys(name for formula in formulas for name in formula.predictor_columns)
+    return list(names) or spec.predictor_columns
 
 
 def partner(plotted: PlotRows, x: str, held: Mapping[str, Any]) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from countfit.data.arrays import Array
-from countfit.design.spec import MEAN
+from countfit.design.spec import MEAN, ZERO
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
 from countfit.inference.curves import Smooth, SmoothVariable, smooths_of
@@ -40,10 +40,8 @@ def smooth_pictures(
     analysis: Analysis, x: Sequence[str], reference: Any, level: float
 ) -> list[SmoothPicture]:
     """The levels of a `by` factor share a picture, a few at a time. A surface has its own."""
-    reference, wanted = (
-        smooth_values(analysis, "reference", reference),
-        smooth_values(analysis, "x", dict.fromkeys(x)),
-    )
+    reference = smooth_values(analysis, "reference", reference)
+    wanted = smooth_values(analysis, "x", dict.fromkeys(x))
     chosen = [
         own for own in smooths_of(analysis) if not wanted or wanted.keys() & {v.name for v in own.variables}
     ]
@@ -74,7 +72,7 @@ def _picture(
         "blank far from the data" if is_surface else f"{percent(level)} intervals",
         "" if is_surface else "a tick for each 5% of the data",
         evidence(first) * (len(smooths) == 1),
-        f"of the {words.subject}" * (first.part != MEAN),
+        f"of {'the ' * (first.part == ZERO)}{words.subject}" * (first.part != MEAN),
         f"other terms also hold {listing([*map(labels.name, first.shared_columns)])}"
         * bool(first.shared_columns),
     ]

@@ -177,20 +177,21 @@ def _notes(models: Sequence[Model], tables: Sequence[ResultTable], style: Style)
     owners, phrases = dict[str, list[str]](), dict[tuple[str, ...], list[str]]()
     for model, table in zip(models, tables, strict=True):
         method = table.method if style.has_intervals else table.method.partition("; ")[2]
-        for phrase in (*_meanings(model, style, _quantity(models) == "ratio"), model.labels.method(method)):
+        meanings = _meanings(model, style, _quantity(models) == "ratio")
+        for phrase in (*meanings, *model.labels.method(method).split("; ")):
             owners.setdefault(phrase, []).append(model.heading)
     for phrase, own in owners.items():
         phrases.setdefault(tuple(own), []).append(phrase)
     notes = [
         capital(f"for {listing(own, len(own))}: " * (len(own) < len(models)) + "; ".join(said) + ".")
-        for own, said in phrases.items()
+        for own, said in sorted(phrases.items(), key=lambda each: -len(each[0]))
     ]
     if style.is_ratio and any(model.analysis.design.parts[MEAN].has_intercept for model in models):
         notes.insert(0, "The intercept is the baseline, not a ratio.")
     if not criteria_compare([model.analysis for model in models]):
         notes.append("The models differ in their rows or kind of response, so their AICs do not compare.")
     if any(model.analysis.design.has_smooths for model in models):
-        notes.append(f"Smooths are shown by comparisons along them. Their {EDF_NOTE}.")
+        notes.append(f"Smooths are shown by comparisons along them. The {EDF_NOTE}.")
     if style.has_stars:
         notes.append(", ".join(f"{mark} p < {limit}" for limit, mark in reversed(STARS.items())) + ".")
     return notes

@@ -87,10 +87,7 @@ def _smooths(analysis: Analysis, labels: Labels) -> dict[str, str]:
 
 
 def _explained(analysis: Analysis) -> dict[str, str]:
-    found, scope = (
-        variance_shares(analysis) if shares(analysis) else {},
-        " (count part)" * bool(analysis.asked.zeros),
-    )
-    return {
-        f"{capital(name)} R²{scope}": fixed(found[name], 2) for name in ("marginal", "conditional") if found
-    }
+    if not shares(analysis):
+        return {}
+    found, scope = variance_shares(analysis), " (count part)" * bool(analysis.asked.zeros)
+    return {f"{capital(name)} R²{scope}": fixed(found[name], 2) for name in ("marginal", "conditional")}

@@ -9,6 +9,7 @@ from countfit.data.arrays import Array
 from countfit.design.sample import regroup
 from countfit.design.spec import DISPERSION, ZERO
 from countfit.errors import ConvergenceError
+from countfit.latent.strategy import Strategy
 from countfit.optimize.climb import Peak, ascend
 from countfit.optimize.columns import Keep
 from countfit.optimize.finish import Solution, finish
@@ -19,7 +20,8 @@ from countfit.optimize.smoothness import solve_smoothly
 from countfit.optimize.steps import has_step, sloped_columns
 from countfit.optimize.subsample import find_peaks
 
-NEAR_ENOUGH = 1e-2  # a gain in log-likelihood
+NEAR_ENOUGH = 3e-2  # a gain in log-likelihood
+ROUGH_ITERATIONS = 6  # later ones only creep along a flat ridge
 
 
 @np.errstate(all="ignore")  # trial steps overflow by design
@@ -35,7 +37,12 @@ def solve(problem: Problem) -> Solution:
     except DependentColumns:
         problem = without_dependence(problem)
         peaks = find_peaks(problem)
-    best = _highest(problem, peaks)
+    try:
+        best = _highest(problem, peaks)
+    except ConvergenceError:
+        if not problem.likelihood.is_mixture or (guarded := problem.latent.guarded()) is None:
+            raise
+        return _unguarded(solve(replace(problem, latent=guarded)), problem.latent)
     if problem.design.linear(ZERO).curves:  # a step shows only once the curves' smoothness is settled
         return best
     return _without_step(problem, peaks, best) if has_step(best.problem, best.parameters) else best
@@ -50,6 +57,14 @@ def _highest(problem: Problem, peaks: list[Peak]) -> Solution:
             is_limit = peak.problem.likelihood != problem.likelihood
             return _higher(best, finish(peak)) if is_limit else _higher(finish(peak), best)
     return best
+
+
+def _unguarded(found: Solution, latent: Strategy) -> Solution:
+    """The peak of the plain approximation beside that of the guarded one, if it has one there."""
+    with suppress(ConvergenceError):
+        plain = finish(ascend(replace(found.problem, latent=latent), found.parameters))
+        return replace(plain, before_pins=found.before_pins or plain.before_pins)
+    return found
 
 
 def _without_step(problem: Problem, peaks: list[Peak], stepped: Solution) -> Solution:
@@ -71,12 +86,12 @@ def _without_step(problem: Problem, peaks: list[Peak], stepped: Solution) -> Sol
 @np.errstate(all="ignore")
 def solve_from(problem: Problem, start: Array) -> Solution:
     """The nearest peak, found only as exactly as a test statistic needs."""
-    climb = ascend(problem, start, problem.tolerances._replace(gain=NEAR_ENOUGH, drift=0.0)).climb
-    if climb.point.information is None or not np.isfinite(climb.value):
+    tolerances = problem.tolerances._replace(gain=NEAR_ENOUGH, drift=0.0)
+    climb = ascend(problem, start, tolerances, most_iterations=ROUGH_ITERATIONS).climb
+    information = climb.point.information or problem.evaluate(climb.parameters, 2).information
+    if information is None or not np.isfinite(climb.value):
         raise ConvergenceError("A refit of the model did not converge.")
-    return Solution(
-        problem, climb.parameters, climb.value, climb.point.information, climb.iterations, is_rough=True
-    )
+    return Solution(problem, climb.parameters, climb.value, information, climb.iterations, is_rough=True)
 
 
 def _higher(dispersed: Solution, poisson: Solution) -> Solution:

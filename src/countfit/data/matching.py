@@ -1,5 +1,6 @@
 """Which level a value stands for, when the two may be spelt or stored differently."""
 
+import unicodedata
 from collections.abc import Hashable, Sequence
 from decimal import Decimal
 
@@ -53,6 +54,8 @@ def _value(name: str) -> Hashable:
 
 def _by_parts(names: list[str], known: list[str]) -> Array:
     """Match dates, and combinations such as '01^2021-05-03', whose names do not show the parts' types."""
+    # An accent may be stored within its letter or after it, as macOS does.
+    names, known = ([unicodedata.normalize("NFC", name) for name in each] for each in (names, known))
     count = min((name.count("^") for name in names + known), default=0)
     parts = (
         zip(*(name.split("^", count) for name in names + known), strict=True) if count else [names + known]

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from countfit.phrases import capital, percent
 from countfit.plots.draw.canvas import Panel, arrange
-from countfit.plots.draw.marks import finish, level_ticks
+from countfit.plots.draw.marks import BESIDE, finish, level_ticks
 from countfit.plots.draw.style import GREY, colour, legend
 from countfit.present.labels import Labels
 
@@ -58,7 +58,12 @@ def _lift(
         markersize=4 if is_ordered else 16,
         markeredgewidth=2,
     )
-    legend(ax, [*_observed(rates, places, ax), *line], ["observed", "predicted"])
+    legend(
+        ax,
+        [*_observed(rates, places, ax), *line],
+        ["observed", "predicted"],
+        **({} if is_ordered else BESIDE),
+    )
     level_ticks(ax, names)
     ax.set_ylim(bottom=min(0.0, rates.min(axis=None)))
     finish(ax, "Lift" if is_ordered else "Observed and predicted", x, capital(quantity), notes)

@@ -2,17 +2,21 @@
 
 A `text` block straight after a `python` block is all that the code prints. An image after either
 is the last figure that the code draws. `<!-- not run -->` above a block leaves it out.
+In a guide, the commands of the `sh` blocks run too, after all the Python.
 """
 
 import contextlib
 import io
 import re
+import shlex
 import sys
 import tempfile
 from pathlib import Path
 
 import matplotlib
 from matplotlib import pyplot
+
+from countfit.cli import main
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -22,6 +26,7 @@ EXAMPLE = re.compile(
     r"(?:\n\n!\[[^\]]*\]\((?P<image>[^)]+)\))?",
     re.DOTALL | re.MULTILINE,
 )
+COMMAND = re.compile(r"^countfit (.*)", re.MULTILINE)
 
 
 def examples(text):
@@ -45,6 +50,9 @@ def run(page, draw=False):
                     pyplot.gcf().savefig(page.parent / example["image"], dpi=110)
             pyplot.close("all")
             results.append((example, printed.getvalue()))
+        for command in COMMAND.findall(text.replace("\\\n", "")) if page.parent.name == "guides" else ():
+            with contextlib.redirect_stdout(io.StringIO()):
+                assert main(shlex.split(command)) == 0, command
     return results
 
 

@@ -91,6 +91,8 @@ class Unseen:
     def touched(self, block: Block) -> Touched:
         frame, spec, examples = block.frame, self.fitted.design.spec, []
         for name, marks in self._marks(frame, True).items():
+            if not marks.any():  # as when new data leave the groups out
+                continue
             columns = columns_in([(spec.groupings | spec.variables)[name]])
             own = grouping(crossing([*map(Name, columns)]), frame.take(np.flatnonzero(marks)[:100]))
             codes = list(dict.fromkeys(own.codes.tolist()))[:MOST_EXAMPLES]

@@ -138,3 +138,14 @@ def test_a_risk_of_one_under_the_log_link_is_not_certain():
     for row in (m.predictions({"f": ["b"], "n": [10]}).iloc[0], m.adjusted_means("f").loc["b"]):
         assert list(row[["estimate", "lower", "upper"]]) == pytest.approx([1, np.exp(-1.959964 * error), 1])
     assert any("half a failure" in note for note in m.notes)
+
+
+def test_a_level_that_no_rows_link_to_the_reference_has_no_ratio():
+    data = {"f": list("ababcdcd"), "site": list("ppppqqqq"), "y": [2, 5, 4, 7, 3, 9, 1, 8]}
+    for formula in ("y ~ f | site", "y ~ site + f"):
+        m = cf.fit(formula, data, family="poisson", se="model")
+        ratios = m.rate_ratios()
+        assert ratios.loc["f[T.b]", "estimate"] == pytest.approx(2)
+        assert ratios.loc["f[T.c]", ["estimate", "lower", "upper", "p"]].isna().all()
+        assert m.coef["f[T.c]"] == pytest.approx(np.log(4 / 17))  # from d, as in R
+        assert any("no ratio is given for f[T.c]" in note for note in m.notes)

@@ -159,3 +159,22 @@ def test_a_quasibinomial_fit_names_a_family_that_takes_totals():
     for call in (m.simulate, m.probabilities, lambda: m.residuals("quantile")):
         with pytest.raises(cf.CountfitError, match="family='betabinomial'"):
             call()
+
+
+@pytest.mark.parametrize("risk", [0.05, 0.2, 0.4])
+def test_risk_ratios_with_a_random_intercept_maximise_the_integral(risk):
+    rng, group = np.random.default_rng(1), np.arange(120) % 15
+    x, trials = rng.integers(0, 2, 120), rng.integers(3, 12, 120)
+    cases = rng.binomial(trials, risk * np.exp(0.2 * x + rng.uniform(-0.5, 0.5, 15)[group]))
+    data = {"x": x, "n": trials, "k": cases, "g": group}
+    m = cf.fit("cbind(k, n - k) ~ x + (1 | g)", data, family="binomial", link="log")
+    z = np.linspace(-7, 7, 1401)[:, None]
+
+    def loglik(intercept, slope, sd):
+        chances = np.minimum(np.exp(intercept + slope * x + sd * z), 1.0)
+        by_group = stats.binom.pmf(cases, trials, chances).reshape(-1, 8, 15).prod(axis=1)
+        return np.log((by_group * stats.norm.pdf(z)).sum(axis=0) * 0.01).sum()
+
+    best = np.array([*m.coef, m.group_sd])
+    assert m.loglik == pytest.approx(loglik(*best), abs=1e-3)
+    assert all(loglik(*best + step) < loglik(*best) for step in 0.01 * np.r_[np.eye(3), -np.eye(3)])

@@ -10,8 +10,7 @@ from countfit.present.frames import frame_contents
 
 
 def show(*results: Any, notes: Sequence[str] = ()) -> Document:
-    """Lay results out for reading. A data frame is printed with its method and notes, which pandas leaves
-    out.
+    """Lay results out for reading, each data frame with the method and notes that pandas leaves out.
 
     Parameters
     ----------

@@ -28,9 +28,13 @@ def bernoulli_derivatives(link: Link, success: PerRow, eta: PerRow, order: int) 
         slope = np.exp(eta - hazard) / chance
         won, lost = (np.log(chance), slope, slope * (hazard + slope - 1)), (-hazard, -hazard, hazard)
     else:  # the log link, under which a probability above one is impossible
-        odds = hazard / np.maximum(-np.expm1(eta), 1e-300)
-        won = np.where(eta < 0, eta, -np.inf), 1.0, 0.0
-        lost = np.where(eta < 0, -np.log1p(odds), -np.inf), -odds, odds * (1 + odds)
+        odds = hazard / np.maximum(-np.expm1(eta), 1e-15)
+        # Past that bound, the derivatives send a search for a group's mode back to just inside it.
+        outside = -np.inf, -1e6 * (eta + 0.05), 1e6
+        won, lost = (
+            tuple(np.where(eta < 0, *pair) for pair in zip(inside, outside, strict=True))
+            for inside in ((eta, 1.0, 0.0), (-np.log1p(odds), -odds, odds * (1 + odds)))
+        )
     value, gradient, curvature = (np.where(success, *pair) for pair in zip(won, lost, strict=True))
     return Derivatives(value, [gradient][:order], [[curvature]] if order > 1 else [])
 
@@ -57,6 +61,15 @@ class OutOfTotal(Family):
     @property
     def bound(self) -> int:
         return -1 if self.link is LOG else 0
+
+    @property
+    def if_stuck(self) -> str:  # type: ignore[override]
+        if self.link is not LOG:
+            return super().if_stuck
+        return (
+            "The log link lets a risk pass one, and some risks here are near that. "
+            "Use the logit link, and take risk ratios from contrast() or pairwise()."
+        )
 
     def for_trials(self) -> Family:
         return replace(self, has_trials=True)
@@ -126,7 +139,7 @@ class Binomial(OutOfTotal):
         cases, others = y.values, self.trials(eta) - y.values
         value = (
             log_choose(self.trials(eta), cases)
-            + cases * won.value
+            + np.where(cases > 0, cases * won.value, 0.0)
             + np.where(others > 0, others * lost.value, 0.0)
         )
         gradient = [cases * a + others * b for a, b in zip(won.gradient, lost.gradient, strict=True)]

@@ -82,9 +82,7 @@ class Averager:
     fitted: FittedModel
     scale: str = "response"  # or "rate", or "link" for the mean's linear predictor
     bounding: FittedModel | None = None
-    unexposed: tuple[
-        str, ...
-    ] = ()  # exposures and offsets that the rows lack, so that each counts as one unit
+    unexposed: tuple[str, ...] = ()  # exposures and offsets that the rows lack; each counts as one unit
 
     def _totals(self, block: Block, frame: Frame, factor: PerRow = 1.0) -> Array:
         design = self.fitted.design.without_offsets(self.unexposed) if self.unexposed else self.fitted.design
@@ -224,8 +222,7 @@ class Population:
     def _multiplying_terms(self) -> dict[str, CodedTerm]:
         """By column, the terms that multiply every row's expected response alike.
 
-        One pass serves all levels of such a factor and all such slopes, where each would otherwise take its
-        own.
+        One pass over the rows then serves all their levels and slopes.
         """
         analysis, values = self.analysis, self.analysis.coefficients.values
         if not analysis.design.spec.log_link or analysis.asked.is_truncated or self.averager.scale == "link":

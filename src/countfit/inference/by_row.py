@@ -46,16 +46,12 @@ def predicted_values(
 def prediction_table(
     analysis: Analysis, new: Any, scale: str, level: float, groups: str, unseen: str | None = None
 ) -> pd.DataFrame:
-    (predictor, policy), errors = (
-        predictor_and_policy(analysis, scale, groups, unseen),
-        errors_of(analysis).without_data,
-    )
+    predictor, policy = predictor_and_policy(analysis, scale, groups, unseen)
+    errors = errors_of(analysis).without_data
     count = NewCount.of(analysis, errors.is_robust, require_level(level)) if scale == "response" else None
     names = ["estimate", "se", "lower", "upper", *(["count_lower", "count_upper"] if count else [])]
-    rows, bounding = (
-        _rows(predictor, analysis, new, policy=policy),
-        bounding_model(analysis, require_level(level)),
-    )
+    rows = _rows(predictor, analysis, new, policy=policy)
+    bounding = bounding_model(analysis, require_level(level))
     intervals = partial(predictor.intervals, errors, level, bounding, count)
     table = rows.per_row(partial(policy.apply, intervals, partial(mean_and_limits, level)), names)
     if isinstance(table, pd.DataFrame):
@@ -118,8 +114,7 @@ def _rows(
     else:
         table = as_table(new)
         if predictor.scale == "rate" and design.spec.has_rate:
-            # Only with a zero part can a rate depend on the exposure. It is then for one unit, if none is
-            # given.
+            # Only with a zero part can a rate depend on the exposure, which is one unit if not given.
             kept = table.names if analysis.asked.zeros else ()
             design = design.without_offsets([name for name in design.spec.offset_columns if name not in kept])
         rows = new_rows(design, table, None if policy is None else policy.encode)

@@ -34,6 +34,17 @@ def is_arbitrary(part: FittedPart) -> Array:
     return found[: part.linear.named_width]
 
 
+def lacks_reference(part: FittedPart) -> Array:
+    """Which coefficients compare a level with an aliased level of their own term, not with its reference."""
+    found = np.zeros(part.linear.named_width, dtype=bool)
+    if part.aliasing is None:
+        return found
+    for term in part.linear.terms:
+        if any(term.is_factor) and part.aliased[term.columns].any():
+            found[term.columns] = (is_arbitrary(part) & ~part.aliased[: len(found)])[term.columns]
+    return found
+
+
 def combine(fitted: FittedModel, weights: Array) -> Combinations:
     """`weights` has a line for each combination and a column for each of the user's coefficients.
 

@@ -23,8 +23,7 @@ from countfit.inference.main_effects import numeric_partners, terms_above
 from countfit.inference.results import wald_columns
 
 LOG_BASES = {"log": np.e, "log2": 2.0, "log10": 10.0}
-# An effect at zero has this correlation with its slope when zero lies two deviations from the data's
-# centre.
+# An effect at zero has this correlation with its slope when zero lies two deviations from the mean.
 FAR_FROM_ZERO = 0.9
 
 

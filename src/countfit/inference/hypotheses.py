@@ -82,8 +82,7 @@ def _equations(text: str, names: Sequence[str]) -> list[tuple[str, Array]]:
     except CountfitError:
         raise CountfitError(
             f"The hypothesis {quote(text)} is not a linear equation. Write sums of coefficients, each "
-            "perhaps "
-            "times a number, as in 'a + 2 * b = 1'."
+            "perhaps times a number, as in 'a + 2 * b = 1'."
         ) from None
     found = [
         (text if len(sides) == 2 and "=" in text else f"{left.strip()} = {right.strip()}", a - b)

@@ -62,9 +62,8 @@ def level_exposures(analysis: Analysis) -> dict[str, Array]:
 def exposure_of(design: Design, block: Block) -> Array:
     """What each row's rate is per: its exposure, its trials, or else one."""
     exposure = block.spread(block.exposure if design.spec.is_per_unit("rate") else 1.0)
-    whole = np.rint(
-        exposure
-    )  # It has been through a logarithm, and a total of 4,444 must not show as 4,443.99.
+    # It has been through a logarithm, and a total of 4,444 must not show as 4,443.99.
+    whole = np.rint(exposure)
     return np.where(abs(exposure - whole) < 1e-13 * whole, whole, exposure)
 
 
@@ -84,17 +83,13 @@ class KnownLevels:
 
     def fill(self, found: Array, function: Columns, combine: Combine, block: Block, rows: Array) -> None:
         """Write the averages for these rows into the function's columns."""
-        marks, width = (
-            unseen_rows(self.fitted.design, block.frame),
-            self.fitted.design.parts[MEAN].stored_width,
-        )
+        marks = unseen_rows(self.fitted.design, block.frame)
+        width = self.fitted.design.parts[MEAN].stored_width
         patterns, kinds = np.unique(np.transpose([*marks.values()])[rows], axis=0, return_inverse=True)
         for kind, pattern in enumerate(patterns):
             codes, weights = self._scenarios(list(compress(marks, pattern)))
-            alike, size = (
-                rows[kinds.ravel() == kind],
-                max(MOST_CELLS // len(weights) // (len(found) + width), 1),
-            )
+            alike = rows[kinds.ravel() == kind]
+            size = max(MOST_CELLS // len(weights) // (len(found) + width), 1)
             for some in np.split(alike, range(size, len(alike), size)):
                 columns = self._under(codes, function, block, some)
                 # A level counts only where the model can combine it with the row's other levels.

@@ -42,8 +42,8 @@ def nested_test(first: Analysis, second: Analysis) -> ModelTest:
     if not same_rows(small, large):
         raise CountfitError(
             f"The models were fitted to different rows, responses or weights ({first.nobs:,} and "
-            f"{second.nobs:,} "
-            "observations), so they cannot be compared. Drop incomplete rows first, then fit both."
+            f"{second.nobs:,} observations), so they cannot be compared. "
+            "Drop incomplete rows first, then fit both."
         )
     df = _size(both_chosen, large) - _size(both_chosen, small)
     if _curves(large) - _curves(small):  # choosing a curve's smoothness uses about one more
@@ -72,21 +72,13 @@ def nested_test(first: Analysis, second: Analysis) -> ModelTest:
     if small.design.has_lone_intercept and not large.design.has_lone_intercept and small.has_data:
         # The exact integral and Laplace's approximation can differ by more than the terms under test gain.
         small = small.refit(replace(small.problem, latent=Laplace.of(small.design.random, small.rows)))
-    deviance = max(
-        2
-        * (
-            large.maximum - small.maximum
-            if large.family.is_count or errors.is_robust
-            else large.loglik - small.loglik
-        ),
-        0.0,
-    )
+    uses_maximum = large.family.is_count or errors.is_robust
+    gain = large.maximum - small.maximum if uses_maximum else large.loglik - small.loglik
+    deviance = max(2 * gain, 0.0)
     name, test = "Likelihood-ratio test", JointTest(deviance, df, np.inf, chi_squared(deviance, df))
     if not is_finite and errors.is_default and not edges:
-        name, test = (
-            "Likelihood-ratio test, adjusted for estimates that are infinite",
-            deviance_test(large, deviance, df, True),
-        )
+        name = "Likelihood-ratio test, adjusted for estimates that are infinite"
+        test = deviance_test(large, deviance, df, True)
     elif large.design.random and (effect := large.design.totals.design_effect) > 1:
         name = "Likelihood-ratio test, scaled to allow for the weights"
         test = JointTest(deviance / effect, df, np.inf, chi_squared(deviance / effect, df))

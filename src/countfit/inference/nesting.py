@@ -140,11 +140,9 @@ def restrictions(small: Analysis, large: Analysis) -> tuple[Array, Array]:
 
 
 def _against_smaller(large: FittedModel, small: FittedModel, k: int, block: Block) -> tuple[Array, Array]:
-    (part, span), scores, encoded = (
-        list(large.layout.spans.items())[k],
-        large.scores(block),
-        encode(small.design, block.frame),
-    )
+    part, span = list(large.layout.spans.items())[k]
+    scores = large.scores(block)
+    encoded = encode(small.design, block.frame)
     weights, (within, places) = block.weigh(abs(scores.between(k, k))), scores.jacobian.pieces[k]
     inner = (
         small.parts[part].free.from_design(encoded.matrix(part))

@@ -1,6 +1,7 @@
 """What a user should be told about an estimate, in plain words."""
 
 from functools import partial
+from itertools import compress
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from countfit.design.spec import DISPERSION, MEAN
 from countfit.families import relatives
 from countfit.inference.advice import best_step
 from countfit.inference.analysis import Analysis, remembered
+from countfit.inference.combinations import lacks_reference
 from countfit.inference.errors.estimators import errors_of, standard_errors
 from countfit.inference.errors.serial import is_correlated
 from countfit.inference.errors.series import time_indexes
@@ -94,11 +96,19 @@ def _aliased(analysis: Analysis) -> list[str]:
     if not names:
         return []
     source = "the absorbed effects or earlier columns" if analysis.design.absorbed else "earlier columns"
-    return [
+    parts = (analysis.fitted.parts[part] for part in analysis.design.parts)
+    unlinked = list(compress(coefficients.names, np.concatenate([*map(lacks_reference, parts)])))
+    note = (
         f"Aliased, so left out with no estimate: {listing(names, 20)}. In the rows used, "
         f"{'it is' if len(names) == 1 else 'each is'} constant, empty or a combination of {source}. "
         "Predictions and comparisons that depend on it have no estimate either."
-    ]
+    )
+    if unlinked:
+        note += (
+            f" So no ratio is given for {listing(unlinked, 20)}, whose coefficients are measured from an "
+            "aliased level and not from the reference."
+        )
+    return [note]
 
 
 def _pinned_counts(fitted: FittedModel, part: str, block: Block) -> PinnedCounts:
@@ -150,21 +160,20 @@ def _separated(analysis: Analysis) -> list[str]:
 def _boundaries(analysis: Analysis) -> list[str]:
     notes, family, fitted = [], analysis.family, analysis.fitted
     if DISPERSION in analysis.asked.parts:
-        is_poisson = fitted.likelihood.family == (plain := relatives(family).plain)
-        if is_poisson:
+        plain = relatives(family).plain
+        if fitted.likelihood.family == plain:
             notes.append(
                 f"{family.parameter} is {'infinite' if family.given else 'zero'}: these counts are not "
                 f"overdispersed; this is the {plain.title} fit."
             )
-        elif not is_poisson and family.given in (0, np.inf):
+        elif family.given in (0, np.inf):
             notes.append(
                 f"{family.parameter} is {family.given:g}, the end of its range. "
                 "Another family may fit better."
             )
     if fitted.edge is not None:
-        value, half = (
-            ("mean of exactly zero", "an event") if family.bound > 0 else ("risk of one", "a failure")
-        )
+        value = "mean of exactly zero" if family.bound > 0 else "risk of one"
+        half = "an event" if family.bound > 0 else "a failure"
         notes.append(
             f"The maximum is on the boundary: some rows have a fitted {value}. "
             f"Errors are approximate there, and take those rows to share half {half}."
@@ -173,10 +182,8 @@ def _boundaries(analysis: Analysis) -> list[str]:
     if analysis.solution.passed_over:
         notes.append(
             f"The likelihood is higher, by {analysis.solution.passed_over:.2g} in its log, where the chance "
-            "of an "
-            "extra zero jumps to one at the edge of the data. A few zeros there do that by chance, so the "
-            "best fit "
-            "without such a step is reported. The data say little about the zero part."
+            "of an extra zero jumps to one at the edge of the data. A few zeros there do that by chance, so "
+            "the best fit without such a step is reported. The data say little about the zero part."
         )
     if fitted.has_plateau:
         coefficients = analysis.coefficients

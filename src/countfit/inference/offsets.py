@@ -31,9 +31,8 @@ def offset_notes(analysis: Analysis) -> list[str]:
         if min(ends) <= 0 or any(is_call(part, "log", "log1p") for part in walk(node)):
             continue
         events, moved, before, after = analysis.rows.sum(partial(_with_log, analysis.fitted, node))
-        gain = (
-            moved - events * np.log(after / before)
-        ) / analysis.fallback_scale  # with the total kept as it is
+        # What the Poisson log-likelihood gains from the log, if the fitted total is kept as it is.
+        gain = (moved - events * np.log(after / before)) / analysis.fallback_scale
         if max(ends) > LARGEST_LOG or gain > CLEAR_GAIN or _is_called_exposure(node, gain):
             step = adding(f"offset(log({node.label}))", f"offset({node.label})")
             text = (
@@ -50,10 +49,8 @@ def _is_called_exposure(node: Node, gain: float) -> bool:
 
 
 def _with_log(fitted: FittedModel, node: Node, block: Block) -> Array:
-    offset, mean = (
-        numbers(node, block.frame, fitted.design.states),
-        fitted.distribution.mean(fitted.predictors(block)),
-    )
+    offset = numbers(node, block.frame, fitted.design.states)
+    mean = fitted.distribution.mean(fitted.predictors(block))
     change = np.log(offset) - offset
     return np.array(
         [block.total(each) for each in (block.y.values, block.y.values * change, mean, mean * np.exp(change))]

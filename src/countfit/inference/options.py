@@ -15,8 +15,6 @@ from countfit.phrases import quote, suggest
 
 # `cf.Poisson` and `cf.NegativeBinomial` are distributions, but as a family they can mean only one thing.
 CLASS_NAMES = {name: name for name in FAMILIES} | {"negativebinomial": "negbin"}
-
-
 MOST_CLUSTERINGS = 3
 
 
@@ -118,11 +116,16 @@ def refuse_unsupported(
         raise CountfitError(f"cluster= asks for clustered errors, and se={se!r} for others. Leave one out.")
     if spec.time is not None and se not in (None, "newey-west"):
         raise CountfitError(
-            f"time= asks for errors that allow for serial correlation, and se={se!r} for others. Leave one "
-            "out."
+            f"time= asks for errors that allow for serial correlation, and se={se!r} for others. "
+            "Leave one out."
         )
     if se == "newey-west" and spec.time is None:
         raise CountfitError("se='newey-west' needs time=, the column that puts the rows in order.")
+    if spec.exposure is not None and family.support.has_trials:
+        raise CountfitError(
+            "A count out of a total has its total for exposure. Leave out exposure=. "
+            "For unequal times at risk, use link='cloglog' with offset(log(time))."
+        )
     if spec.exposure is not None and not spec.log_link:
         raise CountfitError(
             f"exposure= multiplies the mean, which needs the log link, not {family.link.name}. "
@@ -134,13 +137,10 @@ def refuse_unsupported(
             "has none. Use 'negbin', 'negbin1', 'genpois' or 'compois'."
         )
     random = [term for own in spec.formulas.values() for term in own.random]
-    if spec.exposure is not None and family.support.has_trials:
-        raise CountfitError("A count out of a total has its total for exposure. Leave out exposure=.")
     if random and formula.absorbed:
         raise CountfitError(
             "Absorbed effects and random terms cannot share a model. Enter the absorbed grouping as a "
-            "factor, "
-            "or make it random too: (1 | group)."
+            "factor, or make it random too: (1 | group)."
         )
     if DISPERSION in spec.formulas and spec.formulas[DISPERSION].random:
         raise CountfitError("A dispersion formula takes no random terms. Enter the grouping as a factor.")

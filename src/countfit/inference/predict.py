@@ -109,12 +109,10 @@ class Predictor:
         self, errors: Errors, level: float, bounding: FittedModel | None, new: NewCount | None, block: Block
     ) -> list[Array]:
         """The estimate, its error and its limits; then any limits for a new count."""
-        undetermined, block, fitted, link = (
-            self.undetermined(block),
-            self.own_groups(block),
-            self.fitted,
-            self._target[1],
-        )
+        undetermined = self.undetermined(block)
+        block = self.own_groups(block)
+        fitted = self.fitted
+        link = self._target[1]
         eta = fitted.predictors(block)
         value, slopes = self._exact_limits(self._value(block, eta)), self._slopes(block, eta)
         variance, df = errors.of_quadratic(*fitted.variance_forms(block, slopes, errors.scale))
@@ -141,11 +139,11 @@ class Predictor:
                 *columns[4:],
             ]
             if not fitted.has_certain_zeros:
-                self._bound_eventless(ends, block, bounding, new)
+                self._fill_open_limits(ends, block, bounding, new)
             columns = [np.where(at_limit, end, own) for end, own in zip(ends, columns, strict=True)]
         return [blank(own, undetermined | lacks_trials(block) * (k > 3)) for k, own in enumerate(columns)]
 
-    def _bound_eventless(
+    def _fill_open_limits(
         self, ends: list[Array], block: Block, bounding: FittedModel | None, new: NewCount | None
     ) -> None:
         """Fill in the open limits of rows that are predicted to have no events, or only events."""
@@ -161,10 +159,8 @@ class Predictor:
             ends[5] = np.where(is_zero, np.where(bound > ends[0], most, np.nan), ends[5])
 
     def probabilities(self, distribution: Likelihood, counts: Sequence[int], block: Block) -> Iterator[Array]:
-        eta, undetermined = (
-            self.fitted.predictors(self.own_groups(block)),
-            self.undetermined(block) | lacks_trials(block),
-        )
+        eta = self.fitted.predictors(self.own_groups(block))
+        undetermined = self.undetermined(block) | lacks_trials(block)
         batch = distribution.family.cost  # a costly family works out its rows once for many counts
         for start in range(0, len(counts), batch):
             some = np.array(counts[start : start + batch], dtype=float)[:, None]

@@ -77,10 +77,8 @@ def one_sided_limits(analysis: Analysis, fall: float) -> Array:
         return found
     drifted, parameters = solution.before_pins
     top, contrasts = drifted.evaluate(parameters, 2), _infinite_contrasts(analysis, drifted)
-    information, most_work = (
-        top.required_information(),
-        MOST_WORK / 2 + MOST_PASSES * analysis.nobs * drifted.latent.cost,
-    )
+    information = top.required_information()
+    most_work = MOST_WORK / 2 + MOST_PASSES * analysis.nobs * drifted.latent.cost
 
     def use(problem: Problem) -> Array:
         own = top if problem is drifted else problem.evaluate(parameters, 2)
@@ -114,11 +112,8 @@ def _infinite_contrasts(analysis: Analysis, drifted: Problem) -> dict[int, Array
     contrasts, layout = {}, drifted.layout
     for part in analysis.design.spans.keys() & layout.spans.keys():
         transform = analysis.design.parts[part].uncentred(drifted.columns(part).transform)
-        for column in np.flatnonzero(
-            np.isinf(
-                analysis.solution.problem.columns(part).limits[: analysis.design.parts[part].named_width]
-            )
-        ):
+        limits = analysis.solution.problem.columns(part).limits[: analysis.design.parts[part].named_width]
+        for column in np.flatnonzero(np.isinf(limits)):
             contrast = np.zeros(layout.variances.stop)
             contrast[layout.spans[part]] = transform[column]
             if contrast.any():

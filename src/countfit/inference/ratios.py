@@ -11,6 +11,7 @@ from countfit.arguments import require_positive
 from countfit.design.spec import MEAN
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
+from countfit.inference.combinations import lacks_reference
 from countfit.inference.results import ResultTable
 from countfit.phrases import quote, suggest
 
@@ -34,6 +35,10 @@ def ratio_table(
     rows = list(_rows(analysis, _units(analysis, per)))
     logged = np.full((len(table.columns), len(table.names) + 1), np.nan)
     logged[:, :-1], logged[0, -1] = [*table.columns.values()], 0.0
+    is_blank = np.concatenate(
+        [lacks_reference(analysis.fitted.parts[part]) for part in analysis.design.parts]
+    )
+    logged[:, np.flatnonzero(is_blank)] = np.nan
     columns = dict(zip(table.columns, logged[:, [row.place for row in rows]], strict=True))
     step = np.array([row.step for row in rows])
     with np.errstate(all="ignore"):

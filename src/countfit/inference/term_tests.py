@@ -24,8 +24,7 @@ from countfit.phrases import capital, listing
 ANOVA_TYPES = (1, 2, 3)
 TOO_FEW_UNITS = (
     "too few clusters or rows support these contrasts together, so p is the least of their own p-values "
-    "times "
-    "their number, which is cautious."
+    "times their number, which is cautious."
 )
 
 

@@ -135,8 +135,7 @@ def _test(analysis: Analysis, component: Component, error: float) -> tuple[float
 
 @remembered
 def variance_shares(analysis: Analysis) -> dict[str, float]:
-    """Nakagawa and Schielzeth's R-squared, and each grouping's share of what the predictors leave
-    unexplained.
+    """Nakagawa and Schielzeth's R-squared, and each grouping's share of the unexplained variance.
 
     All are variances on the link's scale. A row's own is that of a typical row, whose mean is the average.
     """
@@ -170,10 +169,8 @@ def grouping_notes(analysis: Analysis) -> list[str]:
     fitted, notes = analysis.fitted, []
     for each in components(fitted):
         term = fitted.design.random[each.number]
-        (first, second), name = (
-            (term.columns.names[k] for k in (each.first, each.second)),
-            quote(term.levels.name),
-        )
+        first, second = (term.columns.names[k] for k in (each.first, each.second))
+        name = quote(term.levels.name)
         where = " in the zero part" * (term.part != MEAN)
         if each.first == each.second and not each.value:
             what = (
@@ -188,9 +185,8 @@ def grouping_notes(analysis: Analysis) -> list[str]:
         elif each.first != each.second and abs(each.value) == 1:
             notes.append(
                 f"For {name}{where}, the correlation of {first} and {second} is {each.value:+.0f}: the data "
-                "cannot tell "
-                "the two effects apart, as often happens with few groups. The other results can be used as "
-                "they are."
+                "cannot tell the two effects apart, as often happens with few groups. "
+                "The other results can be used as they are."
             )
     return notes + _reused_labels(analysis)
 
@@ -215,10 +211,9 @@ def _reused_labels(analysis: Analysis) -> list[str]:
             if np.mean(pairs > 0) > 0.5 and min((pairs > 0).sum(axis=k).max() for k in (0, 1)) > 1:
                 notes.append(
                     f"The same labels of {quote(inner.name)} occur in several levels of {quote(outer.name)}, "
-                    "so the two "
-                    f"are taken as crossed. If {inner.name} {inner.names[0]} is a different one in each "
-                    f"{outer.name}, "
-                    f"they are nested: write (1 | {Name(outer.name).label}/{Name(inner.name).label})."
+                    f"so the two are taken as crossed. If {inner.name} {inner.names[0]} is a different one "
+                    f"in each {outer.name}, they are nested: "
+                    f"write (1 | {Name(outer.name).label}/{Name(inner.name).label})."
                 )
     return notes
 

@@ -87,10 +87,8 @@ def read_design(fields: Fields, coefficient_count: int) -> Design:
     factors = _by_name(fields["factors"])
     centres = {read_text(each["name"]): read_numbers(each["centres"]) for each in fields["numeric"]}
     states = {call: _read_state(state) for call, state in fields["transforms"].items()}
-    indicators, bases = (
-        frozenset(read_texts(fields["indicators"])),
-        {name: _read_basis(own) for name, own in fields["smooths"].items()},
-    )
+    indicators = frozenset(read_texts(fields["indicators"]))
+    bases = {name: _read_basis(own) for name, own in fields["smooths"].items()}
     parts = {
         part: LinearPredictor(formula, factors, centres, states, indicators, bases)
         for part, formula in formulas.items()

@@ -44,22 +44,16 @@ class _Working:
         width = len(self.columns)
         effects = optional(read_any_array, step.get("effects"))
         if step["step"] == "keep":
-            kept, lost = (
-                read_positions(step["columns"], width),
-                optional(read_positions, step["lost"], len(self.limits)),
-            )
-            self.transform, self.shift, self.columns = (
-                self.transform[:, kept],
-                self.shift[:, kept],
-                self.columns[kept],
-            )
+            kept = read_positions(step["columns"], width)
+            lost = optional(read_positions, step["lost"], len(self.limits))
+            self.transform = self.transform[:, kept]
+            self.shift = self.shift[:, kept]
+            self.columns = self.columns[kept]
             if lost is not None:
                 self.limits[lost[self.limits[lost] == 0]] = np.nan
         elif step["step"] == "residualise":
-            columns, recipes = (
-                read_positions(step["columns"], width),
-                read_array(step["recipes"], width, None),
-            )
+            columns = read_positions(step["columns"], width)
+            recipes = read_array(step["recipes"], width, None)
             self.transform[:, columns] = self.transform @ recipes
             self.shift[:, columns] = self.shift @ recipes + (0.0 if effects is None else effects)
         else:

@@ -39,10 +39,8 @@ def write_workbook(tables: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
                     _write_cell(sheet, row, column, value)
             notes += [*filter(None, [table.attrs.get("method")]), *table.attrs.get("notes", [])]
         if notes:
-            sheet, wrapped = (
-                book.add_worksheet("Notes"),
-                book.add_format({"text_wrap": True, "valign": "top"}),
-            )
+            sheet = book.add_worksheet("Notes")
+            wrapped = book.add_format({"text_wrap": True, "valign": "top"})
             sheet.set_column(0, 0, 100)
             for row, note in enumerate(dict.fromkeys(notes)):
                 sheet.write_string(row, 0, note, wrapped)
@@ -51,10 +49,8 @@ def write_workbook(tables: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
 def _lay_out(book: Any, sheet: Any, table: pd.DataFrame) -> None:
     sheet.freeze_panes(1, 0)
     for column, (name, values) in enumerate(table.items()):
-        is_number, longest = (
-            values.dtype.kind in "fiu",
-            max((len(str(value)) for value in values[:200]), default=0),
-        )
+        is_number = values.dtype.kind in "fiu"
+        longest = max((len(str(value)) for value in values[:200]), default=0)
         sheet.set_column(column, column, min(max(len(str(name)), 10 if is_number else longest) + 2, 50))
         sheet.write_string(
             0,

@@ -29,27 +29,32 @@ AGREEMENT = 0.02  # the largest gap in an estimate or its error, in standard err
 class Plan:
     """Be `factor` times as fast as the fastest of `targets`. `rivals` also run; `others` only on request."""
 
-    factor: float | None
+    factor: float
     targets: str
     rivals: str = ""
     others: str = ""
 
 
 STATSMODELS = "statsmodels statsmodels-glm"
+FIXED_EFFECTS = Plan(2, "fereg", "", "pyfixest fixest")
 PLANS = {
-    "dense": Plan(3, "scikit-learn", "glum rustystats", f"{STATSMODELS} fixest"),
-    "wide": Plan(3, "scikit-learn", "glum rustystats", f"{STATSMODELS} fixest"),
-    "claims": Plan(8, "glum", "scikit-learn rustystats", f"{STATSMODELS} fixest"),
-    "nb": Plan(15, "rustystats", "", "statsmodels fixest glmmTMB"),
-    "zinb": Plan(25, "statsmodels", "pscl", "glmmTMB"),
-    "panel": Plan(2, "fereg pyfixest fixest"),
-    "weak-panel": Plan(None, "", "fereg", "pyfixest fixest"),
+    "dense": Plan(4, "scikit-learn", "rustystats", f"glum {STATSMODELS} fixest"),
+    "wide": Plan(3, "scikit-learn", "", f"glum rustystats {STATSMODELS} fixest"),
+    "claims": Plan(12, "glum", "", f"scikit-learn rustystats {STATSMODELS} fixest"),
+    "nb": Plan(20, "rustystats", "", "statsmodels fixest glmmTMB"),
+    "zinb": Plan(25, "statsmodels", "", "pscl glmmTMB"),
+    "compois": Plan(10, "glmmTMB"),
     "small": Plan(5, STATSMODELS, "rustystats", "scikit-learn glum fixest"),
     "small-nb": Plan(5, "statsmodels", "rustystats", "fixest glmmTMB"),
-    "compois": Plan(10, "glmmTMB"),
-    "mixed": Plan(10, "glmmTMB"),
+    **dict.fromkeys(["panel", "three-way", "gravity", "weak-panel"], FIXED_EFFECTS),
+    "mixed": Plan(2, "glmm", "", "gpboost glmmTMB"),
+    "tiny": Plan(2, "glmm", "", "gpboost glmmTMB"),
+    "nested": Plan(10, "glmm", "", "gpboost glmmTMB"),
+    "slopes": Plan(4, "glmm", "", "glmmTMB"),
+    "crossed": Plan(3, "gpboost", "", "glmm glmmTMB"),
+    "small-smooths": Plan(2, "mgcv"),
+    "smooths": Plan(8, "mgcv"),
 }
-PRINTED = ("dense", "wide", "claims", "nb")
 
 
 def choose(plan, requested):
@@ -109,38 +114,26 @@ def agreement(ours, theirs):
     return (f"{gap:.0e}" if gap <= AGREEMENT else f"**{gap:.2g}**") + (" (no errors)" * (len(theirs) == 1))
 
 
-def speed_rows(name, w, args, installed):
-    plan, runners, skipped = PLANS[name], {}, {}
-    warm_up = workload(name, min(args.scale, 0.02))
+def race(name, w, args, installed):
+    """As `take_turns`, for countfit and the workload's peers."""
+    runners, skipped = {}, {}
+    warm_up = workload(name, rows=min(len(w.data), 2_000))
     with ExitStack() as stack:
-        for peer in ["countfit", *choose(plan, args.peers)]:
+        for peer in ["countfit", *choose(PLANS[name], args.peers)]:
             try:
                 if peer not in installed:
-                    skipped[peer] = "skipped: not installed"
-                elif peer in peers.R:
+                    raise ModuleNotFoundError("not installed")
+                if peer in peers.R:
                     runners[peer] = r_runner(peer, w, stack, args.limit)
                 else:
                     runners[peer] = python_runner(peers.PYTHON[peer][1], w, warm_up)
             except Exception as error:
-                skipped[peer] = failure(error)
+                skipped[peer] = error
         results, errors = take_turns(runners, args.repeats)
-
-    ours, our_answer = results.pop("countfit", (None, None))
-    targets = [peer for peer in plan.targets.split() if peer in results]
-    judged = min(targets, key=lambda peer: results[peer][0], default=None)
-    if ours:
-        yield [name, "countfit", duration(ours)]
-    for peer, (seconds, answer) in results.items():
-        row = [name, peer, duration(seconds)]
-        if ours:
-            target = verdict(f"{plan.factor}×", seconds / ours >= plan.factor) if peer == judged else ""
-            row += [f"{seconds / ours:.1f}×", target, agreement(our_answer, answer)]
-        yield row
-    for peer, reason in (skipped | {peer: failure(error) for peer, error in errors.items()}).items():
-        yield [name, peer, reason]
+    return results, skipped | errors
 
 
-def memory_row(name, w):
+def extra_memory(w):
     """Measured in a new process, where no freed memory is lying ready for reuse."""
     with TemporaryDirectory() as folder, Interpreter("python") as python:
         path = Path(folder) / "workload.pickle"
@@ -150,34 +143,62 @@ def memory_row(name, w):
         python.run("peers.countfit(workloads.workload('small'))()")
         python.run(f"w = pickle.load(open({str(path)!r}, 'rb')); before = measure.resident_bytes()")
         _, (extra,) = python.run("peers.countfit(w)(); answer = [measure.resident_bytes(peak=True) - before]")
-    budget = 1.25 * 8 * w.data.size + 100 * MB
-    return [name, f"{extra / MB:.0f} MB", verdict(f"{budget / MB:.0f} MB", extra <= budget)]
+    return extra
 
 
-def printed_row(name, w, repeats):
+def printed_ratio(w, repeats):
+    """The time of a default fit, printed, over that of a named one: a negative binomial, where that suits."""
     import countfit as cf
 
-    fit = partial(cf.fit, w.formula, w.data, exposure=w.options.get("exposure"))
-    calls = [lambda: str(fit()), lambda: fit(family="negbin").se]
+    kept = {name: w.options[name] for name in w.options.keys() & {"exposure", "inflation"}}
+    named = w.options if w.absorbed else kept | {"family": "negbin"}
+    fit = partial(cf.fit, w.formula, w.data)
+    calls = [lambda: str(fit(**kept)), lambda: fit(**named).se]
     printed, explicit = np.median([[timed(call)[0] for call in calls] for _ in range(repeats)], axis=0)
-    ratio = printed / explicit
-    return [name, duration(printed), duration(explicit), f"{ratio:.1f}", verdict("at most 3", ratio <= 3)]
+    return printed / explicit
 
 
-def attempt(make_row, name, *args):
-    try:
-        return make_row(name, *args)
-    except Exception as error:
-        return [name, failure(error)]
+def measure_shape(name, number, args, installed):
+    """A row for the table of shapes, and each peer's time over countfit's."""
+    w = workload(name, number, args.scale)
+    results, errors = race(name, w, args, installed)
+    ours, our_answer = results.pop("countfit", (np.nan, np.nan * np.ones((2, 1))))
+    ratios = {peer: seconds / ours for peer, (seconds, _) in results.items()}
+    cells = [
+        f"{peer} {ratios[peer]:.1f}× ({agreement(our_answer, own)})" for peer, (_, own) in results.items()
+    ]
+    cells += [f"{peer} {failure(error)}" for peer, error in errors.items()]
+    row = [name, number, w.shape, duration(ours), "; ".join(cells)]
+    if args.costs:
+        row += [f"{extra_memory(w) / MB:.0f} MB", f"{printed_ratio(w, args.repeats):.1f}"]
+    progress("  ".join(map(str, row)))
+    return row, ratios
+
+
+def summary_row(name, found):
+    plan = PLANS[name]
+    judged = [
+        min(own[peer] for peer in own if peer in plan.targets)
+        for own in found
+        if set(plan.targets.split()) & {*own}
+    ]
+    if not judged:
+        return [name, "no peer ran"]
+    figures = [median(judged), min(judged), max(judged), min(min(own.values()) for own in found if own)]
+    target = verdict(f"{plan.factor}×", figures[0] >= plan.factor)
+    return [name, plan.targets.split()[0], *(f"{figure:.1f}×" for figure in figures), target]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"workloads, by default all: {', '.join(PLANS)}")
+    parser.add_argument("--shapes", type=int, default=5, help="how many to draw of each workload")
+    parser.add_argument("--seed", type=int, default=0, help="the number of the first shape")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows; targets are for 1")
     parser.add_argument("--repeats", type=int, default=3, help="turns for each package")
     choices = ["all", *(peer for peer in peers.PYTHON if peer != "countfit"), *peers.R]
     parser.add_argument("--peers", nargs="*", choices=choices, help="give no name to time countfit alone")
+    parser.add_argument("--costs", action="store_true", help="also measure memory, and a default fit printed")
     parser.add_argument("--limit", type=float, default=900, help="seconds allowed for a fit in R")
     args = parser.parse_args()
     if unknown := set(args.names) - set(PLANS):
@@ -185,24 +206,20 @@ def main():
 
     warnings.simplefilter("ignore")  # a peer that stops short shows in the gap
     installed = r_packages() | {peer for peer, (module, _) in peers.PYTHON.items() if find_spec(module)}
-    speed, memory, printed = [], [], []
+    shapes, summary = [], []
     for name in args.names or PLANS:
-        w = workload(name, args.scale)
-        for row in speed_rows(name, w, args, installed):
-            progress("  ".join(row))
-            speed.append(row)
-        memory.append(attempt(memory_row, name, w))
-        if name in PRINTED:
-            printed.append(attempt(printed_row, name, w, args.repeats))
+        numbers = range(args.seed, args.seed + args.shapes)
+        rows, ratios = zip(*(measure_shape(name, k, args, installed) for k in numbers), strict=True)
+        shapes += rows
+        summary.append(summary_row(name, ratios))
 
     print_machine("numpy", *peers.PYTHON)
-    print(f"Median times at scale {args.scale:g}. The gap is the largest difference from countfit in a")
+    print("Each peer's median time is a multiple of countfit's. In brackets is the largest difference in a")
     print(f"numeric term's estimate or error, in standard errors; above {AGREEMENT} it is bold.")
     print("On few rows, negative binomial errors differ by convention: expected or observed information.\n")
-    print_table(["Workload", "Package", "Time", "Peer / countfit", "Target", "Gap"], speed)
-    print_table(["Workload", "Peak extra memory", "Budget"], memory)
-    if printed:
-        print_table(["Workload", "Default fit, printed", "Negative binomial fit", "Ratio", "Target"], printed)
+    costs = ["Extra memory", "Default, printed / named"] * args.costs
+    print_table(["Workload", "Seed", "Shape", "countfit", "Peers", *costs], shapes)
+    print_table(["Workload", "Peer", "Median", "Worst", "Best", "Worst of any peer", "Target"], summary)
 
 
 if __name__ == "__main__":

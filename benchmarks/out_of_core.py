@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import fits, peers
 from benchmarks.interpreter import Interpreter
 from benchmarks.measure import MB, duration, failure, print_machine, print_table, progress, verdict
-from benchmarks.workloads import WORKLOADS, workload
+from benchmarks.workloads import workload
 
 MEMORY_TARGET = 2000 * MB
 PARTITIONS = 2 * os.cpu_count()  # in memory
@@ -27,13 +27,13 @@ def fit_folder(folder, w):
         return seconds, *python.run("answer = [measure.resident_bytes(peak=True), m.passes]")[1]
 
 
-def disk_rows(sizes, part_rows, parent):
+def disk_rows(name, sizes, part_rows, parent):
     written = 0
     with TemporaryDirectory(dir=parent) as folder:
         for size in sorted(set(sizes)):  # each size adds parts to the last one's
             progress(f"writing {size:,} rows to {folder}")
             while written < size:
-                w = workload("claims", min(part_rows, size - written) / WORKLOADS["claims"][0], seed=written)
+                w = workload(name, rows=min(part_rows, size - written), seed=written)
                 w.data.to_parquet(Path(folder) / f"part-{written:012}.parquet", index=False)
                 written += len(w.data)
             row = [f"{written:,}", f"{sum(f.stat().st_size for f in Path(folder).iterdir()) / MB:,.0f} MB"]
@@ -74,7 +74,7 @@ def dask_glm(w):
 
 
 def memory_rows(scale, repeats):
-    w, warm_up = workload("dense", scale), workload("dense", min(scale, 0.02))
+    w, warm_up = workload("dense", scale=scale), workload("dense", rows=20_000)
     entries = {"countfit on Dask": countfit_on_dask, "countfit": peers.countfit, "dask-glm": dask_glm}
     if not find_spec("dask_glm"):
         del entries["dask-glm"]
@@ -110,7 +110,7 @@ def main():
     if args.rows:
         print("The claims workload from Parquet files, just written and so possibly in the system's cache.\n")
         header = ["Rows", "Files", "Time", "Per million rows", "Passes", "Peak memory", "Target"]
-        print_table(header, disk_rows(args.rows, args.part_rows, args.folder))
+        print_table(header, disk_rows("claims", args.rows, args.part_rows, args.folder))
     if args.scale:
         print(f"The dense workload in memory, at scale {args.scale:g}. Gaps are in standard errors.\n")
         header = ["Fit", "Time", "countfit on Dask / this", "Target", "Gap"]

@@ -113,6 +113,30 @@ def fepois(package, w):
     return fit
 
 
+def glmm(w):
+    import glmm
+
+    def fit():
+        m = glmm.fit(w.data, w.formula, family="negativebinomial")
+        return [dict(zip(m.names, values, strict=True)) for values in (m.beta, m.se)]
+
+    return fit
+
+
+def gpboost(w):
+    from gpboost import GPModel
+
+    x = np.column_stack([w.data[w.numeric], np.ones(len(w.data))])
+    groups = np.column_stack([own.cat.codes for _, own in w.data.select_dtypes("category").items()])
+
+    def fit():
+        m = GPModel(group_data=groups, likelihood="negative_binomial")
+        m.fit(y=w.data["y"].to_numpy(float), X=x)
+        return [dict(zip(w.numeric, line, strict=False)) for line in np.asarray(m.get_coef(std_err=True))]
+
+    return fit
+
+
 # By name: the module that must be installed, and the entry.
 PYTHON = {
     "countfit": ("countfit", countfit),
@@ -123,6 +147,8 @@ PYTHON = {
     "rustystats": ("rustystats", rustystats),
     "fereg": ("fereg", partial(fepois, "fereg")),
     "pyfixest": ("pyfixest", partial(fepois, "pyfixest")),
+    "glmm": ("glmm", glmm),
+    "gpboost": ("gpboost", gpboost),
 }
 
 
@@ -148,4 +174,8 @@ def pscl(w):
     return f"coef(summary(zeroinfl({formula}, data, dist = 'negbin')))$count"
 
 
-R = {"fixest": fixest, "glmmTMB": glmmtmb, "pscl": pscl}
+def mgcv(w):
+    return f"summary(bam({w.formula}, family = nb(), data = data, discrete = TRUE, nthreads = cores))$p.table"
+
+
+R = {"mgcv": mgcv, "fixest": fixest, "glmmTMB": glmmtmb, "pscl": pscl}

@@ -31,7 +31,7 @@ def data():
     return table
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("absorbed", "mixed")])
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "mixed"])
 def test_results_equal_those_in_memory(name, data):
     formula, options = MODELS[name]
     plain, spread = (cf.fit(formula, each, **options) for each in (data, partitioned(data)))
@@ -93,10 +93,30 @@ def test_bad_values_get_the_same_errors(column, value, formula, data):
     assert "94" in messages[0]
 
 
-@pytest.mark.parametrize("name", ["absorbed", "mixed"])
-def test_groupings_are_refused(name, data):
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x | id + f", {}),
+        ("y ~ x + idle | id + f^g + site", {"se": "hc0", "cluster": "site"}),
+        ("y ~ z + s(x) | id", {"family": "negbin"}),
+        ("y ~ s(x, by = f) + f + te(z, g)", {}),
+    ],
+)
+@pytest.mark.parametrize("kind", [int, str])
+def test_absorbed_effects_and_smooths_equal_those_in_memory(formula, options, kind, data):
+    """Some levels have events in one partition only, and some in none."""
+    data = data.assign(id=(data.index % 60).astype(kind), idle=data.index % 60 % 7, g=data.index % 5)
+    data.loc[(data.index % 60 < 3) | ((data.index % 60 < 9) & (data.index < 95)), "y"] = 0
+    plain, spread = (cf.fit(formula, each, **options) for each in (data, partitioned(data)))
+    assert_same_fit(plain, spread)
+    assert spread.notes == plain.notes
+    np.testing.assert_allclose(spread.predictions(data[-9:]), plain.predictions(data[-9:]), rtol=1e-5)
+    np.testing.assert_allclose(spread.influence().compute(), plain.influence(), rtol=1e-5)
+
+
+def test_random_terms_are_refused(data):
     with pytest.raises(cf.CountfitError, match="not supported on Dask"):
-        cf.fit(MODELS[name][0], partitioned(data))
+        cf.fit(MODELS["mixed"][0], partitioned(data))
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ from samples import counts
 from scipy import integrate, stats
 
 import countfit as cf
+from countfit.latent import absorbed, absorbed_leverage, absorbed_variance
 from countfit.latent import absorbed_solver as effect_solver
 
 SLOPES = ["x", "z"]
@@ -81,9 +82,9 @@ def test_fixest_errors_can_be_reproduced(case):
     assert (m.se * factor).to_dict() == pytest.approx(case["expect"]["se_cluster_fixest"], rel=1e-6)
 
 
-@pytest.mark.parametrize("iterations", [(40, 400), (2, 400), (2, 2)])
-def test_weakly_connected_effects_with_separation_between_them(iterations, monkeypatch):
-    monkeypatch.setattr(effect_solver, "MOST_ITERATIONS", iterations)
+@pytest.mark.parametrize("patience", [2, 1_000])
+def test_weakly_connected_effects_with_separation_between_them(patience, monkeypatch):
+    monkeypatch.setattr(effect_solver, "PATIENCE", patience)
     rng = np.random.default_rng(1)
     worker = np.arange(1200) // 6
     firm = worker // 4 + (np.arange(1200) % 24 == 23)  # a chain: one row links each firm to the next
@@ -212,3 +213,38 @@ def test_a_slope_survives_a_factor_whose_effect_needs_unseen_absorbed_levels():
     data = counts().assign(g=np.arange(300) % 90)
     table = cf.fit("y ~ x * f | g^f", data).marginal_effects()
     assert table.loc["x"].notna().all() and table.loc["f[T.b]"].isna().all()
+
+
+@pytest.mark.parametrize(("most_inverted", "tolerance"), [(10_000, 1e-6), (0, 0.08)])
+@pytest.mark.parametrize("absorbed", ["worker + firm", "firm + year + worker"])
+def test_leverage_in_large_tables_is_that_of_dummies(absorbed, most_inverted, tolerance, monkeypatch):
+    monkeypatch.setattr(absorbed_variance, "EXACT_VARIANCE_CELLS", 0)
+    monkeypatch.setattr(absorbed_leverage, "MOST_INVERTED", most_inverted)
+    rng = np.random.default_rng(2)
+    worker = np.arange(600) // 5
+    firm = (worker // 4 + (rng.random(600) < 0.1)) % 30
+    data = pd.DataFrame(
+        {"worker": worker, "firm": firm, "year": np.arange(600) % 5, "x": rng.normal(size=600)}
+    )
+    data["y"] = 1 + rng.poisson(np.exp(0.3 * data["x"] + 1))
+    m = cf.fit(f"y ~ x | {absorbed}", data, se="model")
+    columns = pd.get_dummies(data[["x", *absorbed.split(" + ")]], columns=absorbed.split(" + "), dtype=float)
+    rooted = columns.to_numpy() * np.sqrt(m.predict().to_numpy())[:, None]
+    expected = np.sum(rooted * np.linalg.pinv(rooted, 1e-10).T, axis=1)
+    np.testing.assert_allclose(m.influence()["leverage"], expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_separation_between_effects_is_seen_without_a_climb(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    worker = np.arange(1500) // 5
+    firm = (worker // 3 + (rng.random(1500) < 0.08) * rng.integers(1, 4, 1500)) % 100
+    data = pd.DataFrame({"worker": worker, "firm": firm, "x": rng.normal(size=1500)})
+    data["y"] = rng.poisson(np.exp(0.3 * data["x"]))
+    seen = cf.fit("y ~ x | worker + firm", data, se="model")
+    monkeypatch.setattr(absorbed, "FEW_CELLS", 0)
+    climbed = cf.fit("y ~ x | worker + firm", data, se="model")
+    assert seen.analysis.iterations < climbed.analysis.iterations
+    assert seen.notes == climbed.notes
+    np.testing.assert_allclose(seen.predict(), climbed.predict(), atol=1e-6)
+    assert (seen.se["x"], seen.df_resid) == pytest.approx((climbed.se["x"], climbed.df_resid))

@@ -59,6 +59,11 @@ class Information:
         return self._matrix
 
     @property
+    def rough_matrix(self) -> Array:
+        """Near enough for a step, where that is cheaper."""
+        return self.matrix
+
+    @property
     def diagonal(self) -> Array:
         """Before allowing for absorbed effects."""
         return self._matrix.diagonal()

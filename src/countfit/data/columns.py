@@ -177,7 +177,7 @@ def _coded(codes: Array, levels: Any, **traits: Any) -> Factor:
     """Numbers and text stay as they are. Anything else, such as dates or intervals, becomes its name."""
     values = np.asarray(getattr(levels, "array", levels))
     factor = Factor(codes, values, **traits)
-    if values.dtype.kind in "fiub" or all(isinstance(value, str) for value in values):
+    if values.dtype.kind in "fiub" or pd.api.types.infer_dtype(values, skipna=False) in ("string", "empty"):
         return factor
     return factor.renamed([level_name(level) for level in levels])
 

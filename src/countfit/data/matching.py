@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 
 from countfit.data.arrays import Array
 from countfit.data.columns import level_name
@@ -13,12 +14,22 @@ from countfit.data.text import is_plain_number
 UNSEEN, UNCLEAR = -1, -2
 
 
-def find_levels(values: Array, levels: Array) -> Array:
+def exact_index(levels: Array) -> pd.Index:
+    index = pd.Index(levels, dtype=levels.dtype, copy=False)
+    index.get_indexer_for(index[:1])  # builds its hash table, which threads can then share
+    return index
+
+
+def find_levels(values: Array, levels: Array, index: pd.Index | None = None) -> Array:
     """Each value's position among the levels, or UNSEEN, or UNCLEAR if it could be one of several.
 
     A number matches the text that spells it, so 1 is '01'. Two texts match only if they are the same, or
-    are the same date, since '0810' and '810' may be different codes.
+    are the same date, since '0810' and '810' may be different codes. `index` is the levels' `exact_index`.
     """
+    if values.dtype == levels.dtype and values.dtype.kind in "iuO" and index is not None and index.is_unique:
+        places = index.get_indexer(pd.Index(values, dtype=values.dtype, copy=False))
+        if not (values.dtype == object and _may_be_respelt(values[places < 0].tolist())):
+            return places
     names, known = ([*map(level_name, each.tolist())] for each in (values, levels))
     kinds = {"number" if each.dtype.kind in "iu" else each.dtype.kind for each in (values, levels)}
     places = _look_up(names, known)
@@ -32,6 +43,10 @@ def find_levels(values: Array, levels: Array) -> Array:
     else:
         loose = _by_parts(names, known)
     return np.where(places >= 0, places, loose)
+
+
+def _may_be_respelt(names: list[str]) -> bool:
+    return any("^" in name for name in names) or read_dates(names) is not None
 
 
 def _look_up(keys: Sequence[Hashable], known: Sequence[Hashable]) -> Array:

@@ -57,6 +57,21 @@ def _submit(function: Callable[..., Any], inputs: Sequence[Sequence[Any]]) -> li
     return [task(*arguments, dask_key_name=(f"countfit-{name}", k)) for k, arguments in enumerate(inputs)]
 
 
+def _added(totals: list[Any]) -> Any:
+    while len(totals) > 1:
+        groups = [totals[k : k + FAN_IN] for k in range(0, len(totals), FAN_IN)]
+        # A total may grow in place, and Dask reuses a task's inputs if it must run the task again.
+        totals = _submit(lambda first, *others: add_all([_copy(first), *others]), groups)
+    return totals[0]
+
+
+def _copy(total: Any) -> Any:
+    """Of what `add` can change. Lists are joined without a change to their items, which can be large."""
+    if isinstance(total, tuple):
+        return tuple(map(_copy, total))
+    return total if isinstance(total, list) else deepcopy(total)
+
+
 def _detach(chosen: Any) -> Any:
     """Rows taken from a block still see their whole partition, which must not travel with them."""
     if isinstance(chosen, tuple):
@@ -127,6 +142,14 @@ class DaskTable:
         _raise_any(results)
         return list(results)
 
+    def sum(self, function: Callable[[Frame], Any]) -> Any:
+        self.passes += 1
+        total = _added(self._over_frames(lambda frame, _: function(frame), self._starts())).compute()
+        if isinstance(total, RowError) and self.lengths is None:
+            self.map(function)  # fails likewise, but gives rows their true numbers
+        _raise_any([total])
+        return total
+
     def blocks(self, build: Callable[[Frame, int], list[Any]]) -> "DaskRows":
         def cut(frame: Frame, number: int) -> Blocks:
             return Blocks(build(frame, number), frame.store.index)
@@ -164,12 +187,7 @@ class DaskRows:
         return result
 
     def sum(self, function: Callable[[Any], Any]) -> Any:
-        totals = self._each(lambda piece: piece.sum(function))
-        while len(totals) > 1:
-            groups = [totals[k : k + FAN_IN] for k in range(0, len(totals), FAN_IN)]
-            # A total may grow in place, and Dask reuses a task's inputs if it must run the task again.
-            totals = _submit(lambda first, *others: add_all([deepcopy(first), *others]), groups)
-        return self._compute(totals[0])
+        return self._compute(_added(self._each(lambda piece: piece.sum(function))))
 
     def transform(self, function: Callable[[Any], Any]) -> "DaskRows":
         def applied(pieces: list[Any]) -> list[Any]:

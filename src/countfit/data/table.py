@@ -54,6 +54,9 @@ class Table(Protocol):
     def map(self, function: Callable[[Frame], Any]) -> list[Any]:
         """The function's result for each partition."""
 
+    def sum(self, function: Callable[[Frame], Any]) -> Any:
+        """The total of those results."""
+
     def blocks(self, build: Callable[[Frame, int], list[Any]]) -> Rows:
         """Cut each partition, given with its number, into blocks."""
 
@@ -117,6 +120,9 @@ class MemoryTable:
     def map(self, function: Callable[[Frame], Any]) -> list[Any]:
         with np.errstate(all="ignore"):
             return [function(self.frame)]
+
+    def sum(self, function: Callable[[Frame], Any]) -> Any:
+        return self.map(function)[0]
 
     def blocks(self, build: Callable[[Frame, int], list[Any]]) -> Blocks:
         return Blocks(self.map(lambda frame: build(frame, 0))[0], self.frame.store.index)

@@ -1,5 +1,6 @@
 """The first pass over the data: usable rows, levels, rough means, and what the response looks like."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -14,11 +15,12 @@ from countfit.data.table import Table
 from countfit.data.text import audit_levels, first_non_number
 from countfit.data.threads import add_all
 from countfit.design.design import Design, Totals
-from countfit.design.evaluate import grouping, numbers, variable
+from countfit.design.evaluate import numbers, variable
+from countfit.design.eventless import REASON, fitted_rows, split_levels
 from countfit.design.learn import learn_states
 from countfit.design.levels import Levels, Tally
 from countfit.design.linear_predictor import LinearPredictor
-from countfit.design.mask import check_response, over_columns, usable_rows
+from countfit.design.mask import check_response, over_columns
 from countfit.design.operands import States
 from countfit.design.spec import Spec
 from countfit.design.splines import learn_basis
@@ -45,9 +47,7 @@ class _Findings:
     totals: dict[str, float]
     dropped: dict[str, int]
     gaps: dict[str, int]
-    eventless: dict[str, Array]
     variables: dict[str, Tally | _Numeric]
-    groupings: dict[str, Tally]
     outcomes: Tally | None  # of a binary response held as text
 
 
@@ -60,14 +60,16 @@ def build_design(spec: Spec, table: Table) -> tuple[Design, list[str]]:
         *spec.side_offsets,
         *spec.variables.values(),
     ]
-    states = learn_states(nodes, table, partial(_rows_and_frequencies, spec))
-    found: list[_Findings] = table.map(partial(_examine, spec, states, set()))
+    eventful, eventless = split_levels(spec, table)
+    usable = partial(_rows_and_frequencies, spec, eventful)
+    states = learn_states(nodes, table, usable)
+    found: list[_Findings] = table.map(partial(_examine, spec, eventful, states, set()))
     kinds = {(name, isinstance(v, Tally)) for part in found for name, v in part.variables.items()}
     if mixed := {name for name, is_factor in kinds if (name, not is_factor) in kinds}:
         # Files are typed one by one. A column that is text in any of them is text in all.
-        found = table.map(partial(_examine, spec, states, mixed))
+        found = table.map(partial(_examine, spec, eventful, states, mixed))
     dropped = add_all(part.dropped for part in found)
-    notes = _describe_dropped(dropped, add_all(part.gaps for part in found), found[0].eventless)
+    notes = _describe_dropped(dropped, add_all(part.gaps for part in found), eventless)
     totals = add_all(part.totals for part in found)
     if not totals["rows"]:
         reason = " ".join(notes) or "The data have none."
@@ -76,9 +78,8 @@ def build_design(spec: Spec, table: Table) -> tuple[Design, list[str]]:
     found = [part for part in found if part.totals["rows"]]
     levels, means, level_notes = _merge_variables(spec, found, table)
     notes += level_notes
-    groupings = {
-        name: Levels.merge(name, [part.groupings[name] for part in found]) for name in spec.groupings
-    }
+    tallies = table.sum(partial(_tally_groupings, spec, eventful)) if spec.groupings else {}
+    groupings = {name: Levels.merge(name, [tallies[name]]) for name in spec.groupings}
     outcomes = None
     if found[0].outcomes is not None:
         outcomes = _two_outcomes(spec, [part.outcomes for part in found if part.outcomes is not None])
@@ -97,7 +98,7 @@ def build_design(spec: Spec, table: Table) -> tuple[Design, list[str]]:
         term.basis.label: learn_basis(
             term,
             table,
-            partial(_rows_and_frequencies, spec),
+            usable,
             states,
             term.by is not None and title(term.by) in means,
         )
@@ -108,9 +109,6 @@ def build_design(spec: Spec, table: Table) -> tuple[Design, list[str]]:
     parts = {
         part: LinearPredictor(formula, levels, means, states, indicators, bases)
         for part, formula in spec.formulas.items()
-    }
-    eventless = {
-        name: Levels(name, values, np.ones(len(values))) for name, values in found[0].eventless.items()
     }
     all_totals = _all_totals(totals, dropped, starts, spec.relative_weights)
     return Design(spec, parts, groupings, eventless, outcomes, all_totals), notes
@@ -157,15 +155,25 @@ def _all_totals(
     )
 
 
-def _rows_and_frequencies(spec: Spec, whole: Frame) -> tuple[Frame, Array]:
-    frame = usable_rows(spec, whole)[0]
+def _tally_groupings(spec: Spec, eventful: Mapping[str, Levels], whole: Frame) -> dict[str, Tally]:
+    """In a pass of their own, which pools them as it goes: each partition may have a million levels."""
+    frame, _, factors = fitted_rows(spec, eventful, whole)
+    frequency = None if spec.frequency is None else numbers(Name(spec.frequency), frame, {})
+    tallies = over_columns(lambda name: Tally.of(factors[name], frequency, name), [*factors], frame)
+    return dict(zip(factors, tallies, strict=True))
+
+
+def _rows_and_frequencies(spec: Spec, eventful: Mapping[str, Levels], whole: Frame) -> tuple[Frame, Array]:
+    frame = fitted_rows(spec, eventful, whole)[0]
     return frame, np.ones(len(frame)) if spec.frequency is None else numbers(Name(spec.frequency), frame, {})
 
 
-def _examine(spec: Spec, states: States, as_text: set[str], whole: Frame) -> _Findings:
-    frame, usable = usable_rows(spec, whole)
+def _examine(
+    spec: Spec, eventful: Mapping[str, Levels], states: States, as_text: set[str], whole: Frame
+) -> _Findings:
+    frame, usable, _ = fitted_rows(spec, eventful, whole)
     if not len(frame):
-        return _Findings({"rows": 0, "count": 0}, usable.dropped, usable.gaps, {}, {}, {}, None)
+        return _Findings({"rows": 0, "count": 0}, usable.dropped, usable.gaps, {}, None)
     frequency = None if spec.frequency is None else numbers(Name(spec.frequency), frame, {})
     stride = len(frame) // ROWS_FOR_MEANS + 1
     some = frame.take(slice(None, None, stride)) if stride > 1 else frame
@@ -186,23 +194,18 @@ def _examine(spec: Spec, states: States, as_text: set[str], whole: Frame) -> _Fi
         )
         return _Numeric(np.add.reduce(column.reshape(len(some), -1), dtype=float) / len(some), is_indicator)
 
-    def tally(node: Node) -> Tally:
-        factor = whole.store.memo[spec, node] = grouping(node, frame)
-        return Tally.of(factor, frequency)
-
     variables = dict(
         zip(
             spec.plain_variables, over_columns(describe, [*spec.plain_variables.values()], frame), strict=True
         )
     )
-    groupings = dict(zip(spec.groupings, over_columns(tally, [*spec.groupings.values()], frame), strict=True))
     response, outcomes = variable(spec.response, frame, states), None
     if spec.support.binary and isinstance(response, Factor) and response.levels.dtype.kind not in "fiub":
         outcomes, y = Tally.of(response, frequency), np.ones(len(frame))
     else:
         y = numbers(spec.response, frame, states)
     totals = _totals(spec, frame, y, frequency)
-    return _Findings(totals, usable.dropped, usable.gaps, usable.eventless, variables, groupings, outcomes)
+    return _Findings(totals, usable.dropped, usable.gaps, variables, outcomes)
 
 
 def _totals(spec: Spec, frame: Frame, y: Array, frequency: Array | None) -> dict[str, float]:
@@ -228,14 +231,14 @@ def _totals(spec: Spec, frame: Frame, y: Array, frequency: Array | None) -> dict
 
 
 def _describe_dropped(
-    dropped: dict[str, int], gaps: dict[str, int], eventless: dict[str, Array]
+    dropped: dict[str, int], gaps: dict[str, int], eventless: Mapping[str, Levels]
 ) -> list[str]:
     notes = []
     for reason, rows in dropped.items():
         detail = ""
         if reason == "missing values":
             detail = f" ({listing([f'{count:,} in {quote(name)}' for name, count in gaps.items()], 12)})"
-        elif reason.endswith("absorbed group"):
+        elif reason == REASON:
             groups = [
                 f"{plural(len(values), 'level')} of {quote(name)}" for name, values in eventless.items()
             ]

@@ -19,8 +19,9 @@ from countfit.design.block import FAR, Block
 from countfit.design.coded import Coded
 from countfit.design.design import Design, LatentTerm
 from countfit.design.evaluate import grouping, numbers, variable
+from countfit.design.eventless import fitted_rows, forget_groupings
 from countfit.design.formula import columns_in
-from countfit.design.mask import complete_rows, non_negative, usable_rows
+from countfit.design.mask import complete_rows, non_negative
 from countfit.design.matrix import Matrix
 from countfit.design.spec import MEAN, ZERO
 from countfit.design.syntax import Name
@@ -88,13 +89,11 @@ def _each_slice(build: Callable[[slice], Block], pieces: list[slice]) -> list[Bl
 
 
 def _cut_training(design: Design, whole: Frame, partition: int) -> list[Block]:
-    spec, frame = design.spec, usable_rows(design.spec, whole)[0]
+    spec = design.spec
+    frame, _, factors = fitted_rows(spec, {name: design.groupings[name] for name in design.eventless}, whole)
+    forget_groupings(spec, whole)
     if not len(frame):
         return []
-    factors = {
-        name: whole.store.memo.pop((spec, node), None) or grouping(node, frame)
-        for name, node in spec.groupings.items()
-    }
     pieces = _slices(design, len(frame))
     for term in design.random if design.has_lone_intercept else ():
         order, pieces = _whole_groups(term.levels.places(factors[term.levels.name]), pieces)

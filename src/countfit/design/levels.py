@@ -1,7 +1,7 @@
 """The levels of a factor as the model fixed them, and the matching of new values to them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import pairwise
 
@@ -13,7 +13,7 @@ from countfit.data.columns import EXACT_FLOATS, Column, Factor, as_factor, level
 from countfit.data.dates import read_dates
 from countfit.data.frame import Frame
 from countfit.data.lazy import cached_property
-from countfit.data.matching import UNCLEAR, find_levels
+from countfit.data.matching import UNCLEAR, exact_index, find_levels
 from countfit.data.meaning import merge_dates, same_number
 from countfit.errors import CountfitError
 from countfit.phrases import quote, suggest
@@ -21,15 +21,27 @@ from countfit.phrases import quote, suggest
 
 @dataclass(frozen=True)
 class Tally:
-    """How many of one partition's rows have each level."""
+    """How many of some partitions' rows have each level."""
 
     factor: Factor  # with no rows
     counts: Array
+    name: str = ""
 
     @staticmethod
-    def of(factor: Factor, frequency: Array | None) -> "Tally":
+    def of(factor: Factor, frequency: Array | None, name: str = "") -> "Tally":
         counts = np.bincount(factor.codes, frequency, len(factor.levels))
-        return Tally(factor[np.empty(0, dtype=np.intp)], counts)
+        return Tally(factor[np.empty(0, dtype=np.intp)], counts, name)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        values, counts, own_order = _pool(self.name, [self, other])
+        is_number = _are_numbers([self, other])
+        return replace(
+            self, factor=Factor(self.factor.codes, values, own_order, is_number=is_number), counts=counts
+        )
+
+
+def _are_numbers(tallies: Sequence[Tally]) -> bool:
+    return all(tally.factor.is_number or tally.factor.levels.dtype.kind in "fiu" for tally in tallies)
 
 
 @dataclass(frozen=True)
@@ -47,10 +59,7 @@ class Levels:
             values, counts, own_order = _pool(name, tallies)
         order = np.flatnonzero(counts)
         if not own_order:
-            is_number = all(
-                tally.factor.is_number or tally.factor.levels.dtype.kind in "fiu" for tally in tallies
-            )
-            order = order[_sort_order(name, values[order], is_number)]
+            order = order[_sort_order(name, values[order], _are_numbers(tallies))]
         if factor.reference is not None:
             (place,) = find_levels(np.array([factor.reference]), values[order])
             if place < 0:
@@ -87,13 +96,17 @@ class Levels:
         """Blocks of one column share their array of levels, so matching it once is enough."""
         return []
 
+    @cached_property
+    def _index(self) -> pd.Index:
+        return exact_index(self.values)
+
     def places(self, column: Column) -> Array:
         """Each row's level as a position among these levels, or -1 for one not seen in fitting."""
         factor = column if isinstance(column, Factor) else as_factor(column)
         for values, places in tuple(self._last_match):
             if values is factor.levels:
                 return places.take(factor.codes)
-        places = find_levels(factor.levels, self.values)
+        places = find_levels(factor.levels, self.values, self._index)
         found = places.take(factor.codes)
         if UNCLEAR not in places:
             self._last_match[:] = [(factor.levels, places)]

@@ -10,7 +10,7 @@ from countfit.data.arrays import Array
 from countfit.data.columns import Factor
 from countfit.data.frame import Frame
 from countfit.data.threads import thread_map
-from countfit.design.evaluate import grouping, numbers
+from countfit.design.evaluate import numbers
 from countfit.design.spec import Spec
 from countfit.design.syntax import Name, title
 from countfit.phrases import quote
@@ -24,7 +24,6 @@ class Usable:
     rows: range | Array  # not a frame: the store keeps this, and a cycle would keep a partition in memory
     dropped: dict[str, int]  # rows by reason
     gaps: dict[str, int]  # missing values by column
-    eventless: dict[str, Array]  # for each absorbed factor, its levels whose counts are all zero
 
 
 def over_columns(function: Callable[[Any], Any], columns: Sequence[Any], frame: Frame) -> Iterator[Any]:
@@ -106,20 +105,7 @@ def _find_usable(spec: Spec, whole: Frame) -> Usable:
                 "Correct it, or use family='quasibinomial'.",
             )
         frame = drop(frame, (trials == 0) & (cases == 0), "no trials")
-    eventless = {}
-    if spec.formula.absorbed:
-        has_events = numbers(spec.response, frame, {}) != 0
-        idle = np.zeros(len(frame), dtype=bool)
-        for node in spec.formula.absorbed:
-            factor = grouping(node, frame)
-            empty = np.bincount(factor.codes, has_events, len(factor.levels)) == 0
-            # A level that no usable row has is empty too, but there is nothing of it to drop.
-            if empty.any() and (rows := empty.take(factor.codes)).any():
-                idle |= rows
-                eventless[title(node)] = factor.levels[np.unique(factor.codes[rows])]
-        if has_events.any():
-            frame = drop(frame, idle, "only zeros in their absorbed group")
-    return Usable(frame.rows, dropped, gaps, eventless)
+    return Usable(frame.rows, dropped, gaps)
 
 
 def check_response(spec: Spec, frame: Frame, values: Array) -> bool:

@@ -39,7 +39,7 @@ class Residuals:
     @staticmethod
     def of(analysis: Analysis, seed: int = 0) -> "Residuals":
         return Residuals(
-            analysis.fitted, analysis.new_counts, analysis.scale, analysis.coefficient_count, seed
+            analysis.with_leverage, analysis.new_counts, analysis.scale, analysis.coefficient_count, seed
         )
 
     def require(self, kind: str) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
@@ -84,6 +84,15 @@ class Analysis:
     @cached_property
     def fitted(self) -> FittedModel:
         return fitted_model(self.problem, self.solution)
+
+    @cached_property
+    def with_leverage(self) -> FittedModel:
+        """The model for the fitted rows alone, with their leverage accurate however large the table."""
+        posterior, solution = self.fitted.posterior, self.solution
+        own = solution.problem.latent.covariance_in_rows(posterior, solution.information)
+        if own is posterior.covariance:
+            return self.fitted
+        return replace(self.fitted, posterior=replace(posterior, covariance=own))
 
     @cached_property
     def maximum(self) -> float:

@@ -144,10 +144,10 @@ def refuse_unsupported(
         )
     if DISPERSION in spec.formulas and spec.formulas[DISPERSION].random:
         raise CountfitError("A dispersion formula takes no random terms. Enter the grouping as a factor.")
-    if (formula.absorbed or random) and not in_memory:
+    if random and not in_memory:
         raise InMemoryOnlyError(
-            "Absorbed effects and random terms are not supported on Dask tables. Enter the grouping "
-            "as a factor, use cluster=, or load the columns into memory."
+            "Random terms are not supported on Dask tables. Absorb the grouping (y ~ x | group), use "
+            "cluster=, or load the columns into memory."
         )
     has_one_part = not likelihood.zeros and len(spec.formulas) == 1
     if formula.absorbed and not (family.is_glm and spec.log_link and not family.bound and has_one_part):

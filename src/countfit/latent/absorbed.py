@@ -1,33 +1,38 @@
 """Absorbed effects: parameters like any other, whose part of the information is never made dense.
 
 With X the regressors and F the effects' dummies, the information is [[A, B'], [B, C]] for A = X'WX,
-B = F'WX and C = F'WF. Newton's step needs only solutions of C.
+B = F'WX and C = F'WF. Newton's step needs only solutions of C, and rough ones will do until the errors.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from countfit.data.arrays import Array
-from countfit.data.lazy import cached_property
+from countfit.data.lazy import Deferred, cached_property
 from countfit.data.table import Rows
 from countfit.design.block import Block
 from countfit.design.design import LatentTerm
 from countfit.design.layout import Jacobian
-from countfit.latent.absorbed_solver import TIGHT, Absorbed, EffectSystem
-from countfit.latent.absorbed_variance import effect_variance
-from countfit.latent.posterior import Posterior
+from countfit.latent.absorbed_cells import AbsorbedCells, narrow_codes
+from countfit.latent.absorbed_leverage import CellVariance
+from countfit.latent.absorbed_solver import TIGHT, EffectSystem
+from countfit.latent.absorbed_variance import effect_variance, is_exact
+from countfit.latent.posterior import EffectCovariance, Posterior
 from countfit.latent.strategy import RowModel, Strategy
 from countfit.linalg import Information, Solver, uphill_solver
 
 ROUGH = 3e-2  # a relative residual that is good enough for a step
+FEW_CELLS = 4  # for each effect. With more, a level hardly ever hangs by cells with no events.
 
 
 class Absorbing(Strategy):
     def __init__(self, terms: Sequence[LatentTerm], rows: Rows) -> None:
         self.terms, self.effect_count = terms, sum(term.size for term in terms)
-        self.levels = Absorbed(rows.sum(lambda block: [block.effects]))
+        codes = rows.sum(lambda block: narrow_codes(block.effects)) if len(terms) > 1 else []
+        self.cells = AbsorbedCells([term.size for term in terms], codes)
         self.guesses: dict[
             int, Array
         ] = {}  # each regressor's last fit on the effects, to start the next from
@@ -42,45 +47,89 @@ class Absorbing(Strategy):
         with_mean = [line[0] for line in weights]
         border = np.concatenate([jacobian.group_totals(with_mean, factor) for factor in block.effects])
         cross = Strategy.cross_products(block, jacobian, weights)
-        return cross, border, block.effect_totals(with_mean[0]), with_mean[:1]
+        return cross, border, block.effect_totals(with_mean[0]), with_mean[: len(block.effects) > 1]
 
     def information(self, rows: Rows, sums: Any) -> Information:
         cross, border, diagonal, weights = sums
-        system = EffectSystem(self.levels, diagonal, np.concatenate(weights))
+        system = EffectSystem(self.cells, diagonal, self.cells.totals(weights))
         return AbsorbedInformation(cross, border, system, self.guesses)
 
     def reuses_information(self, is_large: bool) -> bool:
         return True
 
+    def separating_effects(self, rows: Rows) -> Array | None:
+        if len(self.terms) < 2 or self.cells.count > FEW_CELLS * self.effect_count:
+            return None
+        has_events = self.cells.totals(rows.sum(lambda block: [abs(block.y.values)])) > 0
+        return self.cells.separating_effects(has_events)
+
     def redundant_effects(self) -> int:
-        return self.levels.redundant()
+        """Beyond two factors and a moderate size, a lower bound."""
+        if len(self.terms) > 2 and len(self.cells.rest) <= 2_000 and self.cells.count < 200_000:
+            return int((np.linalg.eigvalsh(EffectSystem.even(self.cells).reduced.toarray()) < 1e-10).sum())
+        return self.cells.linked_sets() if len(self.terms) > 1 else 0
 
     def posterior(
         self, model: RowModel, rows: Rows, parameters: Array, information: Information
     ) -> Posterior:
         assert isinstance(information, AbsorbedInformation)
-        slack = self.levels.slack() if len(self.terms) > 1 else None
+        slack = Deferred(partial(_slack, self.cells)) if len(self.terms) > 1 else None
         values, slopes = parameters[model.layout.effects], np.ascontiguousarray(-information.fit)
         return Posterior(self.terms, values, slopes, effect_variance(information.system), slack=slack)
+
+    def covariance_in_rows(self, posterior: Posterior, information: Information) -> EffectCovariance | None:
+        assert isinstance(information, AbsorbedInformation)
+        own = posterior.covariance
+        return own if is_exact(self.cells) else CellVariance.of(own, information.system)
+
+
+def _slack(cells: AbsorbedCells) -> Array:
+    """Random effects, less the part of them that changes any row."""
+    system = EffectSystem.even(cells)
+    effects = np.random.default_rng(0).normal(size=len(system.diagonal))
+    for tolerance in (TIGHT, 1e-3):
+        effects = effects - system.solve(system.times(effects), tolerance)
+    return effects
 
 
 class AbsorbedInformation(Information):
     def __init__(self, cross: Array, border: Array, system: EffectSystem, guesses: dict[int, Array]) -> None:
         super().__init__(cross)
         self.border, self.system, self.guesses = border, system, guesses
+        self._fits: dict[float, tuple[Array, Array]] = {}  # by tolerance
 
-    @cached_property
-    def fit(self) -> Array:
-        """The inverse of C times B: each regressor's fit on the effects."""
-        fit = np.empty_like(self.border, order="F")
+    def _fit(self, tolerance: float) -> tuple[Array, Array]:
+        """Each regressor's fit on the effects, which is the inverse of C times B; and what that explains.
+
+        The error in the second is the square of that in the first.
+        """
+        if (closest := min(self._fits, default=1.0)) <= tolerance:
+            return self._fits[closest]
+        fit, rest = np.empty_like(self.border, order="F"), self.system.cells.rest
+        residuals = np.empty((len(rest), fit.shape[1]))
         for k, target in enumerate(self.border.T):
-            fit[:, k] = self.guesses[k] = self.system.solve(target, TIGHT, self.guesses.get(k))
-        return fit
+            self.guesses[k], residuals[:, k] = self.system.solve_nearly(
+                target, tolerance, self.guesses.get(k)
+            )
+            fit[:, k] = self.guesses[k]
+        explained = self.border.T @ fit + fit[rest].T @ residuals
+        self._fits[tolerance] = fit, 0.5 * (explained + explained.T)
+        return self._fits[tolerance]
+
+    @property
+    def fit(self) -> Array:
+        return self._fit(TIGHT)[0]
 
     @cached_property
     def matrix(self) -> Array:
-        explained = self.border.T @ self.fit
-        return self._matrix - 0.5 * (explained + explained.T)
+        return self._matrix - self._fit(TIGHT)[1]
+
+    @property
+    def rough_matrix(self) -> Array:
+        """As much too large as the fits are rough, so they are refined if that is much of what is left."""
+        explained = self._fit(ROUGH / 3)[1]
+        left = self._matrix - explained
+        return left if (left.diagonal() > ROUGH * explained.diagonal()).all() else self.matrix
 
     def damped(self, penalty: Array) -> Information:
         return self  # these likelihoods are concave, where a plain cut of the step does as well
@@ -89,7 +138,8 @@ class AbsorbedInformation(Information):
         return -self.fit @ coefficients
 
     def solver(self) -> Solver:
-        width, fit, solve = len(self._matrix), self.fit, uphill_solver(self.matrix)
+        width, solve = len(self._matrix), uphill_solver(self.rough_matrix)
+        fit = self._fit(ROUGH)[0]
 
         def step(gradient: Array) -> Array:
             slopes = solve(gradient[:width] - gradient[width:] @ fit)

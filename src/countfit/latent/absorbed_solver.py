@@ -1,156 +1,143 @@
 """Solve C x = b, where C = F'WF is the information about absorbed effects with dummies F.
 
-The factor with most levels is diagonal in C and is eliminated exactly. What remains is solved by
-conjugate gradients or, when the levels are too weakly connected for that, by a sparse factorisation.
+The main factor is diagonal in C and is eliminated exactly. What remains, S, is solved by conjugate gradients
+or, when the levels are too weakly linked for that, by a sparse factorisation.
 """
 
 from collections.abc import Sequence
-from itertools import permutations
-from typing import Any
+from copy import copy
+from itertools import combinations, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from countfit.data.arrays import Array, spans_of
+from countfit.data.arrays import Array
 from countfit.data.lazy import cached_property
-from countfit.data.threads import thread_map
+from countfit.data.threads import add_all, thread_count, thread_map
 from countfit.design.coded import Coded
+from countfit.latent.absorbed_cells import AbsorbedCells
 from countfit.linalg import Solver
 
 TIGHT = 1e-9  # a relative residual that is good enough for the errors
-MOST_ITERATIONS = (40, 400)  # of conjugate gradients: on the rows, then on the reduced matrix
-MOST_REDUCED_ENTRIES = 2e8
+PATIENCE, MOST_ITERATIONS = 80, 10_000  # of conjugate gradients: before factorising, and if that is too dear
+MOST_REDUCED_ENTRIES = 5e7
 RIDGE = 1e-10
-MANY_ROWS = 200_000  # from which products are split between two threads
+THREAD_CELLS, MOST_SLICE_CELLS = 60_000, 4_000_000
 
 
-def main_and_rest(sizes: Sequence[int]) -> tuple[Array, Array]:
-    """Among all effects, the places of the factor with most levels and those of the others."""
-    places = np.arange(sum(sizes))
-    main = places[spans_of(sizes)[np.argmax(sizes)]]
-    return main, np.delete(places, main)
+class _Slice(NamedTuple):
+    """The part of C that the cells of some main levels make."""
+
+    levels: slice
+    links: list[Any]  # from each other factor to these levels
+    back: list[Any]  # their transposes
+    among: list[Any]  # between each two other factors, either way
 
 
-class Absorbed:
-    """Which levels each row has, and how hard they have proved to solve for."""
-
-    def __init__(self, blocks: list[tuple[Coded, ...]]) -> None:
-        sizes = [factor.size for factor in blocks[0]]
-        largest, (self.main, self.rest) = int(np.argmax(sizes)), main_and_rest(sizes)
-        codes = [np.concatenate([b[k].codes for b in blocks], dtype=np.int32) for k in range(len(sizes))]
-        self.main_codes = codes.pop(largest)
-        rest_sizes = sizes[:largest] + sizes[largest + 1 :]
-        starts = np.cumsum([0, *rest_sizes]).tolist()
-        self.rest_codes = [own + start if start else own for own, start in zip(codes, starts, strict=False)]
-        self.difficulty = 0  # how many methods of solution have proved too slow
-
-    def _totals(self, values: Array) -> Array:
-        totals = np.empty(len(self.main) + len(self.rest))
-        totals[self.main] = np.bincount(self.main_codes, values, len(self.main))
-        totals[self.rest] = sum(np.bincount(codes, values, len(self.rest)) for codes in self.rest_codes)
-        return totals
-
-    def _unweighted(self) -> "EffectSystem":
-        ones = np.ones(len(self.main_codes))
-        return EffectSystem(self, self._totals(ones), ones)
-
-    def slack(self) -> Array:
-        """Random effects, less the part of them that changes any row."""
-        system = self._unweighted()
-        effects = np.random.default_rng(0).normal(size=len(self.main) + len(self.rest))
-        for _ in range(2):
-            rest = effects[self.rest]
-            rows = effects[self.main][self.main_codes] + sum(rest[codes] for codes in self.rest_codes)
-            effects = effects - system.solve(self._totals(rows), TIGHT)
-        return effects
-
-    def redundant(self) -> int:
-        """How many effects the others determine. Beyond two factors and a moderate size, a lower bound."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
-        ones = np.ones(len(self.main_codes))
-        if len(self.rest_codes) > 1 and len(self.rest) <= 2_000:
-            reduced = self._unweighted().reduced.toarray()
-            return int((np.linalg.eigvalsh(reduced) < 1e-10).sum())
-
-        def pieces(first: Array, second: Array) -> int:
-            first, second = first - first.min(), second - second.min()
-            second = second + first.max() + 1
-            graph = coo_array((ones, (first, second)), shape=(second.max() + 1,) * 2)
-            return connected_components(graph, directed=False)[0]
-
-        codes = [self.main_codes, *self.rest_codes]
-        return sum(max(pieces(earlier, own) for earlier in codes[:k]) for k, own in enumerate(codes) if k)
-
-
-def _product(pieces: list[Any], vector: Array) -> Any:
-    """The sum of some sparse matrices, times the vector."""
-    threads = bool(pieces) and pieces[0].nnz > MANY_ROWS // 2
-    return sum(thread_map(lambda piece: piece @ vector, pieces, threads))
-
-
-def _conjugate_gradients(
-    times: Solver, target: Array, start: Array | None, enough: float, most: int
-) -> tuple[Array, bool]:
-    """Also says whether it failed. SciPy's holds each call's matrices in a reference cycle."""
-    solution, residual = np.zeros_like(target), target
-    # A start that is worse than none would leave its error behind, even where the solution is exactly zero.
-    if start is not None and np.linalg.norm(left := target - times(start)) < np.linalg.norm(target):
-        solution, residual = start, left
-    direction, size = residual, np.dot(residual, residual)
-    for _ in range(most):
-        if not size > enough**2:
-            return solution, False
-        image = times(direction)
-        bend = np.dot(direction, image)
-        if not bend > 0:
-            break
-        solution, residual = solution + size / bend * direction, residual - size / bend * image
-        size, earlier = np.dot(residual, residual), size
-        direction = residual + size / earlier * direction
-    return solution, True
+def _times(matrices: Sequence[Any], vector: Array) -> Array:
+    first, *others = (matrix @ vector for matrix in matrices)
+    for other in others:
+        first += other
+    return first
 
 
 class EffectSystem:
-    """Solves C x = b. It works with C scaled to a unit diagonal."""
-
-    def __init__(self, absorbed: Absorbed, diagonal: Array, weights: Array) -> None:
-        from scipy.sparse import coo_array
-
-        self.absorbed, self.diagonal = absorbed, diagonal
+    def __init__(self, cells: AbsorbedCells, diagonal: Array, weights: Array) -> None:
+        """`weights` are the cells'."""
+        self.cells, self.diagonal, self.weights = cells, diagonal, weights
         self.inverse = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 1e-60)
-        self.main_inverse, self.scale = self.inverse[absorbed.main], np.sqrt(self.inverse[absorbed.rest])
-        rest, shape = absorbed.rest_codes, (len(absorbed.main), len(absorbed.rest))
-        middle = len(weights) // 2 if len(weights) > MANY_ROWS else 0
-        halves = [half for half in (slice(0, middle), slice(middle, len(weights))) if half.stop]
+        self.main_inverse, self.rest_diagonal = self.inverse[cells.main], diagonal[cells.rest]
+        self.scale = np.sqrt(self.inverse[cells.rest])  # gives C's part for the other factors a unit diagonal
 
-        def table(rows: Array, columns: Array, shape: tuple[int, ...]) -> list[Any]:
-            return [coo_array((weights[half], (rows[half], columns[half])), shape=shape) for half in halves]
+    @staticmethod
+    def of(factors: Sequence[Coded], weights: Array) -> "EffectSystem":
+        cells = AbsorbedCells.of(factors)
+        diagonal = np.concatenate([factor.totals(weights) for factor in factors])
+        return EffectSystem(cells, diagonal, cells.totals([weights]))
 
-        self.links = [piece for codes in rest for piece in table(absorbed.main_codes, codes, shape)]
-        self.back = [link.T for link in self.links]
-        self.among = [piece for a, b in permutations(rest, 2) for piece in table(a, b, shape[1:] * 2)]
+    @staticmethod
+    def even(cells: AbsorbedCells) -> "EffectSystem":
+        """With a weight of one in every cell."""
+        diagonal = np.zeros(sum(cells.sizes))
+        diagonal[cells.main] = np.diff(cells.starts)
+        for codes in cells.rest_codes:
+            diagonal[cells.rest] += np.bincount(codes, minlength=len(cells.rest))
+        return EffectSystem(cells, diagonal, np.ones(cells.count))
 
     def __getstate__(self) -> dict[str, Any]:
-        # SuperLU does not pickle.
-        return {name: value for name, value in vars(self).items() if name != "_factor"}
+        # SuperLU does not pickle, and the slices are views.
+        return {name: value for name, value in vars(self).items() if name not in ("_factor", "_slices")}
 
-    def _times(self, x: Array) -> Array:
-        effects = self.scale * x
-        main = self.main_inverse * _product(self.links, effects)
-        return x + self.scale * (_product(self.among, effects) - _product(self.back, main))
+    @cached_property
+    def _slices(self) -> list[_Slice]:
+        from scipy.sparse import coo_array, csr_array
+
+        cells, size, found = self.cells, len(self.cells.rest), []
+        count = max(min(thread_count(), cells.count // THREAD_CELLS), -(-cells.count // MOST_SLICE_CELLS))
+        cuts = np.searchsorted(cells.starts, np.arange(count) * cells.count // count)
+        for first, last in pairwise([*cuts.tolist(), len(cells.main)]):
+            starts = cells.starts[first : last + 1]
+            weights, *codes = (own[starts[0] : starts[-1]] for own in (self.weights, *cells.rest_codes))
+            links = [csr_array((last - first, size)) for _ in codes]
+            for link, own in zip(links, codes, strict=True):  # the constructor would copy these views
+                link.data, link.indices, link.indptr = weights, own, starts - starts[0]
+            among = [coo_array((weights, pair), (size, size)) for pair in combinations(codes, 2)]
+            found.append(
+                _Slice(slice(first, last), links, [*map(_turned, links)], [*among, *map(_turned, among)])
+            )
+        return found
+
+    def _back(self, main: Array) -> Array:
+        """What effects of the main factor add to the others' equations."""
+        return add_all(thread_map(lambda own: _times(own.back, main[own.levels]), self._slices))
+
+    def _forward(self, rest: Array) -> Array:
+        return np.concatenate([*thread_map(lambda own: _times(own.links, rest), self._slices)])
+
+    def _reduced_times(self, rest: Array) -> Array:
+        def share(own: _Slice) -> Array:
+            found = _times(own.back, self.main_inverse[own.levels] * _times(own.links, rest))
+            return found - _times(own.among, rest) if own.among else found
+
+        return self.rest_diagonal * rest - add_all(thread_map(share, self._slices))
+
+    def times(self, effects: Array) -> Array:
+        """C x"""
+        main, rest, found = self.cells.main, self.cells.rest, self.diagonal * effects
+        found[main] += self._forward(effects[rest])
+        found[rest] += self._back(effects[main]) + sum(
+            m @ effects[rest] for own in self._slices for m in own.among
+        )
+        return found
+
+    @cached_property
+    def _jacobi(self) -> Array:
+        """Nearly one over the diagonal of S. Where most workers stay in a firm, that is far below C's."""
+
+        def share(own: _Slice) -> Array:
+            squares = np.square(own.links[0].data)
+            return _times([_with_entries(back, squares) for back in own.back], self.main_inverse[own.levels])
+
+        left = self.rest_diagonal - add_all(thread_map(share, self._slices))
+        return np.divide(1, left, out=self.scale**2, where=left > 1e-9 * self.rest_diagonal + 1e-60)
 
     @cached_property
     def link(self) -> Any:
-        return sum(link.tocsr() for link in self.links)
+        """C between the main factor and the others."""
+        from scipy.sparse import vstack
+
+        return vstack([add_all(link.copy() for link in own.links) for own in self._slices], format="csr")
 
     @cached_property
     def reduced(self) -> Any:
-        """What is left of C when the main factor is eliminated, as a sparse matrix."""
+        """S as a sparse matrix, scaled."""
         from scipy.sparse import diags_array, eye_array
 
-        through_main = self.link.T @ (diags_array(self.main_inverse) @ self.link)
-        among, scale = sum(m.tocsr() for m in self.among) - through_main, diags_array(self.scale)
+        among = -self.link.T @ (diags_array(self.main_inverse) @ self.link)
+        among, scale = (
+            sum((m.tocsr() for own in self._slices for m in own.among), among),
+            diags_array(self.scale),
+        )
         return (eye_array(len(self.scale)) + scale @ among @ scale).tocsr()
 
     @cached_property
@@ -161,28 +148,69 @@ class EffectSystem:
         ridged = (self.reduced + RIDGE * eye_array(len(self.scale))).tocsc()
         return splu(ridged, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
-    def _solve_reduced(self, target: Array, start: Array | None, tolerance: float) -> Array:
-        # Below the second term lies rounding, which has no solution.
-        enough = tolerance * np.linalg.norm(target) + 1e-13 * np.sqrt(self.diagonal.sum())
-        while (difficulty := self.absorbed.difficulty) < len(MOST_ITERATIONS):
-            times = self.reduced.dot if difficulty else self._times
-            start, failed = _conjugate_gradients(times, target, start, enough, MOST_ITERATIONS[difficulty])
-            if not failed:
-                return start
-            if difficulty or np.square(np.diff(self.link.indptr), dtype=float).sum() < MOST_REDUCED_ENTRIES:
-                self.absorbed.difficulty = difficulty + 1
-        # This polynomial in the ridged inverse cancels the ridge, and the directions that C ignores.
-        solve, reduced = self._factor.solve, self.reduced
-        first = solve(target)
-        return solve(reduced @ (3 * first - 2 * solve(reduced @ first)))
+    def _iterate(self, target: Array, start: Array | None, tolerance: float) -> tuple[Array, Array] | None:
+        """Conjugate gradients: the solution and its residual, or None if a factorisation would be quicker."""
+        solution = np.zeros_like(target) if start is None else start
+        residual = target if start is None else target - self._reduced_times(start)
+        direction = self._jacobi * residual
+        size, enough = np.dot(residual, direction), tolerance**2 * np.dot(target, self._jacobi * target)
+        rounding = 1e-13 * np.sqrt(self.diagonal.sum())  # which has no solution
+        for iteration in range(MOST_ITERATIONS):
+            if not (size > enough and np.linalg.norm(self.scale * residual) > rounding):
+                break
+            if iteration == PATIENCE and self._can_factorise():
+                return None
+            image = self._reduced_times(direction)
+            if not (bend := np.dot(direction, image)) > 0:
+                break
+            solution, residual = solution + size / bend * direction, residual - size / bend * image
+            size, earlier = np.dot(residual, self._jacobi * residual), size
+            direction = self._jacobi * residual + size / earlier * direction
+        return solution, residual
 
-    def solve(self, target: Array, tolerance: float, start: Array | None = None) -> Array:
-        main, rest = self.absorbed.main, self.absorbed.rest
-        solution = np.empty(len(target))
+    def _can_factorise(self) -> bool:
+        entries = np.diff(self.cells.starts) * float(len(self.cells.rest_codes))
+        return bool(np.square(entries.clip(max=len(self.scale))).sum() < MOST_REDUCED_ENTRIES)
+
+    def _solve_reduced(self, target: Array, start: Array | None, tolerance: float) -> tuple[Array, Array]:
+        if not self.cells.is_weakly_linked and (found := self._iterate(target, start, tolerance)):
+            return found
+        self.cells.is_weakly_linked = True
+        # This polynomial in the ridged inverse cancels the ridge, and the directions that C ignores.
+        solve: Solver = self._factor.solve
+        first = solve(self.scale * target)
+        return self.scale * solve(self.reduced @ (3 * first - 2 * solve(self.reduced @ first))), 0 * target
+
+    def solve_nearly(
+        self, target: Array, tolerance: float, start: Array | None = None
+    ) -> tuple[Array, Array]:
+        """x, and what C x falls short of the target by in the equations of the other factors."""
+        main, rest = self.cells.main, self.cells.rest
+        solution, residual = np.empty(len(target)), np.zeros(len(rest))
         solution[main] = alone = self.main_inverse * target[main]
         if len(rest):
-            left = self.scale * (target[rest] - _product(self.back, alone))
-            guess = None if start is None else start[rest] * self.scale * self.diagonal[rest]
-            solution[rest] = effects = self.scale * self._solve_reduced(left, guess, tolerance)
-            solution[main] -= self.main_inverse * _product(self.links, effects)
-        return solution
+            left = target[rest] - self._back(alone)
+            guess = None if start is None else start[rest] * (self.scale > 0)
+            solution[rest], residual = self._solve_reduced(left, guess, tolerance)
+            solution[main] -= self.main_inverse * self._forward(solution[rest])
+        return solution, residual
+
+    def solve(self, target: Array, tolerance: float = TIGHT) -> Array:
+        return self.solve_nearly(target, tolerance)[0]
+
+
+def _turned(matrix: Any) -> Any:
+    """The transpose, on the same arrays."""
+    from scipy.sparse import csc_array
+
+    if matrix.format == "coo":
+        return matrix.T
+    turned = csc_array(matrix.shape[::-1])
+    turned.data, turned.indices, turned.indptr = matrix.data, matrix.indices, matrix.indptr
+    return turned
+
+
+def _with_entries(matrix: Any, entries: Array) -> Any:
+    other = copy(matrix)
+    other.data = entries
+    return other

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from countfit.data.lazy import cached_property
 from countfit.design.coded import Coded
 from countfit.design.design import LatentTerm
 from countfit.design.spec import MEAN
-from countfit.latent.absorbed_solver import TIGHT, Absorbed, EffectSystem, main_and_rest
+from countfit.latent.absorbed_cells import AbsorbedCells, main_and_rest
+from countfit.latent.absorbed_solver import EffectSystem
 from countfit.linalg import Solver
 
 EXACT_VARIANCE_CELLS = 1_000_000
@@ -73,8 +73,7 @@ class EffectVariance:
         )
 
     def solver(self, columns: Sequence[Coded], weights: Array, roots: Sequence[Array]) -> Solver:
-        diagonal = np.concatenate([factor.totals(weights) for factor in columns])
-        return partial(EffectSystem(Absorbed([tuple(columns)]), diagonal, weights).solve, tolerance=TIGHT)
+        return EffectSystem.of(columns, weights).solve
 
     @cached_property
     def _total_weight(self) -> float:
@@ -82,9 +81,13 @@ class EffectVariance:
         return float((1 / inverse[inverse > 0]).sum())
 
 
+def is_exact(cells: AbsorbedCells) -> bool:
+    return len(cells.main) * len(cells.rest) <= EXACT_VARIANCE_CELLS
+
+
 def effect_variance(system: EffectSystem) -> EffectVariance:
-    main, rest = system.absorbed.main, system.absorbed.rest
-    if not 0 < len(main) * len(rest) <= EXACT_VARIANCE_CELLS:
+    main, rest = system.cells.main, system.cells.rest
+    if not (len(rest) and is_exact(system.cells)):
         return EffectVariance(system.inverse, main, rest)
     values, vectors = np.linalg.eigh(system.reduced.toarray())
     root = system.scale[:, None] * vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])

@@ -14,7 +14,7 @@ from typing import Protocol
 import numpy as np
 
 from countfit.data.arrays import Array, PerRow, spans_of
-from countfit.data.lazy import cached_property
+from countfit.data.lazy import Deferred, cached_property
 from countfit.design.block import Block
 from countfit.design.coded import Coded
 from countfit.design.design import LatentTerm
@@ -46,7 +46,7 @@ class Posterior:
     slopes: Array  # a line for each effect
     covariance: EffectCovariance | None = None
     roots: Sequence[Array] = ()  # L for each random term; its entries are the variance parameters
-    slack: Array | None = None  # a change in the effects that no fitted row feels
+    slack: Deferred[Array] | None = None  # a change in the effects that no fitted row feels
 
     @cached_property
     def spans(self) -> list[slice]:

@@ -16,7 +16,7 @@ from countfit.data.table import Rows
 from countfit.design.block import Block
 from countfit.design.layout import Jacobian, Layout
 from countfit.families.base import Derivatives, Predictors
-from countfit.latent.posterior import Posterior
+from countfit.latent.posterior import EffectCovariance, Posterior
 from countfit.linalg import Information
 
 
@@ -115,6 +115,14 @@ class Strategy:
     def redundant_effects(self) -> int:
         """How many of its effects the others determine."""
         return 0
+
+    def separating_effects(self, rows: Rows) -> Array | None:
+        """A direction in its effects that sends some rows with no events to a mean of zero, if one is plain."""
+        return None
+
+    def covariance_in_rows(self, posterior: Posterior, information: Information) -> EffectCovariance | None:
+        """The effects' covariance for the fitted rows alone, where that can be more exact than the model's."""
+        return posterior.covariance
 
     def tidied(self, variances: Array) -> Array:
         """Variance parameters with the same likelihood, in the form that is reported."""

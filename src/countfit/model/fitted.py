@@ -172,7 +172,7 @@ class FittedModel:
         for name in self.likelihood.parts:
             part, drift = self.parts[name], block.unknown * 1.0 if block.unknown is not None else 0.0
             if name == MEAN and self.posterior.slack is not None:
-                drift = drift + self.posterior.times(block, name, self.posterior.slack)
+                drift = drift + self.posterior.times(block, name, self.posterior.slack())
             if part.aliasing is not None:
                 drift = drift + block.combine(name, *part.aliasing[:2])
             if part.lost is not None:

@@ -18,6 +18,7 @@ from countfit.design.spec import MEAN
 from countfit.families import Likelihood
 from countfit.linalg import Information, inverse_root
 from countfit.optimize.columns import Keep, Residualise, Step, WorkingColumns
+from countfit.optimize.newton import Climb
 from countfit.optimize.problem import Problem
 
 RowWeights = Callable[[Block], PerRow]
@@ -54,8 +55,8 @@ class Rank:
         return np.concatenate([parameters[: span.start], kept, tail])
 
 
-def are_independent(gram: Information) -> bool:
-    root = inverse_root(gram.matrix)
+def are_independent(gram: Information, roughly: bool = False) -> bool:
+    root = inverse_root(gram.rough_matrix if roughly else gram.matrix)
     return root is not None and bool((np.square(root) @ gram.diagonal < MOST_INFLATION).all())
 
 
@@ -67,6 +68,13 @@ def require_independent_side_parts(problem: Problem) -> None:
             or are_independent(problem.gram(part, partial(_informed, problem.likelihood, part)))
         ):
             raise DependentColumns
+
+
+def require_independent_of_effects(problem: Problem, climb: Climb) -> None:
+    """The first information was rough in what absorbed effects explain, so the last one is asked too."""
+    gram = climb.point.information
+    if problem.latent.effect_count and not (problem.is_full_rank or gram is None or are_independent(gram)):
+        raise DependentColumns
 
 
 def without_dependence(problem: Problem) -> Problem:

@@ -144,7 +144,7 @@ def _first_point(problem: Problem) -> Point:
     """The first information is a weighted Gram matrix, so it shows for free whether the columns are sound."""
     point = problem.evaluate(starts.first_start(problem), 2)
     gram = point.information
-    if not (problem.is_full_rank or (gram and gram.is_finite() and are_independent(gram))):
+    if not (problem.is_full_rank or (gram and gram.is_finite() and are_independent(gram, roughly=True))):
         raise DependentColumns
     return point
 

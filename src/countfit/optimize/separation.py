@@ -19,7 +19,6 @@ from countfit.design.spec import MEAN
 from countfit.families.base import Likelihood
 from countfit.families.links import LOG
 from countfit.latent.absorbed import AbsorbedInformation
-from countfit.latent.absorbed_solver import TIGHT
 from countfit.optimize.columns import Keep, Pin
 from countfit.optimize.newton import Climb
 from countfit.optimize.problem import Problem
@@ -86,6 +85,14 @@ def pin_separated(problem: Problem, climb: Climb) -> tuple[Problem, Array] | Non
     return (problem, parameters) if problem.evaluate(parameters, 0).value >= climb.value - slack else None
 
 
+def pin_separated_by_effects(problem: Problem) -> Problem:
+    """Which levels share rows with events can show a separation before any climbing."""
+    if (effects := problem.latent.separating_effects(problem.rows)) is None:
+        return problem
+    columns = problem.columns(MEAN)
+    return problem.after(Pin(MEAN, Direction(np.zeros(columns.width), effects, 0.5), 0 * columns.limits))
+
+
 def _find_pin(problem: Problem, sorter: _Sorter, step: Array, effect_step: Array | None) -> Pin | None:
     part = sorter.part
     if not problem.rows.sum(lambda block: np.count_nonzero(sorter(block)[1])):
@@ -123,7 +130,7 @@ def _effect_direction(problem: Problem, sorter: _Sorter, direction: Array, step:
         change = sorter.firm(block) * block.combine(MEAN, direction, step)
         return block.effect_totals(change)
 
-    return step - gram.system.solve(problem.rows.sum(moved), TIGHT)
+    return step - gram.system.solve(problem.rows.sum(moved))
 
 
 def _count_moves(sorter: _Sorter, pin: Pin, block: Block) -> tuple[int, int]:

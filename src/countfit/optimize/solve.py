@@ -14,8 +14,9 @@ from countfit.optimize.climb import Peak, ascend
 from countfit.optimize.columns import Keep
 from countfit.optimize.finish import Solution, finish
 from countfit.optimize.problem import Problem
-from countfit.optimize.rank import DependentColumns, without_dependence
+from countfit.optimize.rank import DependentColumns, require_independent_of_effects, without_dependence
 from countfit.optimize.search import DECISIVE, LARGE
+from countfit.optimize.separation import pin_separated_by_effects
 from countfit.optimize.smoothness import solve_smoothly
 from countfit.optimize.steps import has_step, sloped_columns
 from countfit.optimize.subsample import find_peaks
@@ -33,7 +34,8 @@ def solve(problem: Problem) -> Solution:
         # Which of its many peaks is found must not depend on how the rows are stored.
         problem = replace(problem, rows=regroup(problem.rows.gather(lambda block: block, list), LARGE))
     try:
-        peaks = find_peaks(problem)
+        peaks = find_peaks(pin_separated_by_effects(problem))
+        require_independent_of_effects(*peaks[0])
     except DependentColumns:
         problem = without_dependence(problem)
         peaks = find_peaks(problem)

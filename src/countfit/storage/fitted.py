@@ -1,5 +1,6 @@
 """The "fitted" section: the family, each part's coefficients, their covariance, and the latent effects."""
 
+from countfit.data.lazy import Deferred
 from countfit.design.block import Direction
 from countfit.design.design import Design
 from countfit.design.linear_predictor import LinearPredictor
@@ -113,7 +114,7 @@ def _write_posterior(posterior: Posterior) -> Fields:
         "effects": write_array(posterior.values),
         "slopes": write_array(posterior.slopes),
         "roots": list(map(write_array, posterior.roots)),
-        "slack": optional(write_array, posterior.slack),
+        "slack": posterior.slack and write_array(posterior.slack()),
         "covariance": covariance
         and {name: optional(write_array, own) for name, own in covariance.numbers().items()},
     }
@@ -129,6 +130,5 @@ def _read_posterior(fields: Fields, design: Design, count: int, size: int) -> Po
             design.latent, roots, **numbers
         )
     values, slopes = read_array(fields["effects"], count), read_array(fields["slopes"], count, size)
-    return Posterior(
-        design.latent, values, slopes, covariance, roots, optional(read_array, fields["slack"], count)
-    )
+    slack = optional(Deferred.known, optional(read_array, fields["slack"], count))
+    return Posterior(design.latent, values, slopes, covariance, roots, slack)

@@ -34,7 +34,8 @@ class ByRow:
     kind: str  # "hc0" or "hc3"
 
     def errors(self, analysis: Analysis) -> Errors:
-        fitted, jackknife = analysis.fitted, self.kind == "hc3"
+        jackknife = self.kind == "hc3"
+        fitted = analysis.with_leverage if jackknife else analysis.fitted
         meat, spare, lone = analysis.rows.sum(partial(_meat, fitted, jackknife))
         meat = (
             meat
@@ -52,7 +53,7 @@ class ByRow:
 @dataclass(frozen=True)
 class BiasReducedByRow:
     def errors(self, analysis: Analysis) -> Errors:
-        fitted, inverse = analysis.fitted, analysis.fitted.covariance
+        fitted, inverse = analysis.with_leverage, analysis.fitted.covariance
         meat, concentration = analysis.rows.sum(partial(_restored_meat, fitted, analysis.cautious_scale))
         covariance = Covariance(
             inverse @ (meat + fitted.penalty * analysis.fallback_scale) @ inverse,

@@ -11,7 +11,7 @@ validation:
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+  features: [toc.integrate, content.code.copy, navigation.footer, navigation.sections, search.highlight]
 extra_css: [style.css]
 
 markdown_extensions:

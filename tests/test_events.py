@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import countfit as cf
-from countfit.plots.values import events
+from countfit.plots.values import counterfactual, events
 
 plt.switch_backend("agg")
 FOLDER = Path(__file__).parent / "data/reference"
@@ -82,7 +82,7 @@ def test_events_prevented(term, without):
         table.loc["prevented", ["estimate", "se"]], [*expected["estimate"], *expected["se"]], 1e-6
     )
     assert table.loc["observed", "estimate"] == BELTS.query("law == 1")["drivers"].sum()
-    points = events.series(m.analysis, without, None, 0.95).points
+    points = counterfactual.series(m.analysis, without, None, 0.95).points
     assert_allclose(points["fitted"], m.predict())
     assert_allclose(points["without"].dropna().sum(), table.loc["without", "estimate"])
 
@@ -91,7 +91,7 @@ def test_the_band_is_the_interval_of_a_prediction_and_dask_gives_the_same():
     m = poisson("drivers ~ t + law", BELTS)
     expected = m.predictions(BELTS.assign(law=0))[BELTS["law"] == 1]
     for each in (m, poisson("drivers ~ t + law", dd.from_pandas(BELTS, 3))):
-        points = events.series(each.analysis, "law", "t", 0.95).points.dropna()
+        points = counterfactual.series(each.analysis, "law", "t", 0.95).points.dropna()
         assert_allclose(points[["without", "lower", "upper"]], expected[["estimate", "lower", "upper"]], 1e-6)
 
 

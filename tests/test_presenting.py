@@ -72,6 +72,14 @@ def test_curves_are_told_by_their_true_shapes(curves):
     assert "s[F](age) * [sex: F] + s[M](age) * [sex: M] + s(month)" in curves.equation()
 
 
+def test_a_peak_is_not_said_to_fall_through_a_flat_tail():
+    x = np.linspace(0, 100, 400)
+    y = np.random.default_rng(0).poisson(5 * np.exp(np.exp(-(((x - 20) / 12) ** 2))))
+    text = words(cf.fit("y ~ s(x)", {"x": x, "y": y}, family="poisson"))
+    assert "then falls until" in text
+    assert "with no clear change elsewhere" in text
+
+
 def test_a_loaded_model_says_the_same(curves):
     curves.save("model.json")
     loaded = cf.load("model.json")

@@ -10,6 +10,7 @@ import pytest
 import countfit as cf
 from countfit.report import page as report
 from countfit.report import sections as reporting
+from countfit.report.script import reproducing_call
 
 load = cf.datasets.load
 
@@ -111,7 +112,7 @@ def test_large_tables_are_refitted_only_on_request(tmp_path, undrawn, monkeypatc
 )
 def test_the_call_reproduces_the_fit(options):
     fit, names = cf.fit("incidents ~ ship", load("ships"), **options), {}
-    exec(reporting.reproducing_call(fit.analysis, "cf.datasets.load('ships')").rpartition("\n")[0], names)
+    exec(reproducing_call(fit.analysis, "cf.datasets.load('ships')").rpartition("\n")[0], names)
     assert names["m"].coef.equals(fit.coef) and names["m"].se.equals(fit.se)
 
 

@@ -70,7 +70,7 @@ def plot(args: Namespace) -> None:
 def _ask(args: Namespace, ask: Callable[[cf.Fit], Result], keep_all: bool = False) -> tuple[cf.Fit, Result]:
     def work(data: Any) -> tuple[cf.Fit, Result]:
         m = cf.fit(args.formula, data, **fit_options(args))
-        _ = m.notes  # while any Dask cluster is still connected
+        _ = m.notes  # They are worked out now, while any Dask cluster is still connected.
         return m, ask(m)
 
     return with_data(args, [args.formula], work, keep_all)

@@ -1,4 +1,4 @@
-"""The commands that write a row for each row: predict and simulate."""
+"""The commands that add results to each row of a file: predict and simulate."""
 
 import os
 from argparse import Namespace

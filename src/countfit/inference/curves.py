@@ -62,7 +62,7 @@ class SmoothVariable:
 
     @property
     def date_pattern(self) -> str:
-        """A cycle of a day, a week or a year leaves out what comes round again."""
+        """How dates are written. On a daily, weekly or yearly cycle, only the place within it is shown."""
         length = np.ptp(self.spline.knots)
         cycles = {1: "%H:%M", 7: "%A", round(DAYS_IN_YEAR): "%d %B"} if self.margin.is_cyclic else {}
         return cycles.get(round(length), "%Y-%m-%d" + " %H:%M" * bool(np.ptp(self.quantiles) < 5))
@@ -142,7 +142,7 @@ class Smooth:
 
     @property
     def shared_columns(self) -> list[str]:
-        """Those that act through other terms too, so that this curve is only a piece of their effect."""
+        """Its columns that other terms use too, so that this curve is only a piece of their effect."""
         formula = self.analysis.design.parts[self.part].formula
         nodes = [*formula.variables.values(), *(term.call for term in formula.smooths), *formula.offsets]
         uses = Counter(name for node in nodes for name in columns_in([node]))
@@ -214,7 +214,7 @@ def _read(design: Design, part: str, curve: Curve, stride: float, block: Block) 
     linear, lines = design.parts[part], []
     for margin, spline in zip(curve.term.margins, curve.basis.splines, strict=True):
         values = numbers_or_dates(node := shown_variable(design, margin), some.frame, design.states)
-        if margin.is_cyclic:  # once round, and for dates from a New Year
+        if margin.is_cyclic:  # Values are folded into one cycle, which for dates starts at New Year.
             start = spline.knots[0]
             if title(node) in date_columns(design):
                 start = np.datetime64(int(start), "D").astype("M8[Y]").astype("M8[D]").astype(float)

@@ -21,6 +21,7 @@ GRID, SURFACE_GRID = 201, 41
 CLEAR = 0.01  # the p-value of a rise or fall; strict, because its ends were chosen by looking at the curve
 STRAIGHT = 1.1  # effective degrees of freedom
 MOST_TURNS = 3
+OUTER = 3  # twentieths of the data at each end, which a description need not cover
 
 Point = tuple[float, ...]
 
@@ -39,6 +40,15 @@ class Shape:
     points: Sequence[Point] = ()  # in order along the curve; for "extremes", the lowest and then the peaks
     rises: bool = False  # at first
     steepest: Sequence[Point] = ()  # the ends of a short stretch that holds most of the change
+
+    @property
+    def starts_late(self) -> bool:
+        """Whether much of the data lies before the first clear rise or fall."""
+        return bool(self.points[0][0] > self.smooth.variables[0].quantiles[OUTER])
+
+    @property
+    def ends_early(self) -> bool:
+        return bool(self.points[-1][0] < self.smooth.variables[0].quantiles[-1 - OUTER])
 
     @property
     def comparisons(self) -> list[Comparison]:
@@ -96,8 +106,8 @@ def _shape(smooth: Smooth) -> Shape:
         return Shape(smooth, "turning", points, rises)
     if smooth.test["edf"] - smooth.is_slope < STRAIGHT:
         return Shape(smooth, "straight", points, rises)
-    if points[0] > (along.quantiles[3],) or points[1] < (along.quantiles[-4],):
-        return Shape(smooth, "stretch", points, rises)
+    if (stretch := Shape(smooth, "stretch", points, rises)).starts_late or stretch.ends_early:
+        return stretch
     first, last = turns
     progress = (heights[first : last + 1] - heights[first]) / (heights[last] - heights[first])
     start, end = grid[0, first + (progress > 0.1).argmax() - 1], grid[0, first + (progress >= 0.9).argmax()]

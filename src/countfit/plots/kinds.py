@@ -35,6 +35,7 @@ from countfit.plots.draw.canvas import Panel, arrange, fix_margins
 from countfit.plots.draw.style import literal
 from countfit.plots.values import (
     autocorrelation,
+    counterfactual,
     curves,
     events,
     frequencies,
@@ -236,7 +237,7 @@ def _event(models: Models, term: str | None = None, level: float = 0.95) -> list
 def _counterfactual(
     analysis: Analysis, without: Any = None, x: str | None = None, level: float = 0.95
 ) -> list[Panel]:
-    return [Panel(partial(draw_events.series, events.series(analysis, without, x, level)))]
+    return [Panel(partial(draw_events.series, counterfactual.series(analysis, without, x, level)))]
 
 
 def _term_labels(fits: Sequence[Analysis], terms: Sequence[str]) -> list[str]:

@@ -32,7 +32,7 @@ BASES = {"poly": "degree", "bs": "spline", "ns": "spline"}
 def labels_of(
     analysis: Analysis, extra: Mapping[str, Any] | None = None, fallback: Mapping[str, Any] | None = None
 ) -> "Labels":
-    """Both are like the `labels=` of `fit`. `extra` comes before those, and `fallback` after."""
+    """`extra` overrides the fit's own `labels=`, and `fallback` fills the gaps in them."""
     own = analysis.request.options.get("labels", {})
     given = read_labels(fallback or {}) | read_labels(own) | read_labels(extra or {})
     return Labels(analysis.design, {part.name: part.prefix for part in analysis.parts}, given)
@@ -242,7 +242,7 @@ class Labels:
         return found
 
     def _keyed(self, part: str, words: Mapping[str, str]) -> dict[str, tuple[str, str]]:
-        """By key. Names that would read alike stay as they are, and a label for a whole key comes first."""
+        """Each key's part and words. A label for the key wins, and those that read alike stay keys."""
         prefix, counts, found = self.prefixes[part], Counter(words.values()), {}
         for name, text in words.items():
             is_whole = prefix + name in self.given and prefix + name not in self._nodes

@@ -72,11 +72,14 @@ def _shape_words(shape: Shape, labels: Labels, plural: bool) -> str:
         return f"{moves[0]} {along} between {listing(places)}, with no clear change elsewhere"
     if shape.kind == "turning":
         ends = ["a peak", "a low"][:: 1 if shape.rises else -1]
+        start = f" {along}" + f" from {places[0]}" * shape.starts_late
         legs = [
-            f"{moves[k % 2]}{f' {along}' * (k == 0)} to {ends[k % 2]} near {turn}"
+            f"{moves[k % 2]}{start * (k == 0)} to {ends[k % 2]} near {turn}"
             for k, turn in enumerate(places[1:-1])
         ]
-        return f"{', '.join(legs)}, then {moves[len(legs) % 2]}"
+        last = moves[len(legs) % 2] + f" until {places[-1]}" * shape.ends_early
+        rest = ", with no clear change elsewhere" * (shape.starts_late or shape.ends_early)
+        return f"{', '.join(legs)}, then {last}{rest}"
     peaks = f"peak{s}" if len(places) > 2 else f"{verb} highest"
     extremes = (
         f"{peaks} near {listing(places[1:])}, and {f'{verb} ' * (len(places) > 2)}lowest near {places[0]}"

@@ -1,6 +1,6 @@
 """`write_report`: gather what a fit can say about itself into one HTML file."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from itertools import chain
 from os import PathLike
@@ -14,7 +14,6 @@ from countfit.design.syntax import is_call
 from countfit.diagnostics.candidates import VARIED_OPTIONS, Candidate, candidate_fits, families_table
 from countfit.diagnostics.checks import run_checks
 from countfit.errors import CountfitError
-from countfit.families import Family
 from countfit.inference.analysis import Analysis
 from countfit.inference.errors.estimators import errors_of
 from countfit.inference.notes import choice_note, notes_of
@@ -31,6 +30,7 @@ from countfit.present.labels import labels_of
 from countfit.present.printout import model_title
 from countfit.report import findings, page
 from countfit.report.page import Code, Piece, Section, Unavailable
+from countfit.report.script import reproducing_call
 
 MOST_ROWS_REFITTED = 200_000
 MOST_COMPARED_TERMS = 12
@@ -179,28 +179,3 @@ def _families(analysis: Analysis, wanted: bool | None) -> list[Piece]:
     table = families_table(chain([(f"{own} (this model)", analysis)], others))
     table = table.rename(columns=labels_of(analysis).coefficient)
     return [*family_grids(table, MOST_COMPARED_TERMS), *page.bullets(table.attrs["notes"])]
-
-
-def reproducing_call(analysis: Analysis, data_call: str | None = None, seed: int = 0) -> str:
-    options: Mapping[str, Any] = analysis.request.options
-    arguments = [
-        repr(analysis.design.spec.formula.text),
-        "data",
-        *(f"{name}={_source_of(value)}" for name, value in options.items()),
-    ]
-    call = f"m = cf.fit({', '.join(arguments)})"
-    if len(call) > 80:
-        call = "m = cf.fit(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
-    data = f"data = {data_call}" if data_call else "data = ...  # the table that was fitted"
-    seeded = f", seed={seed}" if seed else ""
-    return f"import countfit as cf\n\n{data}\n{call}\nm.report('report.html'{seeded})"
-
-
-def _source_of(value: object) -> str:
-    """As Python. A family's own repr shows its link's functions, which cannot be typed back."""
-    if not isinstance(value, Family):
-        return repr(value)
-    arguments = [] if value.given is None else [f"{value.parameter}={float(value.given)!r}"]
-    if value.link.name != value.links[0]:
-        arguments.append(f"link=cf.families.links.link_named({value.link.name!r})")
-    return f"cf.families.{type(value).__name__}({', '.join(arguments)})"

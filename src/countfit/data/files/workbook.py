@@ -39,12 +39,11 @@ def write_workbook(tables: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
                     _write_cell(sheet, row, column, value)
             notes += [*filter(None, [table.attrs.get("method")]), *table.attrs.get("notes", [])]
         if notes:
-            sheet, wrapped = (
-                book.add_worksheet("Notes"),
-                book.add_format({"text_wrap": True, "valign": "top"}),
-            )
+            sheet = book.add_worksheet("Notes")
+            wrapped = book.add_format({"text_wrap": True, "valign": "top"})
             sheet.set_column(0, 0, 100)
             for row, note in enumerate(dict.fromkeys(notes)):
+                sheet.set_row(row, 15 * (1 + len(note) // 90))  # Not every program fits a row to its text.
                 sheet.write_string(row, 0, note, wrapped)
 
 

@@ -28,7 +28,7 @@ def overlay(values: Sequence[Counted], names: Sequence[str], ax: Any = None) -> 
     low = 0 if low < high / 4 else low
     lines = []
     for number, (value, own) in enumerate(zip(values, ranges, strict=True)):
-        # Its own range has points of its own, or a narrow peak beside a wide one would be missed.
+        # Each distribution adds points in its own range, or a narrow peak beside a wide one would be missed.
         counts = np.union1d(_counts(low, high), _counts(*own))
         lines += ax.plot(
             counts,

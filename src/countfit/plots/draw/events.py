@@ -12,7 +12,8 @@ from countfit.phrases import percent, plural
 from countfit.plots.draw.intervals import axis_limits
 from countfit.plots.draw.marks import date_ticks, dots, finish, level_ticks, log_scale
 from countfit.plots.draw.style import GREY, INK, colour, legend, marker
-from countfit.plots.values.events import EventStudy, Series, as_numbers
+from countfit.plots.values.counterfactual import Series
+from countfit.plots.values.events import EventStudy, as_numbers
 
 MOST_TICKS = 24
 

@@ -22,7 +22,7 @@ from countfit.inference.settings import require_predictor, require_setting
 from countfit.plots.values.sample import MOST_LEVELS, Axis, Columns, column_values, sample
 from countfit.present.labels import Labels
 
-SCENE_SAMPLE = 100_000
+MOST_SAMPLED = 100_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class PlotRows:
             dict.fromkeys([*spec.prediction_columns, *spec.group_columns, *columns_in([spec.trials])])
         )
         read = partial(_read, names, date_columns(analysis.design))
-        y, weights, exposure, *columns = sample(analysis, read, SCENE_SAMPLE).values()
+        y, weights, exposure, *columns = sample(analysis, read, MOST_SAMPLED).values()
         return PlotRows(analysis, y, weights, exposure, dict(zip(names, columns, strict=True)))
 
     def axis(self, name: str, most: int = MOST_LEVELS) -> Axis:
@@ -67,7 +67,7 @@ class PlotRows:
         return rows
 
     def spaced(self, size: int) -> Array:
-        """Up to `size` of the rows, in step with no period in the data."""
+        """Up to `size` rows, spread through the table at uneven steps so that none follows a cycle in it."""
         count = len(self.y)
         if count <= size:
             return np.arange(count)

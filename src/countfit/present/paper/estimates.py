@@ -173,7 +173,7 @@ def _quantity(models: Sequence[Model]) -> str:
 
 
 def _notes(models: Sequence[Model], tables: Sequence[ResultTable], style: Style) -> list[str]:
-    """Each is said once, with the models that it is about unless those are all."""
+    """Each phrase is said once. One that holds for only some of the models names them."""
     owners, phrases = dict[str, list[str]](), dict[tuple[str, ...], list[str]]()
     for model, table in zip(models, tables, strict=True):
         method = table.method if style.has_intervals else table.method.partition("; ")[2]

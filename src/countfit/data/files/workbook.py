@@ -43,6 +43,7 @@ def write_workbook(tables: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
             wrapped = book.add_format({"text_wrap": True, "valign": "top"})
             sheet.set_column(0, 0, 100)
             for row, note in enumerate(dict.fromkeys(notes)):
+                sheet.set_row(row, 15 * (1 + len(note) // 90))  # Not every program fits a row to its text.
                 sheet.write_string(row, 0, note, wrapped)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import DATA, load_cases
+from scipy.stats import binomtest
 
 import countfit as cf
 
@@ -111,3 +112,10 @@ def test_a_named_family_or_se_keeps_the_textbooks_numbers():
 def test_a_note_says_where_the_data_contradict_what_was_named(formula, options, finding):
     m = cf.fit(formula, BELTS.assign(era=BELTS["t"] // 50), **options)
     assert any(finding in note for note in m.notes if not note.startswith("Chose"))
+
+
+@pytest.mark.parametrize(("first", "second"), [(2, 9), (12, 1), (3, 2)])
+def test_a_few_events_against_some_have_clopper_and_pearsons_limits(first, second):
+    row = cf.fit("y ~ arm", {"arm": ["a", "b"], "y": [first, second]}).rate_ratios().loc["arm[T.b]"]
+    shares = np.array(binomtest(second, first + second).proportion_ci())
+    assert list(row[["lower", "upper"]]) == pytest.approx(shares / (1 - shares), rel=1e-5)

@@ -94,3 +94,42 @@ def test_new_counts_of_an_absorbed_fit_are_as_dispersed_as_the_data(terms):
     assert m.probabilities(counts=[0])[0].mean() == pytest.approx(zeros, rel=0.25)
     assert (m.simulate(20) == 0).mean(axis=None) == pytest.approx(zeros, rel=0.25)
     assert 0.94 < m.validate(data).scores["coverage"] < 0.99
+
+
+@pytest.mark.parametrize("options", [{"cluster": "unit"}, {"time": "unit"}], ids=str)
+def test_splitting_units_into_rows_adds_no_evidence_against_an_eventless_level(options):
+    rng, unit = np.random.default_rng(2), np.arange(40).repeat(10)
+    y = rng.poisson(rng.gamma(2, 1.5, 40)[unit]) * (unit < 37)
+    rows = pd.DataFrame({"y": y, "f": np.where(unit < 37, "a", "b"), "unit": unit})
+    split, whole = (
+        cf.fit("y ~ f", data, family="poisson", **options).rate_ratios().loc["f[T.b]", "upper"]
+        for data in (rows, rows.groupby(["unit", "f"], as_index=False).sum())
+    )
+    assert split == pytest.approx(whole, rel=0.3)
+
+
+def test_few_clusters_widen_the_limit_of_an_eventless_level_as_t_does():
+    data = {"y": [3, 4] * 4 + [0] * 4, "f": ["a"] * 8 + ["b"] * 4, "g": [0, 0, 1, 1, 2, 2, 3, 3, 0, 1, 2, 3]}
+    upper = cf.fit("y ~ f", data, family="poisson", cluster="g").adjusted_means("f").loc["b", "upper"]
+    assert upper >= 0.999 * -np.log(0.025) / 4 * (3.182446 / 1.959964) ** 2
+
+
+def test_an_aliased_coefficient_is_not_said_to_lack_variation():
+    m = cf.fit("count ~ mined | site", cf.datasets.load("salamanders"))
+    assert not any("no variation" in note for note in m.notes)
+
+
+def test_copies_within_clusters_add_no_evidence_for_a_larger_family():
+    def statistic(copies):
+        data = pd.concat([DATA.assign(row=range(len(DATA)))] * copies)
+        fits = (cf.fit("y ~ x", data, family=family, cluster="row") for family in ("poisson", "negbin"))
+        return cf.lr_test(*fits).statistic
+
+    assert statistic(5) == pytest.approx(statistic(1), rel=1e-3)
+
+
+def test_the_test_of_a_random_term_is_scaled_by_kishs_effect_of_the_weights():
+    small, large = (cf.fit(f"y ~ x{tail}", DATA, weights="w") for tail in ("", " + (1 | site)"))
+    assert small.family.name == large.family.name
+    kish = np.mean(DATA["w"] ** 2) / DATA["w"].mean() ** 2
+    assert cf.lr_test(small, large).statistic == pytest.approx(2 * (large.loglik - small.loglik) / kish)

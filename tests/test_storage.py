@@ -238,3 +238,10 @@ def test_fields_are_checked_even_with_a_right_checksum(tmp_path, content, place,
         fields = fields[key]
     fields[place[-1]] = value
     assert "damaged" in refusal(tmp_path, json.dumps(content | {"sha256": checksum(content["model"])}))
+
+
+def test_a_mean_on_the_boundary_stays_exactly_zero(tmp_path):
+    data = {"x": [0, 0, 1, 1, 2, 2, 3, 3], "y": [0, 0, 0, 1, 2, 4, 7, 6]}
+    m = cf.fit("y ~ x", data, family="poisson", link="identity")
+    loaded = cf.load(m.save(tmp_path / "m.json"))
+    assert loaded.predict({"x": [0, 1e-9]}).tolist() == [0, 0]

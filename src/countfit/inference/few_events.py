@@ -38,9 +38,9 @@ class NoEventsRule:
     @staticmethod
     def of(analysis: Analysis) -> "NoEventsRule":
         errors = errors_of(analysis)
-        if not errors.clusters:
+        if not (errors.clusters or errors.time):
             return NoEventsRule(errors.is_default, errors.scale, np.inf)
-        # Rows that share a cluster count for less, by as much as they do for any parameter.
+        # Correlated rows count for less, by as much as they do for any parameter.
         design_effects = errors.covariance.diagonal() / analysis.fitted.covariance.diagonal()
         return NoEventsRule(
             errors.is_default, max(errors.scale, np.max(design_effects, initial=0)), errors.df

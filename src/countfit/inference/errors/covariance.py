@@ -245,9 +245,8 @@ def robust_errors(
     gradients, inverse = analysis.coefficients.gradients, analysis.fitted.covariance
     model, kept, notes = np.einsum("ij,ij->i", gradients @ inverse, gradients), [], list(notes)
     for each in candidates:
-        flat = (
-            np.einsum("ij,ij->i", gradients @ each.matrix, gradients) <= 1e-10 * model * analysis.problem.unit
-        )
+        robust = np.einsum("ij,ij->i", gradients @ each.matrix, gradients)
+        flat = robust < 1e-10 * model * analysis.problem.unit
         if flat.any():
             shared = analysis.fallback_scale * inverse @ gradients[flat].T
             each = replace(

@@ -1,9 +1,9 @@
 """The variance of the absorbed effects in each fitted cell, for tables too large to keep it in the model.
 
 With the main factor eliminated, a cell's variance is 1/d + v' S^-1 v. Here d is its main level's information,
-and v is its dummies for the other factors less their weighted mean within that level. While S can be inverted,
-that is exact. Beyond, random outcomes are regressed on the effects, and a cell's leverage is the share of their
-variance that the fit takes (Kline, Saggio and Sølvsten, 2020).
+and v is its dummies for the other factors less their weighted mean within that level. While S can be
+inverted, that is exact. Beyond, random outcomes are regressed on the effects, and a cell's leverage is the
+share of their variance that the fit takes (Kline, Saggio and Sølvsten, 2020).
 """
 
 from collections.abc import Sequence
@@ -84,7 +84,7 @@ def _exactly(system: EffectSystem) -> Array:
 
 
 def _by_draws(system: EffectSystem) -> Array:
-    """The fit and the residual are independent, so a share s from k draws has the error 2 s (1 - s) / sqrt k."""
+    """Fit and residual are independent, so a share s from k draws has the error 2 s (1 - s) / sqrt k."""
     cells, rng, places = system.cells, np.random.default_rng(0), system.cells.places()
     roots, size, main = np.sqrt(system.weights), len(system.diagonal), cells.main_codes
     rest = (1 - system.weights * system.main_inverse[main]).clip(0)  # what the main factor leaves

@@ -82,7 +82,7 @@ class Laplace(Strategy):
 
     cost = 10
     least_gain = 1e-9
-    halvings = 10
+    halvings = 40.0
     is_dear = True
 
     @staticmethod

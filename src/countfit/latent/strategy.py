@@ -46,7 +46,7 @@ class Strategy:
     cost = 1  # roughly how many plain passes take as long as one of its own
 
     least_gain = 1e-22  # in log-likelihood, that its passes can tell from nothing
-    halvings = 45  # of a step that does not rise
+    halvings = np.inf  # of steps in one climb, which show that its likelihood has a pole or an edge
     is_guarded = False  # then its likelihood can have edges, and a climb may end on one
     on_pass: Callable[[], Any] = bool  # to show progress
     is_dear = False  # then simpler models are fitted only if the first peak leaves doubt
@@ -117,11 +117,11 @@ class Strategy:
         return 0
 
     def separating_effects(self, rows: Rows) -> Array | None:
-        """A direction in its effects that sends some rows with no events to a mean of zero, if one is plain."""
+        """A direction in its effects that sends rows with no events to a mean of zero, if one is plain."""
         return None
 
     def covariance_in_rows(self, posterior: Posterior, information: Information) -> EffectCovariance | None:
-        """The effects' covariance for the fitted rows alone, where that can be more exact than the model's."""
+        """The effects' covariance for the fitted rows alone, which can be more exact than the model's."""
         return posterior.covariance
 
     def tidied(self, variances: Array) -> Array:

@@ -157,7 +157,7 @@ def _hold_plateau(problem: Problem, information: Information) -> Information:
 
 
 def _edge(problem: Problem, parameters: Array) -> tuple[float, float] | None:
-    """Rows at the link's bound have no variance. For the errors they share half an event, or half a failure."""
+    """Rows at the link's bound have no variance. For the errors they share half an event or failure."""
     tolerance, family = ON_EDGE * problem.typical_predictor, problem.likelihood.family
 
     def size(block: Block) -> float:

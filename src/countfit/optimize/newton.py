@@ -16,6 +16,7 @@ from countfit.latent.strategy import Point
 from countfit.linalg import Information, Solver
 
 MOST_ITERATIONS = 300
+MOST_HALVINGS = 45
 FIRST_REACH = 4.0  # the most that one coefficient may move a linear predictor in the first step
 DRIFT_STEP = 1e-3  # steps this long that gain nothing mean a maximum at infinity
 MOST_UPDATES = 20
@@ -51,7 +52,7 @@ class Tolerances(NamedTuple):
     step: float = 1e-7  # it is taken, so the estimate is far nearer; the information is this near
     drift: float = 1e-7  # a gain in units that counts as nothing
     gain: float = 1e-22  # a gain in units that counts as converged, whatever the step
-    halvings: int = 45  # of a step, before the line search gives up
+    halvings: float = math.inf  # of all steps together, after which the climb gives up
 
 
 def maximize(
@@ -76,7 +77,7 @@ def maximize(
     information = point.information or guess
     assert information is not None
     solve, history = _solver(information, held), list[tuple[Array, Array]]()
-    reach, last_gain, level = FIRST_REACH, np.inf, 0
+    reach, last_gain, level, halvings = FIRST_REACH, np.inf, 0, 0.0
     for iteration in range(1, most_iterations + 1):
         step = _corrected(solve, history, point.gradient)
         gain = float(point.gradient @ step) / tolerances.unit
@@ -87,6 +88,8 @@ def maximize(
             # This last step is taken untried, so in a flat direction it must not be long.
             return Climb(point, step / max(size, 1.0), Stop.CONVERGED, iteration)
         level = level + 1 if gain < min(tolerances.drift, last_gain) and size > DRIFT_STEP else 0
+        if halvings > tolerances.halvings and is_exact:
+            return Climb(point, step / max(size, 1.0), Stop.FAILED, iteration)
         if level > 1 and is_exact:
             return Climb(point, step, Stop.DRIFTING, iteration)
         rate = abs(gain) / last_gain
@@ -99,11 +102,12 @@ def maximize(
             step = _solver(damped, held)(point.gradient)
             size = float(abs(step * tolerances.scales).max())
         length = min(1.0, reach / max(size, 1e-300))
-        found = _line_search(evaluate, point, step * length, 2 if renew else 1, tolerances)
+        found = _line_search(evaluate, point, step * length, 2 if renew else 1, tolerances.unit)
         if found is None and is_exact:
             stop = Stop.CONVERGED if gain < 1e-14 else Stop.FAILED
             return Climb(point, step / max(size, 1.0), stop, iteration)
         trial, share = found or (evaluate(point.parameters, 2), 1.0)
+        halvings -= math.log2(share)
         reach = max(reach, 2 * size * length) if share == 1 else max(size * length * share, FIRST_REACH / 4)
         if trial.information is not None:
             solve = _solver(trial.information, held)
@@ -136,11 +140,11 @@ def _is_finite(point: Point) -> bool:
 
 
 def _line_search(
-    evaluate: Callable[[Array, int], Point], point: Point, step: Array, order: int, tolerances: Tolerances
+    evaluate: Callable[[Array, int], Point], point: Point, step: Array, order: int, unit: float
 ) -> tuple[Point, float] | None:
     """The first acceptable point along the step, and the share of the step taken."""
-    slope, unit = point.gradient @ step, tolerances.unit
-    for halvings in range(tolerances.halvings):
+    slope = point.gradient @ step
+    for halvings in range(MOST_HALVINGS):
         share = 0.5**halvings
         trial = evaluate(point.parameters + share * step, order)
         if not _is_finite(trial):

@@ -15,6 +15,7 @@ from countfit.families import Likelihood
 from countfit.latent.strategy import Point
 from countfit.optimize import starts
 from countfit.optimize.climb import Peak, ascend
+from countfit.optimize.newton import Stop
 from countfit.optimize.problem import Problem
 from countfit.optimize.rank import DependentColumns, are_independent, require_independent_side_parts
 
@@ -65,7 +66,11 @@ def explore(problem: Problem) -> list[Peak]:
     if _is_simplest(problem) and not problem.sampled:  # its one peak may as well be climbed to the top
         return [ascend(problem, _first_point(problem), problem.first_tolerances)]
     peaks = _from_ungrouped(problem) if problem.latent.is_dear else _rough_peaks(problem, {})
-    if problem.latent.variance_count and _is_near_no_variation(peaks[0]):
+    if (
+        problem.latent.variance_count
+        and peaks[0].climb.stop is not Stop.FAILED
+        and _is_near_no_variation(peaks[0])
+    ):
         # No variation between groups is often a peak, and there may be a higher one beyond a valley.
         for variances in problem.latent.variance_starts()[1:]:
             start = restart(problem, peaks[0])

@@ -91,7 +91,15 @@ def _settle(solution: Solution, terms: Sequence[Roughness], logs: Array) -> tupl
         )
         solution = replace(solution, before_pins=solution.before_pins or before)
         logs, iterations, was_tilted = best, iterations + solution.iterations, is_tilted
-    return replace(solution, iterations=iterations), logs
+    return replace(_without_traces(solution), iterations=iterations), logs
+
+
+def _without_traces(solution: Solution) -> Solution:
+    """A difference that measures a tilt leaves a variance of zero at about its own length."""
+    problem, parameters = solution.problem, solution.parameters.copy()
+    variances = parameters[problem.layout.variances]
+    variances[abs(variances) * problem.latent.variance_scales() < 5 * NUDGE] = 0.0
+    return replace(solution, parameters=parameters)
 
 
 class _Criterion:

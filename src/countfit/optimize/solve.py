@@ -13,6 +13,7 @@ from countfit.latent.strategy import Strategy
 from countfit.optimize.climb import Peak, ascend
 from countfit.optimize.columns import Keep
 from countfit.optimize.finish import Solution, finish
+from countfit.optimize.newton import Stop
 from countfit.optimize.problem import Problem
 from countfit.optimize.rank import DependentColumns, require_independent_of_effects, without_dependence
 from countfit.optimize.search import DECISIVE, LARGE
@@ -63,8 +64,9 @@ def _highest(problem: Problem, peaks: list[Peak]) -> Solution:
 
 def _unguarded(found: Solution, latent: Strategy) -> Solution:
     """The peak of the plain approximation beside that of the guarded one, if it has one there."""
+    peak = ascend(replace(found.problem, latent=latent), found.parameters)
     with suppress(ConvergenceError):
-        plain = finish(ascend(replace(found.problem, latent=latent), found.parameters))
+        plain = found if peak.climb.stop is Stop.FAILED else finish(peak)
         return replace(plain, before_pins=found.before_pins or plain.before_pins)
     return found
 

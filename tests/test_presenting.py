@@ -183,5 +183,6 @@ def test_new_rows_may_lack_their_groups_or_store_accents_apart(data):
     m = cf.fit("birds ~ sex + (1 | site)", data, family="poisson")
     ungrouped = m.validate(data.drop(columns="site"))
     assert ungrouped.scores.tolist() == pytest.approx(m.validate(data, groups="average").scores.tolist())
+    assert ungrouped.notes == ["The new rows have no column 'site', so its groups are averaged."]
     apart = data.assign(site=[unicodedata.normalize("NFD", name) for name in data["site"]])
     np.testing.assert_allclose(m.predict(apart), m.predict(data))

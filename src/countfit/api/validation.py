@@ -48,6 +48,9 @@ class Validation(Shown):
         for name in (analysis.design.spec.weights, analysis.design.spec.frequency):
             if name is not None and name not in self._source.names:
                 self.notes.append(f"The new rows have no column {quote(name)}, so each counts once.")
+        for name in analysis.design.spec.group_columns if groups == "conditional" else ():
+            if name not in self._source.names:
+                self.notes.append(f"The new rows have no column {quote(name)}, so its groups are averaged.")
         self.scores.attrs |= {"notes": self.notes, "unseen": self._scored.touched.rows}
         scorer.policy.warn(self._scored.touched, 3)
 

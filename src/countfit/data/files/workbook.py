@@ -50,10 +50,8 @@ def write_workbook(tables: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
 def _lay_out(book: Any, sheet: Any, table: pd.DataFrame) -> None:
     sheet.freeze_panes(1, 0)
     for column, (name, values) in enumerate(table.items()):
-        is_number, longest = (
-            values.dtype.kind in "fiu",
-            max((len(str(value)) for value in values[:200]), default=0),
-        )
+        is_number = values.dtype.kind in "fiu"
+        longest = max((len(str(value)) for value in values[:200]), default=0)
         sheet.set_column(column, column, min(max(len(str(name)), 10 if is_number else longest) + 2, 50))
         sheet.write_string(
             0,

@@ -29,11 +29,18 @@ def bernoulli_derivatives(link: Link, success: PerRow, eta: PerRow, order: int) 
         won, lost = (np.log(chance), slope, slope * (hazard + slope - 1)), (-hazard, -hazard, hazard)
     else:  # the log link, under which a probability above one is impossible
         odds = hazard / np.maximum(-np.expm1(eta), 1e-15)
+        is_inside = eta < 0
         # Past that bound, the derivatives send a search for a group's mode back to just inside it.
-        outside = -np.inf, -1e6 * (eta + 0.05), 1e6
-        won, lost = (
-            tuple(np.where(eta < 0, *pair) for pair in zip(inside, outside, strict=True))
-            for inside in ((eta, 1.0, 0.0), (-np.log1p(odds), -odds, odds * (1 + odds)))
+        back, stiff = -1e6 * (eta + 0.05), 1e6
+        won = (
+            np.where(is_inside, eta, -np.inf),
+            np.where(is_inside, 1.0, back),
+            np.where(is_inside, 0.0, stiff),
+        )
+        lost = (
+            np.where(is_inside, -np.log1p(odds), -np.inf),
+            np.where(is_inside, -odds, back),
+            np.where(is_inside, odds * (1 + odds), stiff),
         )
     value, gradient, curvature = (np.where(success, *pair) for pair in zip(won, lost, strict=True))
     return Derivatives(value, [gradient][:order], [[curvature]] if order > 1 else [])

@@ -1,4 +1,4 @@
-"""Do default intervals cover, and do the checks hold their level? `python -m benchmarks.calibration`
+"""Do default intervals cover on independent rows? `python -m benchmarks.calibration`
 
 Every design has a normal predictor and a two-level factor. All is seeded.
 """
@@ -15,7 +15,6 @@ import countfit as cf
 
 TRUTH = {"x": 0.4, "g[T.b]": 0.3}
 FORMULA = "y ~ x + g"
-CHECKS = ["dispersion", "zeros", "fit", "outliers", "curvature", "omitted"]
 
 
 def underdispersed(rng, mean):
@@ -63,36 +62,6 @@ def coverage(settings):
     }
 
 
-def flawed(rng, flaw, data, mean):
-    """Counts from which a Poisson fit is missing one thing."""
-    if flaw in COUNTS:
-        return COUNTS[flaw](rng, mean)
-    if flaw == "outlier":
-        return rng.poisson(mean + (np.arange(len(mean)) == 0) * (4 + 3 * mean))
-    extra = {"curve": 0.15 * (data["x"] ** 2 - 1), "omitted column": 0.25 * data["spare"]}[flaw]
-    return rng.poisson(mean * np.exp(extra))
-
-
-def firing(settings):
-    flaw, family, rows, level, uneven, replicates = settings
-    rng, fired = generator(*settings[:5]), np.zeros(len(CHECKS))
-    options = {"family": "poisson", "inflation": "~ 1"} if family == "inflated" else {"family": family}
-    for seed in range(replicates):
-        data, mean = design(rng, rows, level, uneven)
-        data |= {
-            "spare": rng.normal(size=rows),
-            "size": rng.lognormal(size=rows),
-            "site": rng.integers(20, size=rows),
-        }
-        data["y"] = np.zeros(rows)
-        while not data["y"].any():  # with no events at all there is no model to check
-            data["y"] = flawed(rng, flaw, data, mean)
-        checks = cf.fit(FORMULA, data, exposure="t", **options).check(seed=seed)
-        fired += [checks[name].fired for name in CHECKS]
-    names = {"counts": flaw, "fitted": family, "rows": rows, "mean": level, "uneven": uneven}
-    return names | dict(zip(CHECKS, 100 * fired / replicates, strict=True))
-
-
 def spans(table, by, columns):
     """Lowest to highest percentage over the designs."""
     return table.groupby(by, sort=False)[columns].agg(
@@ -112,47 +81,15 @@ def show(title, table):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="*", default=["coverage", "level", "power"])
     parser.add_argument("--replicates", type=int, default=1000)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--all", action="store_true", help="show every design")
     args = parser.parse_args()
-    both, count = (False, True), [args.replicates]
+    designs = itertools.product(COUNTS, (40, 200, 1000), (1, 10), (False, True), [args.replicates])
     with ProcessPoolExecutor(args.workers) as pool:
-        if "coverage" in args.studies:
-            table = pd.DataFrame(
-                pool.map(coverage, itertools.product(COUNTS, (40, 200, 1000), (1, 10), both, count))
-            )
-            summary = spans(table, ["counts", "rows"], ["default", "poisson", "kept"])
-            show("Coverage of 95% intervals, and how often Poisson is kept", table if args.all else summary)
-        if "level" in args.studies:
-            pairs = [
-                ("Poisson", "poisson"),
-                ("NB2", "negbin"),
-                ("NB1", "quasipoisson"),
-                ("zero-inflated", "inflated"),
-            ]
-            designs = [
-                (*pair, *rest)
-                for pair in pairs
-                for rest in itertools.product([200], (0.2, 2, 20), both, count)
-            ]
-            designs += [
-                (*pair, *rest)
-                for pair in pairs[:2]
-                for rest in itertools.product((50, 1000), (0.2, 20), both, count)
-            ]
-            table = pd.DataFrame(pool.map(firing, designs))
-            show(
-                "False alarms on true models",
-                table if args.all else spans(table, ["counts", "fitted"], CHECKS),
-            )
-        if "power" in args.studies:
-            flaws = ["NB2", "underdispersed", "zero-inflated", "outlier", "curve", "omitted column"]
-            designs = [(flaw, "poisson", 200, 2, False, *count) for flaw in flaws]
-            designs += [(flaw, "negbin", 200, 8, True, *count) for flaw in ("zero-inflated", "NB1")]
-            table = pd.DataFrame(pool.map(firing, designs))
-            show("Power at 200 rows", table.set_index(["counts", "fitted"])[CHECKS])
+        table = pd.DataFrame(pool.map(coverage, designs))
+    summary = spans(table, ["counts", "rows"], ["default", "poisson", "kept"])
+    show("Coverage of 95% intervals, and how often Poisson is kept", table if args.all else summary)
 
 
 if __name__ == "__main__":

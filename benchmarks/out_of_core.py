@@ -13,7 +13,7 @@ from benchmarks.interpreter import Interpreter
 from benchmarks.measure import MB, duration, failure, print_machine, print_table, progress, verdict
 from benchmarks.workloads import workload
 
-MEMORY_TARGET = 2000 * MB
+GIGABYTES = {"claims": 2, "census": 3, "smooths": 2}  # the most memory that each workload may take
 PARTITIONS = 2 * os.cpu_count()  # in memory
 
 
@@ -43,7 +43,11 @@ def disk_rows(name, sizes, part_rows, parent):
                 yield [*row, failure(error)]
                 continue
             row += [duration(seconds), duration(seconds / written * 1e6), f"{passes:.0f}"]
-            yield [*row, f"{peak / MB:,.0f} MB", verdict("under 2 GB", peak < MEMORY_TARGET)]
+            yield [
+                *row,
+                f"{peak / MB:,.0f} MB",
+                verdict(f"under {GIGABYTES[name]} GB", peak < 1000 * MB * GIGABYTES[name]),
+            ]
 
 
 def countfit_on_dask(w):
@@ -99,6 +103,7 @@ def memory_rows(scale, repeats):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workload", choices=GIGABYTES, default="claims", help="of the files")
     parser.add_argument("--rows", nargs="*", type=int, default=[10_000_000, 100_000_000], help="none to skip")
     parser.add_argument("--part-rows", type=int, default=1_000_000, help="rows in each Parquet file")
     parser.add_argument("--folder", help="where to put the temporary files, about 5 GB per 100 million rows")
@@ -108,9 +113,9 @@ def main():
 
     print_machine("countfit", "dask", "dask-glm")
     if args.rows:
-        print("The claims workload from Parquet files, just written and so possibly in the system's cache.\n")
+        print(f"The {args.workload} workload from Parquet files, which may be in the system's cache.\n")
         header = ["Rows", "Files", "Time", "Per million rows", "Passes", "Peak memory", "Target"]
-        print_table(header, disk_rows("claims", args.rows, args.part_rows, args.folder))
+        print_table(header, disk_rows(args.workload, args.rows, args.part_rows, args.folder))
     if args.scale:
         print(f"The dense workload in memory, at scale {args.scale:g}. Gaps are in standard errors.\n")
         header = ["Fit", "Time", "countfit on Dask / this", "Target", "Gap"]

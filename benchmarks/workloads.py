@@ -1,6 +1,6 @@
 """Tables to fit, whose shapes are drawn from a seed: rows, columns, levels and their unevenness, and mean."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from zlib import crc32
 
 import numpy as np
@@ -186,6 +186,15 @@ def _panel(shape):
     return _absorbing(shape, table, {name: (size, None) for name, size in sizes.items()})
 
 
+def _census(shape):
+    """One file of a panel with a million people, known by their numbers."""
+    table = shape.table((1_000_000, 1_000_000), (1, 3))
+    person = table.columns["person"] = table.rng.integers(1_000_000, size=table.rows)
+    table.eta += table.truth.normal(0, 0.4, 1_000_000)[person]
+    w = _absorbing(shape, table, {"period": (200, None)})
+    return replace(w, absorbed=["person", "period"], options=w.options | {"cluster": "person"})
+
+
 def _three_way(shape):
     table = shape.table((300_000, 1_200_000), (0.7, 10))
     sizes = {
@@ -283,7 +292,7 @@ WORKLOADS = {
     build.__name__[1:].replace("_", "-"): build
     for build in (
         *(_dense, _wide, _claims, _nb, _zinb, _compois, _small, _small_nb),
-        *(_panel, _three_way, _gravity, _weak_panel),
+        *(_panel, _census, _three_way, _gravity, _weak_panel),
         *(_mixed, _tiny, _nested, _slopes, _crossed, _small_smooths, _smooths),
     )
 }

@@ -26,7 +26,8 @@ def bernoulli_derivatives(link: Link, success: PerRow, eta: PerRow, order: int) 
     if link is CLOGLOG:
         chance = np.maximum(-np.expm1(-hazard), 1e-300)
         slope = np.exp(eta - hazard) / chance
-        won, lost = (np.log(chance), slope, slope * (hazard + slope - 1)), (-hazard, -hazard, hazard)
+        won: tuple[PerRow, ...] = (np.log(chance), slope, slope * (hazard + slope - 1))
+        lost: tuple[PerRow, ...] = (-hazard, -hazard, hazard)
     else:  # the log link, under which a probability above one is impossible
         odds = hazard / np.maximum(-np.expm1(eta), 1e-15)
         is_inside = eta < 0

@@ -211,11 +211,9 @@ class Laplace(Modes, Strategy):
             self.on_pass()
             mode = self.find(model, rows, parameters + step, SETTLED / 10)
             self.last = top
-            return (
-                centre.gradient - self._point(model, rows, mode, parameters + step, 1).gradient
-                if mode
-                else step * np.nan
-            )
+            if mode is None:
+                return step * np.nan
+            return centre.gradient - self._point(model, rows, mode, parameters + step, 1).gradient
 
         lines = by_differences(fall, matrix, places, scales) + (penalty + np.zeros_like(matrix))[places]
         if not np.isfinite(lines).all():

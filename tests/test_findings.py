@@ -125,9 +125,9 @@ def test_exposure_out_of_proportion_comes_before_any_zero_part():
     assert not {"hurdle", "inflation"} & checks["zeros"].next_step.changes.keys()
 
 
-def test_a_row_number_is_no_exposure():
+def test_a_count_of_days_is_no_exposure():
     data = table().assign(y=lambda d: np.random.default_rng(0).poisson((d["day"] + 1) / 50))
-    checks = cf.fit("y ~ x", data[["x", "y"]].assign(row=data["day"] + 1)).check()
+    checks = cf.fit("y ~ x", data[["x", "y"]].assign(day=data["day"] + 1)).check()
     assert checks["omitted"].fired and "exposure" not in checks["omitted"].next_step.changes
 
 
@@ -192,6 +192,9 @@ def test_the_verdict_puts_causes_first_and_allows_for_the_number_of_checks():
         return Check(1.0, p, f"A fault of {depth.name}. More.", Step(depth.name), depth=depth)
 
     checks = {"spread": check(1e-30, Depth.SPREAD), "terms": check(0.001, Depth.TERMS)}
-    found = conclude(checks | {"groups": check(0.04, Depth.DESIGN)})
-    assert found.next_step == "TERMS" and "'spread'" in found.verdict and "groups" not in found.verdict
+    found = conclude(checks | {"weak": check(0.04, Depth.ORDER)})
+    assert found.next_step == "TERMS" and "'spread'" in found.verdict and "weak" not in found.verdict
+    groups = {"groups": check(0.04, Depth.DESIGN)}  # a weak one leads only once another fault is clear
+    assert conclude(checks | groups).next_step == "DESIGN"
+    assert conclude(groups | {"terms": check(0.5, Depth.TERMS)}).passed
     assert conclude({"groups": check(0.04, Depth.DESIGN), "terms": check(0.5, Depth.TERMS)}).passed

@@ -81,7 +81,7 @@ def r_runner(package, w, stack, limit):
     w.data.to_csv(path, index=False)
     r = stack.enter_context(Interpreter("R"))
     r.run(f"library({package}); data <- read_table('{path}', factors = TRUE)")
-    code = f"answer <- as.matrix({peers.R[package](w)})[c{tuple(w.numeric)}, 1:2]"
+    code = f"answer <- as.matrix({peers.R[package](w)})[c({str(w.numeric)[1:-1]}), 1:2]"
 
     def run():
         seconds, answer = r.run(code, limit)

@@ -47,7 +47,7 @@ def find_levels(values: Array, levels: Array, index: pd.Index | None = None) -> 
 
 
 def _may_be_respelt(names: list[str]) -> bool:
-    return any("^" in name for name in names) or read_dates(names) is not None
+    return any("^" in name or not name.isascii() for name in names) or read_dates(names) is not None
 
 
 def _look_up(keys: Sequence[Hashable], known: Sequence[Hashable]) -> Array:

@@ -98,11 +98,11 @@ class Jacobian(NamedTuple):
             for j, (matrix, rows) in enumerate(self.pieces)
         ]
 
-    def group_totals(self, values: Sequence[PerRow], groups: Coded) -> Array:
-        """J.T @ v within each group."""
-        totals = np.zeros((groups.size, self.size))
+    def group_totals(self, values: Sequence[PerRow], *groupings: Coded) -> Array:
+        """J.T @ v within each group of each grouping."""
+        totals = np.zeros((sum(own.size for own in groupings), self.size))
         for (matrix, span), rows in zip(self.pieces, values, strict=True):
-            totals[:, span] += matrix.group_totals(self.spread(rows), groups)
+            totals[:, span] += matrix.group_totals(self.spread(rows), *groupings)
         return totals
 
     def group_dot(self, directions: Array, groups: Coded) -> list[Array]:

@@ -138,11 +138,19 @@ class Matrix:
                 table[own, columns] = partner.cross_dense(weighted).T
         return table
 
-    def group_totals(self, weights: Array, groups: Coded) -> Array:
-        """X.T @ v within each group: a row for each group."""
-        tables = [groups.cross(weights, term).T for term in self.coded]
-        tables.append(groups.cross_dense(self.dense * weights[:, None]).T)
-        return self._from_slots(np.concatenate(tables)).T
+    def group_totals(self, weights: Array, *groupings: Coded) -> Array:
+        """X.T @ v within each group: a row for each group of each grouping."""
+        weighted = np.multiply(
+            self.dense, weights[:, None], order="C" if len(weights) >= SPARSE_ROWS else "F"
+        )
+        tables = [
+            np.hstack([*(own.cross(weights, term) for term in self.coded), own.cross_dense(weighted)])
+            if self.coded
+            else own.cross_dense(weighted)
+            for own in groupings
+        ]
+        table = np.concatenate(tables) if len(tables) > 1 else tables[0]
+        return table if self.slots is None else table.take(self.slots, axis=1)
 
     def group_totals_of_many(self, weights: Array, groups: Coded) -> Array:
         """`group_totals` for each row of `weights`, as one sparse product: groups by columns by rows."""

@@ -15,7 +15,7 @@ from countfit.data.counts import Counts
 from countfit.errors import CountfitError
 from countfit.families.base import Derivatives, DispersedFamily, Predictors
 from countfit.families.poisson import poisson_draw
-from countfit.families.special import log_ratio, poisson_peak, stirling_error
+from countfit.families.special import log_excess, log_ratio, poisson_peak, stirling_error
 
 POISSON_THETA = 1e80  # stands for infinity
 LARGEST_TAIL_THETA = 1e15  # times the mean: beyond it, tail probabilities are the Poisson's
@@ -35,17 +35,25 @@ def _peak(order: int, y: Array, theta: PerRow) -> list[Array]:
     return found
 
 
-def _half_deviance(y: Array, mean: PerRow, theta: PerRow) -> tuple[Array, Array]:
+_PEAKS = [partial(_peak, order) for order in range(3)]
+
+
+def _half_deviance(
+    y: Array, mean: PerRow, theta: PerRow, excess: PerRow | None = None
+) -> tuple[Array, Array]:
     """Also returns log((y + theta) / (mean + theta))."""
     residual, own, fitted = y - mean, y + theta, mean + theta
     logged = log_ratio(own, fitted, residual)
-    return y * log_ratio(y * fitted, mean * own, theta * residual) - theta * logged, logged
+    gap = log_ratio(y * fitted, mean * own, theta * residual) if excess is None else excess - logged
+    return y * gap - theta * logged, logged
 
 
-def negbin_derivatives(y: Counts, mean: PerRow, theta: PerRow, order: int, in_theta: bool) -> Derivatives:
+def negbin_derivatives(
+    y: Counts, mean: PerRow, theta: PerRow, order: int, in_theta: bool, excess: PerRow | None = None
+) -> Derivatives:
     """In the log of the mean and, if asked, the log of theta."""
-    peak = y.tabulate(partial(_peak, order * in_theta), theta)
-    half_deviance, logged = _half_deviance(y.values, mean, theta)
+    peak = y.tabulate(_PEAKS[order * in_theta], theta)
+    half_deviance, logged = _half_deviance(y.values, mean, theta, excess)
     value = y.remember(poisson_peak) + peak[0] - half_deviance
     if not order:
         return Derivatives(value)
@@ -124,7 +132,9 @@ class NegBin(DispersedFamily):
         return np.log(mean / excess)
 
     def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
-        found = negbin_derivatives(y, self.mean(eta), self.value(eta), order, self.theta is None)
+        found = negbin_derivatives(
+            y, self.mean(eta), self.value(eta), order, self.theta is None, log_excess(y, self.link, eta[0])
+        )
         return self._through_link(eta[0], found)
 
     def variance(self, eta: Predictors) -> PerRow:

@@ -9,7 +9,7 @@ from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.design.spec import Support
 from countfit.families.base import Derivatives, Family, Predictors
-from countfit.families.special import half_poisson_deviance, poisson_peak
+from countfit.families.special import half_poisson_deviance, log_excess, poisson_peak
 
 LARGEST_MEAN = 1e18  # that NumPy can draw from
 
@@ -33,7 +33,9 @@ class Poisson(Family):
 
     def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
         mean = self.mean(eta)
-        value = y.remember(poisson_peak) - half_poisson_deviance(y.values, mean)
+        value = y.remember(poisson_peak) - half_poisson_deviance(
+            y.values, mean, log_excess(y, self.link, eta[0])
+        )
         gradient = [y.values - mean] if order else []
         return self._through_link(eta[0], Derivatives(value, gradient, [[mean]] if order > 1 else []))
 

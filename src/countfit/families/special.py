@@ -8,6 +8,8 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from countfit.data.arrays import Array, PerRow
+from countfit.data.counts import Counts
+from countfit.families.links import LOG, Link
 
 TINY = 1e-200
 LEAST_MEAN = 1e-100  # stands for zero where a mean divides
@@ -63,6 +65,15 @@ def poisson_peak(y: Array) -> Array:
     return peak.reshape(y.shape) * (y > 0)
 
 
-def half_poisson_deviance(y: PerRow, mean: PerRow) -> PerRow:
+def _log_of_positive(y: Array) -> Array:
+    return np.log(np.where(y > 0, y, 1.0))
+
+
+def log_excess(y: Counts, link: Link, eta: PerRow) -> PerRow | None:
+    """log(y / mean), where the predictor gives it accurately with no further log. A zero counts as one."""
+    return y.remember(_log_of_positive) - eta if link is LOG and y.are_moderate else None
+
+
+def half_poisson_deviance(y: PerRow, mean: PerRow, excess: PerRow | None = None) -> PerRow:
     residual = y - mean
-    return y * log_ratio(y, mean, residual) - residual
+    return y * (log_ratio(y, mean, residual) if excess is None else excess) - residual

@@ -45,7 +45,7 @@ class Absorbing(Strategy):
     def cross_products(block: Block, jacobian: Jacobian, weights: Sequence[Sequence[Array]]) -> Any:
         """One block's share of A, B and C's diagonal; and its rows' weights, which give the rest of C."""
         with_mean = [line[0] for line in weights]
-        border = np.concatenate([jacobian.group_totals(with_mean, factor) for factor in block.effects])
+        border = jacobian.group_totals(with_mean, *block.effects)
         cross = Strategy.cross_products(block, jacobian, weights)
         return cross, border, block.effect_totals(with_mean[0]), with_mean[: len(block.effects) > 1]
 
@@ -117,25 +117,30 @@ class AbsorbedInformation(Information):
         return self._fits[tolerance]
 
     @property
+    def _fine(self) -> float:
+        """The errors feel the mistakes in many effects only on average."""
+        return TIGHT * min(1 + len(self.border) / 10, 3_000)
+
+    @property
     def fit(self) -> Array:
-        return self._fit(TIGHT)[0]
+        return self._fit(self._fine)[0]
 
     @cached_property
     def matrix(self) -> Array:
-        return self._matrix - self._fit(TIGHT)[1]
+        return self._matrix - self._fit(self._fine)[1]
 
     @property
     def rough_matrix(self) -> Array:
         """As much too large as the fits are rough, so they are refined if that is much of what is left."""
-        explained = self._fit(ROUGH / 3)[1]
+        explained = self._fit(ROUGH)[1]
         left = self._matrix - explained
-        return left if (left.diagonal() > ROUGH * explained.diagonal()).all() else self.matrix
+        return left if (left.diagonal() > 3 * ROUGH * explained.diagonal()).all() else self.matrix
 
     def damped(self, penalty: Array) -> Information:
         return self  # these likelihoods are concave, where a plain cut of the step does as well
 
     def absorbed_share(self, coefficients: Array) -> Array:
-        return -self.fit @ coefficients
+        return -self._fit(TIGHT)[0] @ coefficients
 
     def solver(self) -> Solver:
         width, solve = len(self._matrix), uphill_solver(self.rough_matrix)

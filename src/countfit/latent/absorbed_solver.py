@@ -150,8 +150,11 @@ class EffectSystem:
 
     def _iterate(self, target: Array, start: Array | None, tolerance: float) -> tuple[Array, Array] | None:
         """Conjugate gradients: the solution and its residual, or None if a factorisation would be quicker."""
-        solution = np.zeros_like(target) if start is None else start
-        residual = target if start is None else target - self._reduced_times(start)
+        solution, residual = np.zeros_like(target), target
+        if start is not None:
+            left = target - self._reduced_times(start)
+            if np.linalg.norm(self.scale * left) < np.linalg.norm(self.scale * target):  # or it is stale
+                solution, residual = start, left
         direction = self._jacobi * residual
         size, enough = np.dot(residual, direction), tolerance**2 * np.dot(target, self._jacobi * target)
         rounding = 1e-13 * np.sqrt(self.diagonal.sum())  # which has no solution

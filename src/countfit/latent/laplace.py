@@ -43,7 +43,7 @@ QUICK_WORK = 1_000_000  # rows times coefficients, up to which every coefficient
 
 class Laplace(Modes, Strategy):
     cost = 10
-    least_gain = 1e-9
+    least_gain = 1e-8
     halvings = 40.0
     is_dear = True
 
@@ -114,7 +114,16 @@ class Laplace(Modes, Strategy):
 
     def evaluate(self, model: RowModel, rows: Rows, parameters: Array, order: int) -> Point:
         self.on_pass()
-        return self._point(model, rows, self.find(model, rows, parameters), parameters, order)
+        # Far from the top, a rough mode will do. The gradient allows for its last step.
+        last = parameters if self.last is None else self.last.parameters
+        span = model.layout.variances
+        moved = (
+            abs((parameters - last)[span] * self.variance_scales()).max(initial=0)
+            if len(last) == len(parameters)
+            else 0.0
+        )
+        settled = min(max(SETTLED, 3e-3 * moved), 1e-2)
+        return self._point(model, rows, self.find(model, rows, parameters, settled), parameters, order)
 
     def _point(self, model: RowModel, rows: Rows, mode: Mode | None, parameters: Array, order: int) -> Point:
         if mode is None:

@@ -217,7 +217,10 @@ class Problem:
         for part, span in self.layout.spans.items():
             scales[span] = self.magnitudes(part) / (self.typical_predictor if part == MEAN else 1.0)
         scales[self.layout.variances] = self.latent.variance_scales()
-        step = 4e-7 if self.reuses_information else 1e-7
+        # The errors feel the effects' last steps only on average, and the largest of many is far above that.
+        step = min(1e-7 * (1 + self.latent.effect_count / 25), 1e-4)
+        if (self.sampled or self.design.totals.rows) * self.layout.width > MANY_CELLS:
+            step = max(step, 3e-6)
         return Tolerances(scales, self.unit, step, gain=self.latent.least_gain, halvings=self.latent.halvings)
 
     @property

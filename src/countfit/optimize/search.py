@@ -65,7 +65,10 @@ def explore(problem: Problem) -> list[Peak]:
     require_independent_side_parts(problem)
     if _is_simplest(problem) and not problem.sampled:  # its one peak may as well be climbed to the top
         return [ascend(problem, _first_point(problem), problem.first_tolerances)]
-    peaks = _from_ungrouped(problem) if problem.latent.is_dear else _rough_peaks(problem, {})
+    is_direct = problem.latent.is_dear or (
+        problem.latent.variance_count and not problem.likelihood.is_mixture
+    )
+    peaks = _from_ungrouped(problem) if is_direct else _rough_peaks(problem, {})
     if (
         problem.latent.variance_count
         and peaks[0].climb.stop is not Stop.FAILED
@@ -151,7 +154,7 @@ def _first_point(problem: Problem) -> Point:
     gram = point.information
     if not (problem.is_full_rank or (gram and gram.is_finite() and are_independent(gram, roughly=True))):
         raise DependentColumns
-    return point
+    return starts.nearer_by_balance(problem, point) if problem.latent.effect_count else point
 
 
 def from_poisson(problem: Problem, poisson: Peak, thorough: bool = True) -> list[Peak]:

@@ -4,16 +4,18 @@ from functools import partial
 
 import numpy as np
 
-from countfit.data.arrays import Array, PerRow
+from countfit.data.arrays import Array, PerRow, spans_of
 from countfit.design.block import Block
 from countfit.design.layout import Layout
 from countfit.design.spec import DISPERSION, MEAN, ZERO
 from countfit.errors import CountfitError
 from countfit.families.base import Likelihood
+from countfit.latent.strategy import Point
 from countfit.optimize.problem import Problem
 
 STEEP_COLUMNS = 4  # how many of the zero part's columns get starts of their own
 RANDOM_STARTS = 6
+MOST_BALANCES, NEAR, FAR = 4, 0.1, 3.0  # the last two in a predictor
 
 
 def constant(problem: Problem, part: str) -> Array:
@@ -63,19 +65,45 @@ def _average_offset(problem: Problem, part: str) -> float:
 
 
 def _start_effects(problem: Problem, start: Array) -> Array:
-    """Each factor in turn, in closed form: the log of observed over fitted totals."""
-    layout, first = problem.layout, problem.layout.effects.start
+    """Each factor in turn, and the one with most levels last."""
+    sizes = [len(levels) for levels in problem.design.absorbed]
+    for k in np.argsort(sizes, kind="stable").tolist():
+        start = balanced(problem, start, k)
+    return start
 
-    def sums(k: int, block: Block) -> tuple[Array, Array]:
-        fitted = np.exp(block.predictor(MEAN, start[layout.spans[MEAN]], layout.absorbed(start)))
-        factor = block.effects[k]
+
+def balanced(problem: Problem, parameters: Array, number: int) -> Array:
+    """With one absorbed factor's effects set so that its levels' fitted totals are those observed."""
+    layout, moved = problem.layout, parameters.copy()
+
+    def sums(block: Block) -> tuple[Array, Array]:
+        fitted = np.exp(block.predictor(MEAN, parameters[layout.spans[MEAN]], layout.absorbed(parameters)))
+        factor = block.effects[number]
         return factor.totals(block.weigh(block.y.values)), factor.totals(block.weigh(fitted))
 
-    for k, levels in enumerate(problem.design.absorbed):
-        observed, fitted = problem.rows.sum(partial(sums, k))
-        start[first : first + len(levels)] = np.log(np.maximum(observed, 1e-300) / np.maximum(fitted, 1e-300))
-        first += len(levels)
-    return start
+    observed, fitted = np.maximum(problem.rows.sum(sums), 1e-300)
+    moved[layout.effects][spans_of(map(len, problem.design.absorbed))[number]] += np.log(observed / fitted)
+    return moved
+
+
+def nearer_by_balance(problem: Problem, point: Point) -> Point:
+    """Newton's steps overshoot the effects of small levels, and then creep back. Balancing puts them right."""
+    sizes = [len(levels) for levels in problem.design.absorbed]
+    is_main = np.repeat(np.arange(-1, len(sizes)) == np.argmax(sizes), [problem.layout.width, *sizes])
+    for _ in range(MOST_BALANCES):
+        step = point.required_information().solver()(point.gradient)
+        moves = abs(step * problem.tolerances.scales)
+        if not moves.max() > NEAR:
+            break
+        slopes, others = step[: problem.layout.width], ~is_main
+        step[others] = np.r_[slopes, step[others][len(slopes) :].clip(-FAR, FAR)]
+        trial = problem.evaluate(balanced(problem, point.parameters + step, int(np.argmax(sizes))), 2)
+        if not (trial.value > point.value and trial.required_information().is_finite()):
+            break
+        point = trial
+        if moves[others].max(initial=0) < FAR:
+            break
+    return point
 
 
 def _feasible(problem: Problem) -> Array:

@@ -260,7 +260,7 @@ def robust_errors(
                 "variance was added to the robust one."
             )
         kept.append(each)
-    return Errors(analysis.fitted, kept, method, True, analysis.fallback_scale, tuple(dict.fromkeys(notes)))
+    return Errors(analysis.fitted, kept, method, True, notes=tuple(dict.fromkeys(notes)))
 
 
 def lone_notes(analysis: Analysis, count: int, units: str) -> list[str]:

@@ -23,6 +23,13 @@ FEWEST_UNITS, MANY_UNITS = 4, 10
 
 @remembered
 def errors_of(analysis: Analysis) -> Errors:
+    errors = _before_scale(analysis)
+    return replace(errors, scale=analysis.fallback_scale) if errors.is_robust else errors
+
+
+@remembered
+def _before_scale(analysis: Analysis) -> Errors:
+    """The scale of robust errors takes a pass of its own, and the coefficients' errors do not need it."""
     options = analysis.request.options
     estimator, notes = (_named if "se" in options else _default)(analysis)
     errors = estimator.errors(analysis)
@@ -116,7 +123,8 @@ def _is_period(term: LatentTerm) -> bool:
 
 @remembered
 def standard_errors(analysis: Analysis) -> Array:
-    return coefficient_errors(analysis.coefficients, errors_of(analysis))[0]
+    errors = errors_of.if_known(analysis) or _before_scale(analysis)
+    return coefficient_errors(analysis.coefficients, errors)[0]
 
 
 def coefficient_errors(coefficients: Coefficients, errors: Errors) -> tuple[Array, Array]:

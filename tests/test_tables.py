@@ -175,6 +175,6 @@ def test_a_new_family_needs_no_change_to_the_command(run, monkeypatch):
 def test_a_folder_is_loaded_when_dask_cannot_fit_the_model(run, tmp_path):
     d = cf.read("salamanders.csv")
     d.to_parquet("parts", partition_cols=["mined"], index=False)
-    out, remarks = run("fit", "parts", "count ~ DOP | site", "--json")
+    out, remarks = run("fit", "parts", "count ~ DOP + (1 | site)", "--json")
     assert "loaded into" in remarks
-    assert json.loads(out)["loglik"] == pytest.approx(cf.fit("count ~ DOP | site", d).loglik)
+    assert json.loads(out)["loglik"] == pytest.approx(cf.fit("count ~ DOP + (1 | site)", d).loglik)

@@ -33,9 +33,7 @@ class Absorbing(Strategy):
         self.terms, self.effect_count = terms, sum(term.size for term in terms)
         codes = rows.sum(lambda block: narrow_codes(block.effects)) if len(terms) > 1 else []
         self.cells = AbsorbedCells([term.size for term in terms], codes)
-        self.guesses: dict[
-            int, Array
-        ] = {}  # each regressor's last fit on the effects, to start the next from
+        self.guesses: dict[int, Array] = {}  # the regressors' last fits on the effects, by their number
 
     @staticmethod
     def gradient(block: Block, jacobian: Jacobian, scores: Sequence[Array]) -> Array:
@@ -105,14 +103,10 @@ class AbsorbedInformation(Information):
         """
         if (closest := min(self._fits, default=1.0)) <= tolerance:
             return self._fits[closest]
-        fit, rest = np.empty_like(self.border, order="F"), self.system.cells.rest
-        residuals = np.empty((len(rest), fit.shape[1]))
-        for k, target in enumerate(self.border.T):
-            self.guesses[k], residuals[:, k] = self.system.solve_nearly(
-                target, tolerance, self.guesses.get(k)
-            )
-            fit[:, k] = self.guesses[k]
-        explained = self.border.T @ fit + fit[rest].T @ residuals
+        width = self.border.shape[1]
+        fit, residuals = self.system.solve_nearly(self.border, tolerance, self.guesses.get(width))
+        self.guesses[width] = fit
+        explained = self.border.T @ fit + fit[self.system.cells.rest].T @ residuals
         self._fits[tolerance] = fit, 0.5 * (explained + explained.T)
         return self._fits[tolerance]
 

@@ -34,6 +34,10 @@ class _Slice(NamedTuple):
     among: list[Any]  # between each two other factors, either way
 
 
+def _inner(first: Array, second: Array) -> Array:
+    return np.einsum("ik,ik->k", first, second)
+
+
 def _times(matrices: Sequence[Any], vector: Array) -> Array:
     first, *others = (matrix @ vector for matrix in matrices)
     for other in others:
@@ -96,10 +100,11 @@ class EffectSystem:
 
     def _reduced_times(self, rest: Array) -> Array:
         def share(own: _Slice) -> Array:
-            found = _times(own.back, self.main_inverse[own.levels] * _times(own.links, rest))
-            return found - _times(own.among, rest) if own.among else found
+            main = _times(own.links, rest)
+            main *= self.main_inverse[own.levels, None]
+            return _times(own.back, main) - _times(own.among, rest) if own.among else _times(own.back, main)
 
-        return self.rest_diagonal * rest - add_all(thread_map(share, self._slices))
+        return self.rest_diagonal[:, None] * rest - add_all(thread_map(share, self._slices))
 
     def times(self, effects: Array) -> Array:
         """C x"""
@@ -150,25 +155,28 @@ class EffectSystem:
 
     def _iterate(self, target: Array, start: Array | None, tolerance: float) -> tuple[Array, Array] | None:
         """Conjugate gradients: the solution and its residual, or None if a factorisation would be quicker."""
+        jacobi, inverse = self._jacobi[:, None], np.square(self.scale)
         solution, residual = np.zeros_like(target), target
         if start is not None:
             left = target - self._reduced_times(start)
-            if np.linalg.norm(self.scale * left) < np.linalg.norm(self.scale * target):  # or it is stale
-                solution, residual = start, left
-        direction = self._jacobi * residual
-        size, enough = np.dot(residual, direction), tolerance**2 * np.dot(target, self._jacobi * target)
-        rounding = 1e-13 * np.sqrt(self.diagonal.sum())  # which has no solution
+            helps = inverse @ left**2 < inverse @ target**2
+            solution, residual = start * helps, np.where(helps, left, target)
+        direction = jacobi * residual
+        size, enough = _inner(residual, direction), tolerance**2 * _inner(target, jacobi * target)
+        rounding, is_open = 1e-26 * self.diagonal.sum(), np.ones(len(size), dtype=bool)  # it has no solution
         for iteration in range(MOST_ITERATIONS):
-            if not (size > enough and np.linalg.norm(self.scale * residual) > rounding):
+            is_open &= (size > enough) & (inverse @ residual**2 > rounding)
+            if not is_open.any():
                 break
             if iteration == PATIENCE and self._can_factorise():
                 return None
             image = self._reduced_times(direction)
-            if not (bend := np.dot(direction, image)) > 0:
-                break
-            solution, residual = solution + size / bend * direction, residual - size / bend * image
-            size, earlier = np.dot(residual, self._jacobi * residual), size
-            direction = self._jacobi * residual + size / earlier * direction
+            is_open &= (bend := _inner(direction, image)) > 0
+            length = np.divide(size, bend, out=np.zeros(len(size)), where=is_open)
+            solution, residual = solution + length * direction, residual - length * image
+            scaled = jacobi * residual
+            size, earlier = _inner(residual, scaled), np.where(is_open, size, np.inf)
+            direction = scaled + size / earlier * direction
         return solution, residual
 
     def _can_factorise(self) -> bool:
@@ -181,25 +189,27 @@ class EffectSystem:
         self.cells.is_weakly_linked = True
         # This polynomial in the ridged inverse cancels the ridge, and the directions that C ignores.
         solve: Solver = self._factor.solve
-        first = solve(self.scale * target)
-        return self.scale * solve(self.reduced @ (3 * first - 2 * solve(self.reduced @ first))), 0 * target
+        scale = self.scale[:, None]
+        first = solve(scale * target)
+        return scale * solve(self.reduced @ (3 * first - 2 * solve(self.reduced @ first))), 0 * target
 
     def solve_nearly(
-        self, target: Array, tolerance: float, start: Array | None = None
+        self, targets: Array, tolerance: float, start: Array | None = None
     ) -> tuple[Array, Array]:
-        """x, and what C x falls short of the target by in the equations of the other factors."""
-        main, rest = self.cells.main, self.cells.rest
-        solution, residual = np.empty(len(target)), np.zeros(len(rest))
-        solution[main] = alone = self.main_inverse * target[main]
-        if len(rest):
-            left = target[rest] - self._back(alone)
-            guess = None if start is None else start[rest] * (self.scale > 0)
-            solution[rest], residual = self._solve_reduced(left, guess, tolerance)
-            solution[main] -= self.main_inverse * self._forward(solution[rest])
+        """x for each column of targets, and what C x falls short by in the other factors' equations."""
+        main, rest = slice(self.cells.main[0], self.cells.main[-1] + 1), self.cells.rest
+        solution, residual = np.empty(targets.shape), np.zeros((len(rest), targets.shape[1]))
+        alone = np.multiply(self.main_inverse[:, None], targets[main], out=solution[main])
+        if residual.size:
+            guess = None if start is None else start[rest] * (self.scale > 0)[:, None]
+            solution[rest], residual = self._solve_reduced(
+                targets[rest] - self._back(alone), guess, tolerance
+            )
+            solution[main] -= self.main_inverse[:, None] * self._forward(solution[rest])
         return solution, residual
 
     def solve(self, target: Array, tolerance: float = TIGHT) -> Array:
-        return self.solve_nearly(target, tolerance)[0]
+        return self.solve_nearly(target[:, None], tolerance)[0][:, 0]
 
 
 def _turned(matrix: Any) -> Any:

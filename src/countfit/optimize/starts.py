@@ -87,21 +87,20 @@ def balanced(problem: Problem, parameters: Array, number: int) -> Array:
 
 
 def nearer_by_balance(problem: Problem, point: Point) -> Point:
-    """Newton's steps overshoot the effects of small levels, and then creep back. Balancing puts them right."""
-    sizes = [len(levels) for levels in problem.design.absorbed]
+    """Newton's steps overshoot the effects of small levels and then creep back. Balancing puts them right."""
+    sizes, effects = [len(levels) for levels in problem.design.absorbed], problem.layout.effects
     is_main = np.repeat(np.arange(-1, len(sizes)) == np.argmax(sizes), [problem.layout.width, *sizes])
     for _ in range(MOST_BALANCES):
         step = point.required_information().solver()(point.gradient)
         moves = abs(step * problem.tolerances.scales)
         if not moves.max() > NEAR:
             break
-        slopes, others = step[: problem.layout.width], ~is_main
-        step[others] = np.r_[slopes, step[others][len(slopes) :].clip(-FAR, FAR)]
+        step[effects] = step[effects].clip(-FAR, FAR)
         trial = problem.evaluate(balanced(problem, point.parameters + step, int(np.argmax(sizes))), 2)
         if not (trial.value > point.value and trial.required_information().is_finite()):
             break
         point = trial
-        if moves[others].max(initial=0) < FAR:
+        if moves[~is_main].max(initial=0) < FAR:
             break
     return point
 

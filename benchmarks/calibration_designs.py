@@ -133,10 +133,10 @@ def weighted(rng, effect):
     return {"y": overdispersed(rng, 1 + effect * d), "d": d, "w": 500 * rng.lognormal(0, 1, 200)}
 
 
-def rate_table(rng, effect):
+def rate_table(rng, effect, theta):
     age, d = np.indices((5, 2)).reshape(2, -1)
     years = 1e4 * rng.uniform(0.3, 3, 10)
-    y = overdispersed(rng, np.log(years) - 7 + 0.6 * age + effect * d, 15)
+    y = overdispersed(rng, np.log(years) - 7 + 0.6 * age + effect * d, theta)
     return {"y": y, "d": d, "age": pd.Categorical(age), "years": years}
 
 
@@ -205,14 +205,20 @@ DESIGNS = {
     **{f"{n} events": Design(partial(few_events, rate=n), "y ~ d", 1.5, POISSON) for n in (4, 12)},
     "6 events in clusters": Design(partial(few_events, rate=6), "y ~ d", 1.5, HC3, BY_GROUP),
     "sampling weights": Design(weighted, "y ~ d", 0.2, POISSON, {"weights": "w"}),
-    "table of 10 rates": Design(rate_table, "y ~ d + age", 0.7, POISSON, {"exposure": "years"}),
+    **{
+        f"table of 10 rates, {name}": Design(
+            partial(rate_table, theta=theta), "y ~ d + age", size, POISSON, {"exposure": "years"}
+        )
+        for name, theta, size in (("Poisson", 1e6, 0.4), ("overdispersed", 15, 0.7))
+    },
     **{
         f"out of a total, {n} rows": Design(
             partial(out_of_total, rows=n), "cbind(y, n - y) ~ d", 4 / n**0.5, {"family": "binomial"}
         )
         for n in (16, 100)
     },
-    "smooth": Design(curved, "y ~ s(d)", 0.2, POISSON, {}, "curve"),
+    "smooth": Design(curved, "y ~ s(d)", 0.7, POISSON, {}, "curve"),
+    "smooth, slight": Design(curved, "y ~ s(d)", 0.2, POISSON, {}, "curve"),
     "smooth, overdispersed": Design(partial(curved, theta=2), "y ~ s(d)", 0.4, POISSON, {}, "curve"),
     "smooth, clustered": Design(partial(curved, rows=320, sd=0.4), "y ~ s(d)", 0.4, {}, BY_GROUP, "curve"),
     "smooth, serial": Design(partial(curved, rho=0.7), "y ~ s(d)", 0.4, {}, {"time": "t"}, "curve"),

@@ -14,6 +14,7 @@ from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis, remembered
 from countfit.optimize.problem import Problem
 
+ROWS_PER_EFFECT = 8
 FEWEST_GROUPS = 100  # are kept; if they hold too many rows, each is thinned
 
 
@@ -24,7 +25,11 @@ def subset(analysis: Analysis, size: int) -> Analysis:
     They are chosen without a look at the response, so the model is as true of them as of all.
     """
     design, source = analysis.design, analysis.request.source
-    if source is None or not source.in_memory or (analysis.nobs <= size and design.spec.frequency is None):
+    if source is None or not source.in_memory:
+        return analysis
+    # Other absorbed factors need rows of their own, or nothing would be left over to check.
+    size = max(size, ROWS_PER_EFFECT * sum(sorted(map(len, design.absorbed))[:-1]))
+    if analysis.nobs <= size and design.spec.frequency is None:
         return analysis
     finest = max((term.levels for term in design.latent), key=len, default=None)
     share = 1.0 if finest is None else min(max(size / analysis.nobs, FEWEST_GROUPS / len(finest)), 1.0)

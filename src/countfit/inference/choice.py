@@ -74,10 +74,15 @@ def choose(problem: Problem) -> Choice:
     if min(tests.under) < UNDER_LEVEL:
         reason = f"The counts vary less than Poisson counts do ({scores}, {p_equals(min(tests.under))})."
         return Choice(fit(quasi), True, reason)
-    if poisson.nobs < FEW_ROWS and min(tests.over) < DOUBT_LEVEL:
+    if _leaves_doubt(poisson, min(tests.over)):
         reason = f"The counts pass as Poisson ({scores}), but so few cannot rule out overdispersion."
         return Choice(poisson, True, reason)
     return Choice(poisson, False, f"The counts vary as Poisson counts do ({scores}).")
+
+
+def _leaves_doubt(analysis: Analysis, p: float) -> bool:
+    """The fewer the residuals, the less a test that finds nothing says."""
+    return analysis.nobs < FEW_ROWS and p < DOUBT_LEVEL + 1 / max(analysis.df_resid, 1)
 
 
 def _is_at_limit(analysis: Analysis) -> bool:
@@ -101,7 +106,7 @@ def _out_of_total(binomial: Analysis, beta: Analysis, quasi: Callable[[], Analys
             True,
             f"The counts vary {'more' if ratio > 1 else 'less'} than binomial counts do ({tests}).",
         )
-    if binomial.nobs < FEW_ROWS and upper < DOUBT_LEVEL:
+    if _leaves_doubt(binomial, upper):
         return Choice(
             binomial,
             True,

@@ -49,10 +49,7 @@ def curve_contrasts(fitted: FittedModel) -> Iterator[CurveContrasts]:
     information = pseudo_inverse(fitted.covariance, 1e-15) - fitted.penalty
     for part, linear in fitted.design.parts.items():
         for curve in linear.curves:
-            kept = fitted.parts[part].free.kept
-            own = fitted.layout.spans.get(part, slice(0, 0)).start + np.flatnonzero(
-                (kept >= curve.columns.start) & (kept < curve.columns.stop)
-            )
+            own = fitted.curve_places[part, curve.name]
             square = np.ix_(own, own)
             if edf[own].sum() < NO_FREEDOM:
                 yield CurveContrasts(part, curve, 0.0, np.empty((0, fitted.layout.size)), np.empty(0))

@@ -1,5 +1,6 @@
 """Tests of whole terms: analysis of deviance, or Wald tests where the errors are robust."""
 
+from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from countfit.data.arrays import Array
 from countfit.design.terms import CodedTerm
+from countfit.errors import ConvergenceError
 from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.combinations import combine, is_moved
 from countfit.inference.delta import UNDETERMINED
@@ -19,6 +21,7 @@ from countfit.inference.tails import chi_squared
 from countfit.linalg import square_root
 from countfit.optimize.columns import Residualise
 from countfit.optimize.problem import Problem
+from countfit.optimize.solve import maximum_at_zero
 from countfit.phrases import capital, listing
 
 ANOVA_TYPES = (1, 2, 3)
@@ -134,6 +137,17 @@ def _refit(analysis: Analysis, without: frozenset[_Term]) -> tuple[float, int]:
     """The maximum without some terms, and the number of coefficients that are not aliased."""
     if not without:
         return analysis.maximum, int(np.count_nonzero(~analysis.coefficients.aliased))
+    fitted, problem = analysis.fitted, analysis.solution.problem
+    is_regular = (
+        fitted.is_glm and fitted.family.link.power is None and not (problem.changed or problem.design.latent)
+    )
+    if is_regular and not fitted.family.bound and problem.reuses_information:
+        places = [place for own in without for place in own.places]
+        problem = problem.using(fitted.likelihood)
+        with suppress(ConvergenceError):
+            return maximum_at_zero(
+                problem, fitted.parameters, fitted.covariance, places
+            ), problem.layout.size - len(places)
     return _maximum_without(analysis, analysis.problem, without)
 
 

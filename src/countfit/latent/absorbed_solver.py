@@ -19,7 +19,9 @@ from countfit.latent.absorbed_cells import AbsorbedCells
 from countfit.linalg import Solver
 
 TIGHT = 1e-9  # a relative residual that is good enough for the errors
-PATIENCE, MOST_ITERATIONS = 80, 10_000  # of conjugate gradients: before factorising, and if that is too dear
+# Iterations of conjugate gradients: before a cheap factorisation, before a dear one, and if none will fit.
+PATIENCE, LONG_PATIENCE, MOST_ITERATIONS = 60, 2_000, 20_000
+CHEAP = 200  # a factorisation, in iterations
 MOST_REDUCED_ENTRIES = 5e7
 RIDGE = 1e-10
 THREAD_CELLS, MOST_SLICE_CELLS = 60_000, 4_000_000
@@ -168,7 +170,9 @@ class EffectSystem:
             is_open &= (size > enough) & (inverse @ residual**2 > rounding)
             if not is_open.any():
                 break
-            if iteration == PATIENCE and self._can_factorise():
+            if iteration == PATIENCE and self._factorising_cost() < CHEAP:
+                return None
+            if iteration == LONG_PATIENCE and np.isfinite(self._factorising_cost()):
                 return None
             image = self._reduced_times(direction)
             is_open &= (bend := _inner(direction, image)) > 0
@@ -179,9 +183,21 @@ class EffectSystem:
             direction = scaled + size / earlier * direction
         return solution, residual
 
-    def _can_factorise(self) -> bool:
-        entries = np.diff(self.cells.starts) * float(len(self.cells.rest_codes))
-        return bool(np.square(entries.clip(max=len(self.scale))).sum() < MOST_REDUCED_ENTRIES)
+    def _factorising_cost(self) -> float:
+        """In iterations, as judged from the band that S fits in. It is infinite if S is too large to form."""
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+        cells = self.cells
+        if cells.factorising_cost is None:
+            entries = (np.diff(cells.starts) * float(len(cells.rest_codes))).clip(max=len(self.scale))
+            cells.factorising_cost = np.inf
+            if entries @ entries < MOST_REDUCED_ENTRIES:
+                order = reverse_cuthill_mckee(self.reduced, symmetric_mode=True)
+                ordered, widths = self.reduced[order][:, order].tocoo(), np.zeros(len(order))
+                np.maximum.at(widths, ordered.row, ordered.row - ordered.col)
+                work = widths @ widths + 10 * entries @ entries
+                cells.factorising_cost = work / (10 * cells.count * len(cells.rest_codes) + 100_000)
+        return cells.factorising_cost
 
     def _solve_reduced(self, target: Array, start: Array | None, tolerance: float) -> tuple[Array, Array]:
         if not self.cells.is_weakly_linked and (found := self._iterate(target, start, tolerance)):

@@ -105,6 +105,16 @@ class FittedModel:
             np.sum(self.covariance * self.penalty)
         )
 
+    @cached_property
+    def curve_places(self) -> dict[tuple[str, str], Array]:
+        """Where each smooth stands among the parameters, by its part and name."""
+        return {
+            (part, curve.name): self.layout.spans.get(part, slice(0, 0)).start
+            + np.flatnonzero(np.isin(self.parts[part].free.kept, np.r_[curve.columns]))
+            for part, linear in self.design.parts.items()
+            for curve in linear.curves
+        }
+
     def over_new_groups(self, quantity: Any) -> Likelihood:
         """A function of the predictors, averaged over the effects that rows of new groups may have."""
         for part in self.posterior.random_parts:

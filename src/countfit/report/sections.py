@@ -32,7 +32,7 @@ from countfit.report import findings, page
 from countfit.report.page import Code, Piece, Section, Unavailable
 from countfit.report.script import reproducing_call
 
-MOST_ROWS_REFITTED = 200_000
+MOST_ROWS_REFITTED = 200_000  # of a plain model with few columns
 MOST_COMPARED_TERMS = 12
 OPTIONS = ("title", "data_call", "families", "seed", "inputs")
 DIAGNOSTICS = ("rootogram", "qq", "residuals", "variance", "influence")
@@ -160,7 +160,10 @@ def _families(analysis: Analysis, wanted: bool | None) -> list[Piece]:
         raise CountfitError(f"It is between families of counts, and {analysis.family.name} is not one.")
     if source is None:
         raise CountfitError("It needs the data, which a saved model does not hold.")
-    if not wanted and (not source.in_memory or analysis.design.totals.rows > MOST_ROWS_REFITTED):
+    work = (
+        analysis.design.totals.rows * analysis.problem.latent.cost * max(analysis.design.column_count / 30, 1)
+    )
+    if not wanted and (not source.in_memory or work > MOST_ROWS_REFITTED):
         raise CountfitError("It takes up to eight more fits of a large table. families=True includes it.")
     shared = {name: value for name, value in analysis.request.options.items() if name not in VARIED_OPTIONS}
     zeros = analysis.request.options.get("inflation") or analysis.request.options.get("hurdle")

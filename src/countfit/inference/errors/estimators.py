@@ -15,6 +15,7 @@ from countfit.inference.errors.covariance import Errors, Estimator, ModelBased, 
 from countfit.inference.errors.rows import BiasReducedByRow, ByRow
 from countfit.inference.errors.serial import NeweyWest, Serial, is_correlated
 from countfit.inference.errors.series import is_called_time, time_indexes
+from countfit.inference.errors.smoothness import UnknownSmoothness
 from countfit.model.fitted import Coefficients
 from countfit.phrases import listing, quote
 
@@ -72,7 +73,8 @@ def _default(analysis: Analysis) -> tuple[Estimator, list[str]]:
     if design.random or not estimators:
         is_doubted = not design.random and (analysis.request.is_doubted or design.absorbed)
         estimators.append(BiasReducedByRow() if is_doubted else ModelBased())
-    return Widest(estimators), notes
+    widest = Widest(estimators)
+    return UnknownSmoothness(widest) if is_auto and design.has_smooths else widest, notes
 
 
 def outermost_groupings(analysis: Analysis) -> list[Node]:

@@ -12,6 +12,7 @@ import cloudpickle
 import dask
 import dask.dataframe as dd
 import pandas as pd
+import pyarrow as pa
 
 from countfit.data.arrays import Array
 from countfit.data.frame import Frame
@@ -21,7 +22,7 @@ from countfit.errors import CountfitError, RowError
 
 LOCAL_CACHE_BYTES = 600e6  # without a cluster, blocks up to this size are kept between passes
 CLUSTER_CACHE_SHARE = 0.4  # with one, up to this share of the workers' memory
-FAN_IN = 8
+FAN_IN = 2  # sums by level are large, and each waits in memory for the others of its group
 
 
 def _task(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -183,6 +184,7 @@ class DaskRows:
     def _compute(self, task: Any) -> Any:
         self.table.passes += 1
         result = task.compute()
+        pa.default_memory_pool().release_unused()  # what reading the files left behind
         _raise_any([result])
         return result
 

@@ -100,6 +100,8 @@ class Jacobian(NamedTuple):
 
     def group_totals(self, values: Sequence[PerRow], *groupings: Coded) -> Array:
         """J.T @ v within each group of each grouping."""
+        if len(self.pieces) == 1 and self.pieces[0][0].width == self.size:  # with many groups, spare a copy
+            return self.pieces[0][0].group_totals(self.spread(values[0]), *groupings)
         totals = np.zeros((sum(own.size for own in groupings), self.size))
         for (matrix, span), rows in zip(self.pieces, values, strict=True):
             totals[:, span] += matrix.group_totals(self.spread(rows), *groupings)

@@ -81,8 +81,7 @@ def choose(problem: Problem) -> Choice:
 
 
 def _leaves_doubt(analysis: Analysis, p: float) -> bool:
-    """The fewer the residuals, the less a test that finds nothing says."""
-    return analysis.nobs < FEW_ROWS and p < DOUBT_LEVEL + 1 / max(analysis.df_resid, 1)
+    return analysis.nobs < FEW_ROWS and p < DOUBT_LEVEL
 
 
 def _is_at_limit(analysis: Analysis) -> bool:

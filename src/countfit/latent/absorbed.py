@@ -41,11 +41,18 @@ class Absorbing(Strategy):
 
     @staticmethod
     def cross_products(block: Block, jacobian: Jacobian, weights: Sequence[Sequence[Array]]) -> Any:
-        """One block's share of A, B and C's diagonal; and its rows' weights, which give the rest of C."""
+        """One block's share of A, B and C's diagonal; and its rows' weights, which give the rest of C.
+
+        Every row's weight is gathered in one place, so it is rounded to half the size, alike for all three.
+        """
+        gathered = [weights[0][0].astype(np.float32)] if len(block.effects) > 1 else []
+        weights = [[own.astype(float) for own in gathered] or weights[0], *weights[1:]]
         with_mean = [line[0] for line in weights]
-        border = jacobian.group_totals(with_mean, *block.effects)
-        cross = Strategy.cross_products(block, jacobian, weights)
-        return cross, border, block.effect_totals(with_mean[0]), with_mean[: len(block.effects) > 1]
+        cross, border = (
+            Strategy.cross_products(block, jacobian, weights),
+            jacobian.group_totals(with_mean, *block.effects),
+        )
+        return cross, border, block.effect_totals(with_mean[0]), gathered
 
     def information(self, rows: Rows, sums: Any) -> Information:
         cross, border, diagonal, weights = sums
@@ -58,14 +65,14 @@ class Absorbing(Strategy):
     def separating_effects(self, rows: Rows) -> Array | None:
         if len(self.terms) < 2 or self.cells.count > FEW_CELLS * self.effect_count:
             return None
-        has_events = self.cells.totals(rows.sum(lambda block: [abs(block.y.values)])) > 0
+        has_events = self.cells.totals(rows.sum(lambda block: [block.y.values != 0])) > 0
         return self.cells.separating_effects(has_events)
 
     def redundant_effects(self) -> int:
         """Beyond two factors and a moderate size, a lower bound."""
         if len(self.terms) > 2 and len(self.cells.rest) <= 2_000 and self.cells.count < 200_000:
             return int((np.linalg.eigvalsh(EffectSystem.even(self.cells).reduced.toarray()) < 1e-10).sum())
-        return self.cells.linked_sets() if len(self.terms) > 1 else 0
+        return self.cells.redundant_effects() if len(self.terms) > 1 else 0
 
     def posterior(
         self, model: RowModel, rows: Rows, parameters: Array, information: Information

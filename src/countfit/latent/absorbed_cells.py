@@ -5,7 +5,6 @@ entries of a sparse matrix as they stand. Of the rows, only each one's cell is k
 """
 
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -40,13 +39,16 @@ class AbsorbedCells:
             return
         others = [np.concatenate([own.pop(0) for own in blocks]) for _ in sizes]
         main = others.pop(largest)
-        for k, span in enumerate(spans_of(np.delete(sizes, largest).tolist())):
+        self.rest_sizes: list[int] = np.delete(sizes, largest).tolist()
+        for k, span in enumerate(spans_of(self.rest_sizes)):
             others[k] += span.start
         order = _sorted_rows(main, len(self.main), others)
         main, *others = (codes[order] for codes in (main, *others))
         is_first = np.r_[True, np.any([codes[1:] != codes[:-1] for codes in (main, *others)], axis=0)]
         self.of_rows = np.empty(len(order), dtype=np.int32)
-        self.of_rows[order] = np.cumsum(is_first, dtype=np.int32) - 1
+        self.of_rows[order] = np.cumsum(is_first, dtype=np.int32)
+        self.of_rows -= 1
+        del order
         if not is_first.all():
             main, *others = (codes[is_first] for codes in (main, *others))
         self.starts = np.searchsorted(main, np.arange(len(self.main) + 1, dtype=np.int32)).astype(np.int32)
@@ -68,28 +70,27 @@ class AbsorbedCells:
         """For each cell, the sum of its rows' values."""
         totals = np.zeros(self.count)
         for span, values in zip(self.spans, blocks, strict=True) if self.rest_codes else ():
-            np.add.at(totals, self.of_rows[span], values)
+            np.add.at(totals, self.of_rows[span], values.astype(float, copy=False))
         return totals
 
     def places(self) -> list[Array]:
         """For each factor, the main one first, each cell's place among all effects."""
         return [self.main_codes + int(self.main[0]), *(self.rest[codes] for codes in self.rest_codes)]
 
-    def _graph(self, first: Array, second: Array) -> Any:
-        from scipy.sparse import coo_array
-
-        return coo_array((np.ones(len(first), dtype=bool), (first, second)), (sum(self.sizes),) * 2)
-
-    def linked_sets(self) -> int:
+    def redundant_effects(self) -> int:
         """A lower bound for how many effects the others determine, which is exact for two factors."""
-        from scipy.sparse.csgraph import connected_components
-
-        places, found = self.places(), dict[int, int]()
-        sizes = [len(self.main), *np.delete(self.sizes, np.argmax(self.sizes))]
-        for j, k in combinations(range(len(places)), 2):
-            count = connected_components(self._graph(places[j], places[k]), directed=False)[0]
-            found[k] = max(found.get(k, 0), count - (sum(sizes) - sizes[j] - sizes[k]))
-        return int(sum(found.values()))
+        is_same_level = np.ones(self.count, dtype=bool)
+        is_same_level[self.starts[:-1]] = False
+        count, size = 0, len(self.rest)
+        for k, (codes, levels) in enumerate(zip(self.rest_codes, self.rest_sizes, strict=True)):
+            # Neighbouring cells of a main level link their levels of this factor.
+            found = [_linked_sets(codes[:-1], codes[1:], is_same_level[1:], size, levels)]
+            for earlier, more in zip(self.rest_codes[:k], self.rest_sizes, strict=False):
+                found.append(
+                    _linked_sets(earlier, codes, np.ones(self.count, dtype=bool), size, levels + more)
+                )
+            count += max(found)
+        return count
 
     def separating_effects(self, has_events: Array) -> Array | None:
         """A change in two factors' effects that lowers some cells with no events, and changes no others.
@@ -101,7 +102,7 @@ class AbsorbedCells:
         from scipy.sparse.csgraph import connected_components
 
         main, rest = self.places()[:2]
-        graph = self._graph(np.r_[rest, main[has_events]], np.r_[main, rest[has_events]])
+        graph = _graph(np.r_[rest, main[has_events]], np.r_[main, rest[has_events]], sum(self.sizes))
         ranks = connected_components(graph, connection="strong")[1].astype(float)
         falls = ranks[main] - ranks[rest]
         if not falls.any() or falls.max() > 0:  # SciPy numbers the sets in order, but does not promise to
@@ -109,6 +110,26 @@ class AbsorbedCells:
         effects = np.zeros(len(ranks))
         effects[main], effects[rest] = ranks[main], -ranks[rest]
         return effects
+
+
+def _graph(first: Array, second: Array, size: int) -> Any:
+    from scipy.sparse import coo_array
+
+    return coo_array((np.ones(len(first), dtype=bool), (first, second)), (size, size))
+
+
+def _linked_sets(first: Array, second: Array, is_link: Array, size: int, used: int) -> int:
+    """Among the `used` of `size` levels. Links are taken a few at a time, as the first often join all."""
+    from scipy.sparse.csgraph import connected_components
+
+    sets, count, step = np.arange(size), size, max(8 * size, 4_096)
+    for start in range(0, len(first), step):
+        some = start + np.flatnonzero(is_link[start : start + step])
+        count, merged = connected_components(_graph(sets[first[some]], sets[second[some]], count), False)
+        sets = merged[sets]
+        if count - (size - used) == 1:
+            break
+    return count - (size - used)
 
 
 def _sorted_rows(main: Array, size: int, others: Sequence[Array]) -> Array:

@@ -1,5 +1,6 @@
 """Climb a problem's likelihood from one start to the nearest peak."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,14 +25,14 @@ class Peak(NamedTuple):
 
 def ascend(
     problem: Problem,
-    start: Array | Point,
+    start: Array | Callable[[], Point],
     tolerances: Tolerances | None = None,
     guess: Information | None = None,
     most_iterations: int = MOST_ITERATIONS,
 ) -> Peak:
     tolerances = tolerances or problem.tolerances
     if problem.likelihood.family.bound and not problem.latent.variance_count:
-        return _ascend_inside(problem, start.parameters if isinstance(start, Point) else start)
+        return _ascend_inside(problem, start().parameters if callable(start) else start)
     reuse_information = problem.reuses_information or (problem.rows.in_memory and guess is not None)
     climb = maximize(
         problem.evaluate,

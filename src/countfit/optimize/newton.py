@@ -57,7 +57,7 @@ class Tolerances(NamedTuple):
 
 def maximize(
     evaluate: Callable[[Array, int], Point],
-    start: Array | Point,
+    start: Array | Callable[[], Point],
     tolerances: Tolerances,
     *,
     guess: Information | None = None,
@@ -68,15 +68,17 @@ def maximize(
 ) -> Climb:
     """`evaluate(parameters, order)` gives the information too if `order` is 2.
 
+    A `start` that has been evaluated comes as a function, so that its information is not held to the end.
     With `reuse_information`, an information serves several steps, beginning with `guess`. Steps leave
     `held @ parameters` as it is.
     """
-    point = start if isinstance(start, Point) else evaluate(start, 1 if reuse_information and guess else 2)
+    point = start() if callable(start) else evaluate(start, 1 if reuse_information and guess else 2)
     if not _is_finite(point):
         return Climb(point, np.zeros_like(point.parameters), Stop.FAILED, 0)
-    information = point.information or guess
-    assert information is not None
-    solve, history = _solver(information, held), list[tuple[Array, Array]]()
+    solve, history = (
+        _solver(point.information or guess or point.required_information(), held),
+        list[tuple[Array, Array]](),
+    )
     reach, last_gain, level, halvings = FIRST_REACH, np.inf, 0, 0.0
     for iteration in range(1, most_iterations + 1):
         step = _corrected(solve, history, point.gradient)

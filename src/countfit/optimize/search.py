@@ -4,7 +4,9 @@ Each likelihood starts from the fit of a simpler one: a dispersion from the Pois
 the fit without it, a random intercept from the fit without that.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from countfit.design.sample import Thinning, regroup
 from countfit.design.spec import DISPERSION
 from countfit.families import Likelihood
 from countfit.latent.strategy import Point
+from countfit.linalg import Information
 from countfit.optimize import starts
 from countfit.optimize.climb import Peak, ascend
 from countfit.optimize.newton import Stop
@@ -22,6 +25,7 @@ from countfit.optimize.rank import DependentColumns, are_independent, require_in
 LARGE = 24_000  # rows from which a sample pays
 ROUGH_GAIN = 1e-4  # a peak is known well enough to compare or to start from
 SAMPLE_GAIN = 0.05
+MOST_BALANCES = 4
 SMALL_DEVIATION = 0.05
 DECISIVE = 12.0  # a lead in the sample's log-likelihood that more rows will not overturn
 
@@ -31,7 +35,7 @@ def _rough_gain(problem: Problem) -> float:
     return SAMPLE_GAIN * problem.design.totals.count / problem.sampled if problem.sampled else ROUGH_GAIN
 
 
-def _climb_roughly(problem: Problem, start: Array | Point) -> Peak:
+def _climb_roughly(problem: Problem, start: Array | Callable[[], Point]) -> Peak:
     return ascend(problem, start, problem.tolerances._replace(gain=_rough_gain(problem), drift=1e-3))
 
 
@@ -64,7 +68,7 @@ def explore(problem: Problem) -> list[Peak]:
     """The peaks that the starts lead to, highest first. Raises `DependentColumns`, if they may be."""
     require_independent_side_parts(problem)
     if _is_simplest(problem) and not problem.sampled:  # its one peak may as well be climbed to the top
-        return [ascend(problem, _first_point(problem), problem.first_tolerances)]
+        return [ascend(problem, partial(_first_point, problem), problem.first_tolerances)]
     is_direct = problem.latent.is_dear or (
         problem.latent.variance_count and not problem.likelihood.is_mixture
     )
@@ -134,7 +138,7 @@ def _rough_peaks(problem: Problem, known: dict[Likelihood, list[Peak]]) -> list[
     likelihood = problem.likelihood
     if likelihood in known:
         return known[likelihood]
-    peaks = [_climb_roughly(problem, _first_point(problem))] if _is_simplest(problem) else []
+    peaks = [_climb_roughly(problem, partial(_first_point, problem))] if _is_simplest(problem) else []
     if DISPERSION in likelihood.parts:
         peaks += from_poisson(problem, _rough_peaks(problem.as_poisson(), known)[0])
     elif problem.latent.variance_count:
@@ -151,10 +155,17 @@ def _rough_peaks(problem: Problem, known: dict[Likelihood, list[Peak]]) -> list[
 def _first_point(problem: Problem) -> Point:
     """The first information is a weighted Gram matrix, so it shows for free whether the columns are sound."""
     point = problem.evaluate(starts.first_start(problem), 2)
-    gram = point.information
-    if not (problem.is_full_rank or (gram and gram.is_finite() and are_independent(gram, roughly=True))):
+    if not (problem.is_full_rank or _is_sound(point.information)):
         raise DependentColumns
-    return starts.nearer_by_balance(problem, point) if problem.latent.effect_count else point
+    for _ in range(MOST_BALANCES if problem.latent.effect_count else 0):
+        point, is_near = starts.nearer_by_balance(problem, point)
+        if is_near:
+            break
+    return point
+
+
+def _is_sound(gram: Information | None) -> bool:
+    return gram is not None and gram.is_finite() and are_independent(gram, roughly=True)
 
 
 def from_poisson(problem: Problem, poisson: Peak, thorough: bool = True) -> list[Peak]:

@@ -15,7 +15,7 @@ from countfit.optimize.problem import Problem
 
 STEEP_COLUMNS = 4  # how many of the zero part's columns get starts of their own
 RANDOM_STARTS = 6
-MOST_BALANCES, NEAR, FAR = 4, 0.1, 3.0  # the last two in a predictor
+NEAR, FAR = 0.1, 3.0  # steps in a predictor
 
 
 def constant(problem: Problem, part: str) -> Array:
@@ -86,23 +86,22 @@ def balanced(problem: Problem, parameters: Array, number: int) -> Array:
     return moved
 
 
-def nearer_by_balance(problem: Problem, point: Point) -> Point:
-    """Newton's steps overshoot the effects of small levels and then creep back. Balancing puts them right."""
+def nearer_by_balance(problem: Problem, point: Point) -> tuple[Point, bool]:
+    """Newton's step overshoots the effects of small levels, and balancing puts them right.
+
+    It also says whether plain steps will do from there.
+    """
     sizes, effects = [len(levels) for levels in problem.design.absorbed], problem.layout.effects
-    is_main = np.repeat(np.arange(-1, len(sizes)) == np.argmax(sizes), [problem.layout.width, *sizes])
-    for _ in range(MOST_BALANCES):
-        step = point.required_information().solver()(point.gradient)
-        moves = abs(step * problem.tolerances.scales)
-        if not moves.max() > NEAR:
-            break
-        step[effects] = step[effects].clip(-FAR, FAR)
-        trial = problem.evaluate(balanced(problem, point.parameters + step, int(np.argmax(sizes))), 2)
-        if not (trial.value > point.value and trial.required_information().is_finite()):
-            break
-        point = trial
-        if moves[~is_main].max(initial=0) < FAR:
-            break
-    return point
+    step, main = point.required_information().solver()(point.gradient), int(np.argmax(sizes))
+    moves = abs(step * problem.tolerances.scales)
+    if not moves.max() > NEAR:
+        return point, True
+    step[effects] = step[effects].clip(-FAR, FAR)
+    trial = problem.evaluate(balanced(problem, point.parameters + step, main), 2)
+    if not (trial.value > point.value and trial.required_information().is_finite()):
+        return point, True
+    moves[effects][spans_of(sizes)[main]] = 0.0
+    return trial, bool(moves.max() < FAR)
 
 
 def _feasible(problem: Problem) -> Array:

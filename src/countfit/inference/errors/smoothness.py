@@ -1,14 +1,14 @@
 """Allow for the uncertainty in how smooth each curve is.
 
 A band that takes the smoothness as known is too narrow where a slight curve has been fitted as a line. Let a
-curve's penalty S be multiplied by 1 + m. In the directions that make S and the covariance V diagonal, let a be
-the penalty's shares of the information and z the estimates. With k = m / (1 + m a), the estimates move by k z
-and their variances fall by k, and the restricted log-likelihood changes by
+curve's penalty S be multiplied by 1 + m. In the directions that make S and the covariance V diagonal, let a
+be the penalty's shares of the information and z the estimates. With k = m / (1 + m a), the estimates move by
+k z and their variances fall by k, and the restricted log-likelihood changes by
 
     sum(log(1 + m) - log(1 + m a) - k z^2) / 2.
 
-The covariance is averaged over that likelihood, with every number of effective degrees of freedom as likely as
-any other beforehand.
+The covariance is averaged over that likelihood, with every number of effective degrees of freedom as likely
+as any other beforehand.
 """
 
 from dataclasses import dataclass, replace
@@ -21,9 +21,7 @@ from countfit.inference.errors.covariance import Errors, Estimator
 from countfit.model.fitted import FittedModel
 
 MULTIPLES = np.exp(np.arange(-30, 15, 0.25))[:, None]  # of a penalty
-CAUTION = (
-    0.6  # the power of the likelihood. At 1, bands cover curves that can barely be seen only 90% of the time.
-)
+CAUTION = 0.6  # the likelihood's power. At 1, bands cover a curve that is barely seen only 90% of the time.
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from countfit.data.lazy import cached_property
 
 # From this many rows on, sums go through a sparse matrix. Unlike bincount, it lets other threads run.
 SPARSE_ROWS = 6_000
+FEW_LEVELS = 10  # whose dummies, written out, sum several columns faster than codes do
 CALL_COST = 3_000  # products that take as long as one call to BLAS
 
 
@@ -63,6 +64,8 @@ class Coded:
         return cells.reshape(self.size, other.size)
 
     def cross_dense(self, weighted: Array) -> Array:
+        if self.size <= FEW_LEVELS < 3 * weighted.shape[1]:
+            return np.dot(self.weigh(self.codes == np.arange(self.size)[:, None]), weighted)
         if weighted.flags.c_contiguous and len(self.codes) >= SPARSE_ROWS and self.values is None:
             return self._sparse @ weighted
         table = np.empty((weighted.shape[1], self.size))

@@ -139,7 +139,7 @@ class Modes:
         for _ in range(MOST_ITERATIONS if np.isfinite(mode.value) else 0):
             pull, is_exact = added(mixed(root.T, mode.scores), mode.u, -1.0), False
             # An earlier factorisation serves while its steps shrink quickly, if a new one would be dear.
-            step = None if old is None else old.solve(pull)
+            step = None if old is None or last_size**2 < settled else old.solve(pull)
             size = np.inf if step is None else self._size(root, step)
             is_quick = size < (0.3 * min(last_size, 3) if self.cells.crossed > DEAR else SHORT_STEP)
             if step is None or size < settled or not (is_quick and size < 0.3 * last_size):

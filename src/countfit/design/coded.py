@@ -48,7 +48,7 @@ class Coded:
 
     def gather(self, table: Array) -> Array:
         """This term times a vector, or times a matrix with the result's rows last."""
-        return self.weigh(table.T.take(self.codes, axis=-1))
+        return self.weigh(table.take(self.codes, axis=0).T)
 
     def totals(self, weights: Array) -> Array:
         if len(self.codes) < SPARSE_ROWS:

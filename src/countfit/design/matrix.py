@@ -9,8 +9,8 @@ nothing.
 Products use `np.dot`, which lets other threads run; `@` does not when its result is small.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
 
@@ -23,11 +23,12 @@ from countfit.design.coded import SPARSE_ROWS, Coded
 CACHED_CELLS = 64_000
 
 
-def _symmetric_product(dense: Array, roots: Array) -> Array:
-    """Half the work of a general product, in slices that stay in the processor's cache."""
-    table, rows = np.zeros((dense.shape[1],) * 2), max(CACHED_CELLS // dense.shape[1], 4 * dense.shape[1])
-    for start in range(0, len(dense), rows):
-        rooted = dense[start : start + rows] * roots[start : start + rows, None]
+def symmetric_product(copy_of: Callable[[slice], Array], width: int, weights: Array) -> Array:
+    """Half the work of a general product, on copies of a few rows that stay in the processor's cache."""
+    table, rows, roots = np.zeros((width, width)), max(CACHED_CELLS // width, 4 * width), np.sqrt(weights)
+    for start in range(0, len(weights), rows):
+        rooted = copy_of(slice(start, start + rows))
+        rooted *= roots[start : start + rows, None]
         table += np.dot(rooted.T, rooted)
     return table
 
@@ -110,7 +111,7 @@ class Matrix:
             return other.totals(weights)[None, :]
         same = other is self
         if same and not self.coded and self.dense.shape[1] > 12 and weights.min(initial=0) >= 0:
-            table = _symmetric_product(self.dense, np.sqrt(weights))
+            table = symmetric_product(lambda some: self.dense[some].copy("K"), self.dense.shape[1], weights)
         else:
             table = self._cross_in_slots(weights, other, same)
         return other._from_slots(self._from_slots(table).T).T
@@ -257,4 +258,4 @@ class Matrix:
             return Matrix.ones(sum(len(part.dense) for part in parts))
         terms: Iterator[Sequence[Coded]] = zip(*(part.coded for part in parts), strict=True)
         dense = np.concatenate([part.dense.T for part in parts], axis=1).T
-        return replace(self, dense=dense, coded=tuple(Coded.join(term) for term in terms))
+        return Matrix(dense, tuple(Coded.join(term) for term in terms), self.slots)

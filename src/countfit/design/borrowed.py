@@ -1,0 +1,78 @@
+"""A matrix that reads numeric columns where the user's table holds them, and so spares a copy of the data.
+
+A data frame usually keeps its float columns in one array. The intercept and the centring are then left
+implicit in the products that fitting repeats. Anything else writes the block out once.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from countfit.data.arrays import Array, PerRow
+from countfit.data.lazy import cached_property
+from countfit.design.matrix import Matrix, symmetric_product
+
+FEWEST_CELLS = 100_000  # in a block, below which a copy costs next to nothing
+FARTHEST_CENTRE = 100  # times a column's spread, beyond which products would lose digits
+
+
+def borrowed(columns: Sequence[Any], centres: Array) -> Matrix | None:
+    """The intercept and these columns less their centres, if they are evenly spaced in one array."""
+    first = columns[0]
+    if not all(isinstance(own, np.ndarray) and own.dtype == float and own.strides == (8,) for own in columns):
+        return None
+    steps = np.diff([own.ctypes.data for own in columns])
+    if first.base is None or any(own.base is not first.base for own in columns):
+        return None
+    if not len(steps) or np.ptp(steps) or steps[0] < first.nbytes:
+        return None
+    lines = as_strided(first, (len(columns), len(first)), (int(steps[0]), 8), writeable=False)
+    is_near = abs(centres) <= FARTHEST_CENTRE * np.ptp(lines[:, :: len(first) // 16 + 1], axis=1)
+    return BorrowedMatrix(lines, centres) if is_near.all() else None
+
+
+class BorrowedMatrix(Matrix):
+    lines: Array
+    centres: Array
+
+    def __init__(self, lines: Array, centres: Array) -> None:
+        vars(self).update(lines=lines, centres=centres)
+
+    def _written(self, lines: Array) -> Array:
+        table = np.empty((self.width, lines.shape[1]))
+        table[0] = 1.0
+        np.subtract(lines, self.centres[:, None], out=table[1:])
+        return table.T
+
+    @cached_property
+    def dense(self) -> Array:  # type: ignore[override]
+        return self._written(self.lines)
+
+    @property
+    def width(self) -> int:
+        return len(self.lines) + 1
+
+    def dot(self, coefficients: Array) -> PerRow:
+        if coefficients.ndim > 1:
+            return super().dot(coefficients)
+        result = coefficients[1:] @ self.lines
+        result += coefficients[0] - coefficients[1:] @ self.centres
+        return result
+
+    def totals(self, weights: Array) -> Array:
+        # `np.dot` would copy the lines, and `@` would stop other threads.
+        total = weights.sum()
+        return np.r_[total, np.einsum("ji,i->j", self.lines, weights) - total * self.centres]
+
+    def cross(self, weights: Array, other: Matrix) -> Array:
+        if other is not self or weights.min(initial=0) < 0:
+            return super().cross(weights, other)
+        return symmetric_product(lambda some: self._written(self.lines[:, some]), self.width, weights)
+
+    def take(self, rows: Array) -> Matrix:
+        return Matrix(self._written(self.lines[:, rows]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Matrix, (self.dense,)

@@ -41,6 +41,12 @@ def run(capsys):
     return run
 
 
+def test_advice_on_at_is_in_the_form_that_the_command_takes(run):
+    arguments = ["means", "ships.csv", "incidents ~ ship + service", "service"]
+    assert "as in --at service=1 service=2." in run(*arguments, status=1)
+    assert "estimate" in run(*arguments, "--at", "service=1", "service=2")
+
+
 def strict(text):
     return json.loads(text, parse_constant=pytest.fail)
 

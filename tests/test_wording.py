@@ -1,6 +1,7 @@
 """Labels and sentences are readable and true, and the keys of data frames stay as they are."""
 
 import html
+import re
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -106,3 +107,46 @@ def test_latex_is_a_string_that_a_notebook_shows():
     latex = cf.fit("totabund ~ depth_km", load("fishing")).equation("latex")
     assert isinstance(latex, str) and r"\text{depth\_km}" in latex
     assert latex._repr_latex_().startswith("$$") and r"\text{depth}\_\text{km}" in latex._repr_latex_()
+
+
+@pytest.fixture(scope="module")
+def daily():
+    """Two spellings of one model: with the weekday taken from the date, and as a column."""
+    days = pd.DataFrame({"day": pd.date_range("2021-01-01", periods=300)})
+    mean = 200 * np.exp(0.3 * np.sin(np.arange(300) / 40)) * np.where(days["day"].dt.day_of_week > 4, 0.5, 1)
+    days = days.assign(y=np.random.default_rng(0).poisson(mean), weekday=days["day"].dt.day_name())
+    labels = {"weekday": "weekday of day"}
+    sides = ("weekdays(day)", "weekday")
+    return [cf.fit(f"y ~ s(day) + {side}", days, family="poisson", labels=labels) for side in sides]
+
+
+def test_a_part_of_a_date_reads_as_a_column_of_its_own(daily):
+    derived, own = daily
+    assert "weekday of day: Monday" in str(derived)
+    assert sentences(derived) == sentences(own)
+    with pytest.raises(cf.CountfitError, match="a column of its own"):
+        derived.adjusted_means("weekdays(day)")
+
+
+def test_dates_that_a_sentence_compares_share_their_weekday(daily):
+    fit = daily[0].update("y ~ ns(day, 3) + weekdays(day)")
+    dates = pd.to_datetime(re.findall(r"\d{4}-\d\d-\d\d", " ".join(sentences(fit))))
+    assert dates.nunique() == 3
+    assert dates.day_name().nunique() == 1
+
+
+def test_a_curve_along_a_date_averages_over_its_weekdays(daily):
+    figures = [fit.plot("effects", x="day") for fit in daily]
+    derived, own = (max((line.get_xydata() for line in each.axes[0].lines), key=len) for each in figures)
+    plt.close("all")
+    # At the ends, the nearest whole week is three days off centre.
+    np.testing.assert_allclose(derived[:, 1], np.interp(derived[:, 0], *own.T), rtol=0.03)
+
+
+def test_a_guarded_likelihood_has_a_note():
+    random, groups = np.random.default_rng(3), np.repeat(np.arange(12), 3)
+    x = random.normal(size=36)
+    y = random.poisson(np.exp(2 + random.normal(size=12)[groups])) * (random.random(36) > 0.5)
+    fit = cf.fit("y ~ x + (1 + x | g)", {"y": y, "x": x, "g": groups}, family="poisson", inflation="~ 1")
+    assert any("a steadier one" in note for note in fit.notes)
+    assert not any("steadier" in note for note in fit.update(inflation=None).notes)

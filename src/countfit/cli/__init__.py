@@ -65,6 +65,12 @@ def as_flags(message: str, args: Namespace) -> str:
     def flag(match: re.Match[str]) -> str:
         return "--" + (match[1] or match[2]).replace("_", "-") + " " * bool(match[3])
 
+    def settings(match: re.Match[str]) -> str:
+        column, values = match[2], match[3].strip("[]").split(", ")
+        return " ".join([f"--{match[1]}", *(f"{column}={value}" for value in values)])
+
+    # The command takes at={'x': [1, 2]} as --at x=1 x=2.
+    message = re.sub(rf"(?<=[ (])({names})=\{{'([^']*)': ([^{{}}]*)\}}", settings, message)
     # Text in quotes is the user's own, and is passed over.
     pattern = rf"""(?<![\w=])(?:'[^']*'|"[^"]*")|`({names})`|\b({names})=(?:True\b|(?=([\w'"]))|(?!=))"""
     return re.sub(pattern, lambda match: flag(match) if match[1] or match[2] else match[0], message)

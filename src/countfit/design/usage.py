@@ -12,7 +12,7 @@ from countfit.design.levels import Levels
 from countfit.design.operands import level_array
 from countfit.design.operators import COMPARISONS
 from countfit.design.spec import MEAN
-from countfit.design.syntax import Call, Chain, Name, Node, is_call, walk
+from countfit.design.syntax import Call, Chain, Name, Node, children, is_call, walk
 from countfit.design.terms import CodedTerm
 
 # These sort a column's values into bands with names of their own. factor() does when it is given labels.
@@ -22,6 +22,13 @@ STEP_FUNCTIONS = (
     "cut", "format", "weekdays", "months",
 )  # fmt: skip
 STEP_OPERATORS = ("%%", "%/%", "%in%", "&", "|", *COMPARISONS)
+# By the function or the format that takes them from a date.
+DATE_PARTS = {
+    "weekdays": "weekday", "%a": "weekday", "%A": "weekday", "%u": "weekday", "%w": "weekday",
+    "months": "month", "%b": "month", "%B": "month", "%m": "month", "%Y-%m": "month",
+    "%y": "year", "%Y": "year", "%U": "week", "%V": "week", "%W": "week",
+    "%d": "day in the month", "%j": "day in the year", "%H": "hour",
+}  # fmt: skip
 
 
 def factor_columns(design: Design) -> dict[str, Levels]:
@@ -87,6 +94,34 @@ def smooth_columns(design: Design) -> list[str]:
 def date_columns(design: Design) -> list[str]:
     """The numeric predictors that hold dates."""
     return [name for name in numeric_columns(design) if "unit" in design.states.get(Name(name).label, {})]
+
+
+def date_part(node: Node) -> str:
+    """Such as "weekday", if this is a call that takes a part of a date."""
+    if not isinstance(node, Call):
+        return ""
+    keys = (
+        [getattr(each, "value", "") for each in children(node)]
+        if is_call(node, "format")
+        else [node.function]
+    )
+    return next((DATE_PARTS[key] for key in keys if key in DATE_PARTS), "")
+
+
+def sources_in(node: Node | None) -> list[str]:
+    """The columns in an expression. A date's weekday or month counts as a column apart from the date."""
+    if node is None or not any(map(date_part, walk(node))):
+        return columns_in([node])
+    if part := date_part(node):
+        return [f"{part} of {name}" for name in columns_in([node])]
+    assert isinstance(node, Call | Chain)
+    return list(dict.fromkeys(name for child in children(node) for name in sources_in(child)))
+
+
+def weekday_columns(design: Design) -> list[str]:
+    """The dates whose weekday is a predictor."""
+    calls = (each for node in design.spec.variables.values() for each in walk(node))
+    return columns_in(call for call in calls if date_part(call) == "weekday")
 
 
 def sole_terms(design: Design) -> dict[str, CodedTerm]:

@@ -21,7 +21,10 @@ from countfit.phrases import name_rows
 INFLUENTIAL, SLIGHT = 0.5, 0.1  # Cook's distances
 CANDIDATES, MOST_NAMED = 200, 10
 METHOD = "each row's tail probability, times the number of rows; the statistic is the largest Cook's distance"
-MANY_ROWS = Step("So many are seldom data errors. Mend the family or a missing term first, then check again.")
+MANY_ROWS = Step(
+    "So many outliers are seldom errors in the data. Add a term for what those rows share, or else mend the "
+    "family, and check again."
+)
 FEW_ROWS = Step("Check those rows for errors. Remove one only for a reason that you can state.")
 
 

@@ -13,6 +13,7 @@ from countfit.design.formula import columns_in
 from countfit.design.linear_predictor import LinearPredictor
 from countfit.design.syntax import Call, Name, is_call
 from countfit.design.terms import CodedTerm
+from countfit.design.usage import sources_in
 from countfit.inference.analysis import Analysis
 from countfit.inference.combinations import combine, is_arbitrary
 from countfit.inference.curves import smooths_of
@@ -57,10 +58,9 @@ class _Reader:
     def entangled(self) -> set[str]:
         """Variables whose coefficients cannot be read one by one, such as x beside I(x^2)."""
         linear = self.linear
-        sources = {name: columns_in([node]) for name, node in linear.formula.variables.items()}
-        elsewhere = columns_in(
-            [*self.analysis.design.spec.offsets, *(term.call for term in linear.formula.smooths)]
-        )
+        sources = {name: sources_in(node) for name, node in linear.formula.variables.items()}
+        others = [*self.analysis.design.spec.offsets, *(term.call for term in linear.formula.smooths)]
+        elsewhere = [name for node in others for name in sources_in(node)]
         uses = Counter(column for columns in (*sources.values(), elsewhere) for column in columns)
         # An event study compares two groups within each period, whatever else the period does.
         periods = {name for name, node in linear.formula.variables.items() if is_call(node, "i")}

@@ -21,7 +21,7 @@ from countfit.design.sample import observations
 from countfit.design.smooth_terms import Margin
 from countfit.design.splines import DAYS_IN_YEAR, Spline
 from countfit.design.syntax import Name, Node, title
-from countfit.design.usage import date_columns, numeric_columns, stepped_columns
+from countfit.design.usage import date_columns, numeric_columns, sources_in, stepped_columns
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.combinations import is_moved
@@ -144,8 +144,10 @@ class Smooth:
     def shared_columns(self) -> list[str]:
         """Its columns that other terms use too, so that this curve is only a piece of their effect."""
         formula = self.analysis.design.parts[self.part].formula
-        nodes = [*formula.variables.values(), *(term.call for term in formula.smooths), *formula.offsets]
-        uses = Counter(name for node in nodes for name in columns_in([node]))
+        nodes = [*formula.variables.values(), *formula.offsets]
+        uses = Counter(name for node in nodes for name in sources_in(node))
+        # A trend and a season in one date can stand in for each other.
+        uses.update(name for term in formula.smooths for name in columns_in([term.call]))
         own = [self.curve.term.by] if self.is_slope else [each.margin.variable for each in self.variables]
         return [name for name in columns_in(own) if uses[name] > 1]
 

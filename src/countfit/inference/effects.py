@@ -11,7 +11,7 @@ from countfit.design.block import Block
 from countfit.design.evaluate import numbers_or_dates
 from countfit.design.sample import observations
 from countfit.design.syntax import Name
-from countfit.design.usage import date_columns, numeric_columns
+from countfit.design.usage import date_columns, numeric_columns, weekday_columns
 from countfit.inference.analysis import Analysis
 from countfit.inference.averages import Population
 from countfit.inference.margins import Margins
@@ -93,6 +93,8 @@ def _quartiles(analysis: Analysis, name: str) -> list[Any]:
         return numbers_or_dates(Name(name), observations(block, stride).frame, {})
 
     quartiles = analysis.rows.gather(values, _landmarks)
+    if name in weekday_columns(analysis.design):  # so that the dates differ in nothing but time
+        quartiles = quartiles[0] + 7 * np.round((quartiles - quartiles[0]) / 7)
     if name in date_columns(analysis.design):
         return list(dict.fromkeys(str(np.datetime64(int(np.ceil(days)), "D")) for days in quartiles))
     digits = 2 - int(np.floor(np.log10(np.ptp(quartiles) or 1.0)))

@@ -179,6 +179,11 @@ def _boundaries(analysis: Analysis) -> list[str]:
             f"Errors are approximate there, and take those rows to share half {half}."
         )
     notes += grouping_notes(analysis)
+    if analysis.solution.problem.latent.is_guarded:
+        notes.append(
+            "The usual approximation for random terms breaks down on these zeros, so the log-likelihood and "
+            "AIC use a steadier one."
+        )
     if analysis.solution.passed_over:
         notes.append(
             f"The likelihood is higher, by {analysis.solution.passed_over:.2g} in its log, where the chance "

@@ -21,8 +21,9 @@ from countfit.design.formula import columns_in
 from countfit.design.levels import Levels
 from countfit.design.mask import complete_rows, non_negative
 from countfit.design.operands import level_array
+from countfit.design.spec import MEAN
 from countfit.design.syntax import Name
-from countfit.design.usage import banded_columns, factor_columns, indicator_columns
+from countfit.design.usage import banded_columns, date_columns, factor_columns, indicator_columns
 from countfit.errors import CountfitError
 from countfit.inference.averages import Scenario, bare_block, level_settings
 from countfit.phrases import listing, plural, quote, suggest
@@ -113,8 +114,15 @@ class Settings:
         if isinstance(name, str) and name in self.held:
             raise CountfitError(f"at= holds {quote(name)} at one value, so it has no levels to go through.")
         if not isinstance(name, str) or name not in factors:
+            if name in self.design.parts[MEAN].levels:
+                sources = listing([*map(quote, columns_in([self.design.spec.variables[name]]))])
+                raise CountfitError(
+                    f"{quote(name)} cannot be set to each level alone, since it is worked out from "
+                    f"{sources}. Give it a column of its own in the data, and use that in the formula."
+                )
+            values = ["2020-01-01", "2020-07-01"] if name in date_columns(self.design) else [1, 2]
             is_numeric = name in self.design.spec.predictor_columns
-            hint = f"List values for it, as in at={{{quote(name)}: [1, 2]}}." if is_numeric else ""
+            hint = f"List values for it, as in at={{{quote(name)}: {values}}}." if is_numeric else ""
             raise CountfitError(
                 f"{quote(name)} is not a factor of the model. {hint or suggest(name, factors, 'factors')}"
             )

@@ -185,8 +185,8 @@ def grouping_notes(analysis: Analysis) -> list[str]:
         elif each.first != each.second and abs(each.value) == 1:
             notes.append(
                 f"For {name}{where}, the correlation of {first} and {second} is {each.value:+.0f}: the data "
-                "cannot tell the two effects apart, as often happens with few groups. "
-                "The other results can be used as they are."
+                "cannot tell the two effects apart, as often happens when one hardly varies or groups are "
+                "few. The other results can be used as they are."
             )
     return notes + _reused_labels(analysis)
 

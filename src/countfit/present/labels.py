@@ -13,8 +13,8 @@ from countfit.design.formula import columns_in
 from countfit.design.functions import factor_source
 from countfit.design.linear_predictor import Curve, LinearPredictor
 from countfit.design.spec import MEAN
-from countfit.design.syntax import Call, Chain, Constant, Name, Node, is_call, title, unwrapped
-from countfit.design.usage import BAND_FUNCTIONS
+from countfit.design.syntax import Call, Chain, Constant, Name, Node, is_call, title, unwrapped, walk
+from countfit.design.usage import BAND_FUNCTIONS, date_part
 from countfit.inference.analysis import Analysis
 from countfit.inference.curves import shown_variable
 from countfit.inference.labels import Label, read_labels
@@ -162,7 +162,9 @@ class Labels:
         return Label(own.name, own.unit or inherited.unit, own.levels or inherited.levels)
 
     def _words(self, node: Node) -> str:
-        node = _subject(node)
+        parts, node = [*filter(None, map(date_part, walk(node)))], _subject(node)
+        if isinstance(node, Name) and parts:
+            return f"{parts[0]} of {self._words(node)}"
         if isinstance(node, Name):
             return self.given.get(node.name, Label()).name or node.name
         if isinstance(node, Call) and is_call(node, "scale"):
@@ -235,10 +237,9 @@ class Labels:
     def _terms(self) -> dict[str, tuple[str, str]]:
         found: dict[str, tuple[str, str]] = {}
         for part, linear in self.design.parts.items():
-            found |= self._keyed(
-                part, {t.name: CROSS.join(map(self.name, t.variables)) for t in linear.terms}
-            )
-            found |= self._keyed(part, {curve.name: self._curve_words(curve) for curve in linear.curves})
+            words = {term.name: CROSS.join(map(self.name, term.variables)) for term in linear.terms}
+            words |= {curve.name: self._curve_words(curve) for curve in linear.curves}
+            found |= self._keyed(part, words)
         return found
 
     def _keyed(self, part: str, words: Mapping[str, str]) -> dict[str, tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from countfit.data.table import Blocks
 from countfit.design.formula import columns_in
 from countfit.design.spec import DISPERSION, MEAN
 from countfit.design.syntax import Node
+from countfit.design.usage import weekday_columns
 from countfit.errors import CountfitError
 from countfit.families.links import IDENTITY
 from countfit.inference.analysis import Analysis
-from countfit.inference.averages import Population
+from countfit.inference.averages import Averages, Population, Scenario
 from countfit.inference.margins import Margins
 from countfit.plots.values.rows import PlotRows, grid, held_note
 from countfit.plots.values.sample import Axis, equal_bins
@@ -41,15 +43,17 @@ class EffectCurves:
 
 
 def _curves(
-    plotted: PlotRows, level: float, scenarios: Sequence[Mapping[str, Any]], scale: str, is_curve: bool
+    plotted: PlotRows, level: float, points: Sequence[Sequence[Scenario]], scale: str, is_curve: bool
 ) -> dict[str, Array]:
+    """Each point is the average of its scenarios, and all have as many."""
     analysis = plotted.analysis
     is_large = analysis.design.totals.rows > AVERAGED_ROWS or not analysis.rows.in_memory
     margins, rows = Margins(analysis, level), Blocks([plotted.block(AVERAGED_ROWS)]) if is_large else None
     # A curve has the intervals of predictions, and levels have those of adjusted means.
     delta = replace(margins.delta, errors=margins.delta.errors.without_data) if is_curve else margins.delta
+    lines = Population(analysis, margins.averager(scale), rows).under([*chain(*points)]).lines
     found = delta.means(
-        Population(analysis, margins.averager(scale), rows).under(scenarios),
+        Averages.of_lines(lines.reshape(len(points), -1, lines.shape[1]).mean(axis=1)),
         IDENTITY if scale == "link" else analysis.family.link,
     )
     return {name: found.columns[name] for name in ("estimate", "lower", "upper")}
@@ -106,11 +110,13 @@ def effect(
     amount = 1.0 if per is None else require_positive("per", per)
     held = {**dict.fromkeys(spec.exposures if scale == "link" else [], 1.0), **at}
     groups, names, choices, group_note = _groups(plotted, by)
+    is_weekly = axis.is_date and x in weekday_columns(analysis.design)
     pieces, settings = [], []
     for number, choice in enumerate(choices):
         places, values = grid(axis, groups == number, GRID * (1 + analysis.design.has_smooths))
         pieces.append(pd.DataFrame({"group": number, "x": places}))
-        settings += [{**held, **choice, x: value} for value in values]
+        points = _weeks(axis, places) if is_weekly else [[value] for value in values]
+        settings += [[{**held, **choice, x: value} for value in point] for point in points]
     found = _curves(plotted, level, settings, scale or "rate", axis.levels is None)
     found = {name: values * amount for name, values in found.items()}
     exposure = plotted.exposure / amount if is_rate else 1.0
@@ -129,6 +135,7 @@ def effect(
         held_note(labels, at),
         axis.note,
         group_note,
+        "averaged over weekdays" * is_weekly,
         "averaged over groups" * bool(analysis.design.random),
     ]
     curves = pd.concat(pieces, ignore_index=True).assign(**found)
@@ -142,6 +149,14 @@ def effect(
         as_means,
         notes,
     )
+
+
+def _weeks(axis: Axis, places: Array) -> list[list[Any]]:
+    """For each place, the nearest date of each weekday. A grid alone would meet the weekends at random."""
+    dates = np.unique(axis.places)
+    weekdays = np.floor(dates) % 7
+    series = [dates[weekdays == day] for day in np.unique(weekdays)]
+    return [axis.values(np.array([own[abs(own - place).argmin()] for own in series])) for place in places]
 
 
 def _groups(plotted: PlotRows, by: str | None) -> tuple[Array, list[str], list[dict[str, Any]], str]:

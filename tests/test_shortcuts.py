@@ -1,5 +1,6 @@
 """Every shortcut gives the answer of the long way round, and nothing grows as rows times levels."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -10,6 +11,9 @@ from scipy import special
 
 import countfit as cf
 from countfit.data.counts import Counts
+from countfit.design.borrowed import BorrowedMatrix
+from countfit.design.coded import Coded
+from countfit.design.matrix import Matrix
 from countfit.families import ComPois, GenPois, tabulated
 from countfit.inference import averages
 from countfit.inference.errors import clusters
@@ -118,3 +122,46 @@ def test_nothing_is_as_large_as_rows_times_levels(formula):
     finally:
         tracemalloc.stop()
     assert peak < 8 * rows * levels / 2
+
+
+@pytest.mark.parametrize("options", [{"family": "poisson"}, {"family": "negbin", "se": "hc3"}])
+def test_columns_read_in_place_give_the_fit_of_a_copy(options):
+    rng = np.random.default_rng(0)
+    x = rng.normal(5, 1, (14, 30_000))
+    y = rng.poisson(np.exp(0.2 * x[0] - 0.1 * x[3]) * rng.gamma(3, 1 / 3, 30_000))
+    columns = {f"x{k}": own for k, own in enumerate(x)}
+    shared, apart = (
+        cf.fit("y ~ .", {"y": y} | own, **options)
+        for own in (columns, {name: values.copy() for name, values in columns.items()})
+    )
+    kinds = [type(m.analysis.rows.blocks[0].matrix("mean")) for m in (shared, apart)]
+    assert kinds == [BorrowedMatrix, Matrix]
+    np.testing.assert_allclose([shared.coef, shared.se], [apart.coef, apart.se], rtol=1e-7, atol=1e-10)
+    np.testing.assert_allclose(shared.influence(), apart.influence(), rtol=1e-5)
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(shared)).predict(), apart.predict(), rtol=1e-9)
+
+
+def test_bundled_factors_give_the_products_of_their_dummies():
+    rng, rows = np.random.default_rng(1), 7_000
+    terms = [Coded(rng.integers(size, size=rows), size) for size in (3, 5, 200, 2, 4, 4)]
+    terms[4] = Coded(terms[4].codes, 4, rng.normal(size=rows))
+    dense, weights = np.asfortranarray(rng.normal(size=(rows, 2))), rng.random(rows)
+    matrix, other = (
+        Matrix(dense, tuple(terms), np.arange(1, 220)),
+        Matrix(dense, tuple(terms[:2]), np.arange(10)),
+    )
+    dummies = [own.weigh(np.eye(own.size)[own.codes].T).T for own in terms]
+    full, theirs = np.hstack([*dummies, dense])[:, 1:], np.hstack([*dummies[:2], dense])
+    assert len(matrix._bundles) == 4
+    np.testing.assert_allclose(matrix.dot(weights[:219]), full @ weights[:219], atol=1e-12)
+    np.testing.assert_allclose(matrix.totals(weights), weights @ full, atol=1e-9)
+    np.testing.assert_allclose(matrix.cross(weights, matrix), full.T * weights @ full, atol=1e-9)
+    np.testing.assert_allclose(matrix.cross(weights, other), full.T * weights @ theirs, atol=1e-9)
+
+
+def test_terms_of_a_large_model_are_tested_as_by_refits():
+    data = counts(60_000)
+    m = cf.fit("y ~ x + z + f", data, family="poisson")
+    smaller = {"x": "y ~ z + f", "z": "y ~ x + f", "f": "y ~ x + z"}
+    falls = [cf.fit(own, data, family="poisson").deviance - m.deviance for own in smaller.values()]
+    np.testing.assert_allclose(m.anova().loc[list(smaller), "deviance"], falls, rtol=1e-7, atol=1e-5)

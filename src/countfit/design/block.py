@@ -61,9 +61,7 @@ class Block:
 
     @property
     def exposure(self) -> PerRow:
-        """What a rate is per: the trials, or else what the offset multiplies the mean by under
-        the log link.
-        """
+        """What a rate is per: the trials, or else what the offset multiplies the mean by."""
         return self.constants[0] if self.constants else np.exp(self.offsets.get(MEAN, 0.0))
 
     @cached_property

@@ -47,7 +47,7 @@ class BorrowedMatrix(Matrix):
         return table.T
 
     @cached_property
-    def dense(self) -> Array:  # type: ignore[override]
+    def dense(self) -> Array:
         return self._written(self.lines)
 
     @property

@@ -18,6 +18,7 @@ import numpy as np
 
 from countfit.data.arrays import Array, PerRow
 from countfit.data.lazy import cached_property
+from countfit.design.bundle import Bundle, bundled
 from countfit.design.coded import SPARSE_ROWS, Coded
 
 CACHED_CELLS = 64_000
@@ -55,6 +56,10 @@ class Matrix:
         return [(term, slice(end - term.size, end)) for term, end in zip(self.coded, ends, strict=True)]
 
     @cached_property
+    def _bundles(self) -> list[Bundle]:
+        return bundled(self.coded)
+
+    @cached_property
     def _dense_span(self) -> slice:
         start = sum(term.size for term in self.coded)
         return slice(start, start + self.dense.shape[1])
@@ -79,8 +84,8 @@ class Matrix:
             return coefficients[0]
         table = self._to_slots(coefficients)
         result = np.dot(table[self._dense_span].T, self.dense.T)
-        for term, span in self._spans:
-            result += term.gather(table[span])
+        for own in self._bundles:
+            result += own.joint.gather(own.to_joint(table[own.span]))
         return result
 
     def written_out(self) -> Array:
@@ -100,8 +105,8 @@ class Matrix:
             return weights.sum(keepdims=True)
         if self.slots is None:
             return np.dot(weights, self.dense)
-        totals = [*(term.totals(weights) for term in self.coded), np.dot(weights, self.dense)]
-        return np.concatenate(totals)[self.slots]
+        coded = [own.from_joint(own.joint.totals(weights)) for own in self._bundles]
+        return np.concatenate([*coded, np.dot(weights, self.dense)])[self.slots]
 
     def cross(self, weights: Array, other: "Matrix") -> Array:
         """X.T @ diag(w) @ Z"""
@@ -117,26 +122,26 @@ class Matrix:
         return other._from_slots(self._from_slots(table).T).T
 
     def _cross_in_slots(self, weights: Array, other: "Matrix", same: bool) -> Array:
-        weighted = other.dense * weights[:, None]
+        # Row by row, a factor sums all columns in one go.
+        by_rows = bool(self.coded) and len(weights) >= SPARSE_ROWS
+        weighted = np.multiply(other.dense, weights[:, None], order="C" if by_rows else "K")
         if not (self.coded or other.coded):
             return np.dot(self.dense.T, weighted)
         table = np.zeros((self._dense_span.stop, other._dense_span.stop))
-        own, theirs = self._dense_span, other._dense_span
-        table[own, theirs] = np.dot(self.dense.T, weighted)
-        if len(self.coded) > 2 and len(weights) >= SPARSE_ROWS:
-            weighted = np.ascontiguousarray(weighted)  # row by row, each factor sums all columns in one go
-        for k, (term, span) in enumerate(self._spans):
-            table[span, theirs] = term.cross_dense(weighted)
-            for partner, columns in other._spans[k + 1 if same else 0 :]:
-                table[span, columns] = term.cross(weights, partner)
-        if same:
-            table[:, : own.start] += table[: own.start].T
-            for term, span in self._spans:
-                table[span, span].flat[:: term.size + 1] = term.totals(term.weigh(weights))
-        elif other.coded:
+        dense, theirs = self._dense_span, other._dense_span
+        table[dense, theirs] = np.dot(self.dense.T, weighted)
+        for k, own in enumerate(self._bundles):
+            table[own.span, theirs] = own.from_joint(own.joint.cross_dense(weighted))
+            for partner in other._bundles[k + 1 if same else 0 :]:
+                joint = own.joint.cross(weights, partner.joint)
+                table[own.span, partner.span] = own.from_joint(partner.from_joint(joint.T).T)
+            if same:
+                table[own.span.stop :, own.span] = table[own.span, own.span.stop :].T
+                table[own.span, own.span] = own.own_cross(weights)
+        if other.coded and not same:
             weighted = self.dense * weights[:, None]
-            for partner, columns in other._spans:
-                table[own, columns] = partner.cross_dense(weighted).T
+            for partner in other._bundles:
+                table[dense, partner.span] = partner.from_joint(partner.joint.cross_dense(weighted)).T
         return table
 
     def group_totals(self, weights: Array, *groupings: Coded) -> Array:

@@ -38,10 +38,10 @@ class Thinning:
 
     def __call__(self, block: Block) -> Block:
         chance = np.full(len(block), self.chance)
-        if self.event_chance > self.chance:
-            chance[block.y.values != 0] = self.event_chance
         for part, chances in self.column_chances.items():
             chance += block.matrix(part).indicators(chances)
+        if self.event_chance > self.chance:
+            chance *= 1 + (self.event_chance / self.chance - 1) * (block.y.values != 0)
         rows = np.flatnonzero(_evenly(block.frame.positions) < chance)
         thinned = block.take(rows)
         return replace(thinned, weights=thinned.weigh(1 / np.minimum(chance[rows], 1.0)), frequency=None)

@@ -95,9 +95,7 @@ class Spec:
         return self.log_link and bool(self.exposures or self.offsets)
 
     def is_per_unit(self, scale: str) -> bool:
-        """Whether the mean is divided by `Block.exposure` on this scale. Out of a total, it is
-        a probability.
-        """
+        """Whether this scale divides the mean by `Block.exposure`, which may be a number of trials."""
         return scale in ("response", "rate") if self.trials else scale == "rate" and self.has_rate
 
     @property

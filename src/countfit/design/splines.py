@@ -148,10 +148,8 @@ def learn_basis(
 
     def sums(whole: Frame) -> tuple[Array, float]:
         frame, frequency = usable(whole)
-        x, pieces = (
-            variables_of(term, frame, states),
-            [slice(k, k + CHUNK) for k in range(0, len(frame), CHUNK)],
-        )
+        x = variables_of(term, frame, states)
+        pieces = [slice(k, k + CHUNK) for k in range(0, len(frame), CHUNK)]
         totals = thread_map(lambda some: basis.columns([own[some] for own in x]) @ frequency[some], pieces)
         return sum(totals, np.zeros(basis.width)), frequency.sum()
 

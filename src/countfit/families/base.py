@@ -184,8 +184,8 @@ class Family(Likelihood):
         """The same family for a count out of a total."""
         raise CountfitError(
             f"cbind() gives a count out of a total, which family={self.name!r} does not model. Use "
-            "'binomial', "
-            "'quasibinomial' or 'betabinomial'; or model the cases alone, with the total as exposure=."
+            "'binomial', 'quasibinomial' or 'betabinomial'; or model the cases alone, with the total as "
+            "exposure=."
         )
 
     def latent_variance(self, mean: PerRow, variance: PerRow, eta: Predictors) -> PerRow:

@@ -59,11 +59,9 @@ class BetaBinomial(OutOfTotal, DispersedFamily):
     def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
         trials, (first, second) = self.trials(eta), self._shapes(eta)
         cases, others = y.values, np.maximum(trials - y.values, 0)
-        a, b, both = (
-            _rising(first, cases, order),
-            _rising(second, others, order),
-            _rising(self.value(eta), trials, order),
-        )
+        a = _rising(first, cases, order)
+        b = _rising(second, others, order)
+        both = _rising(self.value(eta), trials, order)
         value = self.plain().derivatives(y, eta, 0).value + a[0] + b[0] - both[0]
         if not order:
             return Derivatives(value)

@@ -48,10 +48,8 @@ class Absorbing(Strategy):
         gathered = [weights[0][0].astype(np.float32)] if len(block.effects) > 1 else []
         weights = [[own.astype(float) for own in gathered] or weights[0], *weights[1:]]
         with_mean = [line[0] for line in weights]
-        cross, border = (
-            Strategy.cross_products(block, jacobian, weights),
-            jacobian.group_totals(with_mean, *block.effects),
-        )
+        cross = Strategy.cross_products(block, jacobian, weights)
+        border = jacobian.group_totals(with_mean, *block.effects)
         return cross, border, block.effect_totals(with_mean[0]), gathered
 
     def information(self, rows: Rows, sums: Any) -> Information:

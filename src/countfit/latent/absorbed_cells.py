@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from countfit.data.arrays import Array, spans_of
+from countfit.data.threads import thread_map
 from countfit.design.coded import Coded
 
-CHUNK = 1 << 20  # rows, which keeps temporary arrays small
+CHUNK = 1 << 15  # rows, which keeps temporary arrays in the processor's cache
 
 
 def main_and_rest(sizes: Sequence[int]) -> tuple[Array, Array]:
@@ -43,7 +44,7 @@ class AbsorbedCells:
         for k, span in enumerate(spans_of(self.rest_sizes)):
             others[k] += span.start
         order = _sorted_rows(main, len(self.main), others)
-        main, *others = (codes[order] for codes in (main, *others))
+        main, *others = thread_map(lambda codes: codes.take(order), [main, *others], len(order) > CHUNK)
         is_first = np.r_[True, np.any([codes[1:] != codes[:-1] for codes in (main, *others)], axis=0)]
         self.of_rows = np.empty(len(order), dtype=np.int32)
         self.of_rows[order] = np.cumsum(is_first, dtype=np.int32)
@@ -140,13 +141,16 @@ def _sorted_rows(main: Array, size: int, others: Sequence[Array]) -> Array:
     row_bits = len(main).bit_length()
     spare_bits = 63 - size.bit_length() - row_bits
     keys = np.empty(len(main), dtype=np.int64)
-    for start in range(0, len(keys), CHUNK):
+
+    def fill(start: int) -> None:
         some = slice(start, start + CHUNK)
         mixed = others[0][some].astype(np.int64)
         for codes in others[1:]:
             mixed = mixed * 1_000_003 + codes[some]
         own = (main[some].astype(np.int64) << spare_bits) | (mixed & ((1 << spare_bits) - 1))
         keys[some] = (own << row_bits) | np.arange(start, start + len(own))
+
+    list(thread_map(fill, range(0, len(keys), CHUNK)))
     keys.sort()
     keys &= (1 << row_bits) - 1
     return keys

@@ -141,10 +141,8 @@ class EffectSystem:
         from scipy.sparse import diags_array, eye_array
 
         among = -self.link.T @ (diags_array(self.main_inverse) @ self.link)
-        among, scale = (
-            sum((m.tocsr() for own in self._slices for m in own.among), among),
-            diags_array(self.scale),
-        )
+        among = sum((m.tocsr() for own in self._slices for m in own.among), among)
+        scale = diags_array(self.scale)
         return (eye_array(len(self.scale)) + scale @ among @ scale).tocsr()
 
     @cached_property

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from countfit.data.arrays import Array
-from countfit.data.lazy import cached_property
+from countfit.data.lazy import Deferred, cached_property
 from countfit.design.coded import Coded
 from countfit.design.design import LatentTerm
 from countfit.design.spec import MEAN
@@ -27,7 +28,7 @@ class EffectVariance:
     inverse: Array
     main: Array
     rest: Array
-    loadings: Array | None = None
+    loadings: Deferred[Array] | None = None
 
     def of_rows(self, columns: Sequence[Coded], scale: float) -> dict[tuple[str, str], Array]:
         return {(MEAN, MEAN): scale * self._of_rows(columns)}
@@ -49,18 +50,19 @@ class EffectVariance:
     def _products(self) -> tuple[Array, Array]:
         """Of loadings @ loadings.T: the diagonal, and the columns of the levels outside the main factor."""
         assert self.loadings is not None
-        return np.square(self.loadings).sum(axis=1), self.loadings @ self.loadings[self.rest].T
+        loadings = self.loadings()
+        return np.square(loadings).sum(axis=1), loadings @ loadings[self.rest].T
 
     def of_sum(self, weights: Array, scale: float) -> float:
         variance = weights[self.main] ** 2 @ self.inverse[self.main]
         if self.loadings is not None:
-            return scale * float(variance + np.square(weights @ self.loadings).sum())
+            return scale * float(variance + np.square(weights @ self.loadings()).sum())
         total, rest = weights[self.main].sum(), weights[self.rest]
         overlap = total * rest.sum() / self._total_weight
         return scale * float(variance + max(rest**2 @ self.inverse[self.rest] - overlap, 0))
 
     def numbers(self) -> dict[str, Array | None]:
-        return {"diagonal": self.inverse, "loadings": self.loadings}
+        return {"diagonal": self.inverse, "loadings": self.loadings() if self.loadings else None}
 
     @staticmethod
     def from_numbers(
@@ -68,9 +70,8 @@ class EffectVariance:
     ) -> "EffectVariance":
         main, rest = main_and_rest([term.size for term in terms])
         count = len(main) + len(rest)
-        return EffectVariance(
-            diagonal.reshape(count), main, rest, None if loadings is None else loadings.reshape(count, -1)
-        )
+        known = None if loadings is None else Deferred.known(loadings.reshape(count, -1))
+        return EffectVariance(diagonal.reshape(count), main, rest, known)
 
     def solver(self, columns: Sequence[Coded], weights: Array, roots: Sequence[Array]) -> Solver:
         return EffectSystem.of(columns, weights).solve
@@ -86,11 +87,15 @@ def is_exact(cells: AbsorbedCells) -> bool:
 
 
 def effect_variance(system: EffectSystem) -> EffectVariance:
-    main, rest = system.cells.main, system.cells.rest
-    if not (len(rest) and is_exact(system.cells)):
-        return EffectVariance(system.inverse, main, rest)
+    cells = system.cells
+    loadings = Deferred(partial(_loadings, system)) if len(cells.rest) and is_exact(cells) else None
+    return EffectVariance(system.inverse, cells.main, cells.rest, loadings)
+
+
+def _loadings(system: EffectSystem) -> Array:
     values, vectors = np.linalg.eigh(system.reduced.toarray())
     root = system.scale[:, None] * vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
     loadings = np.empty((len(system.diagonal), root.shape[1]))
-    loadings[rest], loadings[main] = root, -system.main_inverse[:, None] * (system.link @ root)
-    return EffectVariance(system.inverse, main, rest, loadings)
+    loadings[system.cells.rest] = root
+    loadings[system.cells.main] = -system.main_inverse[:, None] * (system.link @ root)
+    return loadings

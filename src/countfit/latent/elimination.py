@@ -44,9 +44,7 @@ def summed(table: Array, codes: Array, size: int) -> Array:
 
 
 def _inverse(table: Array) -> tuple[Array, float]:
-    """Of the identity plus each stacked matrix, by Gauss-Jordan elimination; and their total
-    log-determinant.
-    """
+    """Of the identity plus each stacked matrix, with their total log-determinant."""
     table, logdet = table + np.eye(len(table))[:, :, None], 0.0
     for k in range(len(table)):
         pivot = table[k, k].copy()
@@ -100,10 +98,8 @@ class Cells:
             names = listing([quote(each.name) for each in self.rest])
             raise CountfitError(
                 f"Beside {quote(self.main.name)}, the crossed random terms of {names} have {self.crossed:,} "
-                "effects; "
-                f"the limit is {MOST_CROSSED:,}. Absorb the groupings (y ~ x | a + b), or keep one random "
-                "and "
-                "use cluster= for the other. If one is nested in the other, write (1 | a/b)."
+                f"effects; the limit is {MOST_CROSSED:,}. Absorb the groupings (y ~ x | a + b), or keep one "
+                "random and use cluster= for the other. If one is nested in the other, write (1 | a/b)."
             )
 
     @cached_property
@@ -113,9 +109,7 @@ class Cells:
 
     @cached_property
     def places(self) -> tuple[list[int], list[int], list[int]]:
-        """Among `columns`: those of the main grouping and those of the rest. Then the rest as
-        columns of Z.
-        """
+        """The main grouping's places among `columns`, the others' places, and the others' columns."""
         rest = [column for column in self.columns if column not in self.main.columns]
         return [*map(self.columns.index, self.main.columns)], [*map(self.columns.index, rest)], rest
 
@@ -207,9 +201,7 @@ class _Nested(Factorisation):
 
 
 class _Crossed(Factorisation):
-    """Cells are in the order of the main grouping's levels, so their values are a sparse matrix's as they
-    are.
-    """
+    """Cells are sorted by the main grouping, so their values are a sparse matrix's entries as they stand."""
 
     def _sparse(self, values: Array) -> Any:
         """A line for each of the main grouping's columns and levels."""
@@ -217,10 +209,8 @@ class _Crossed(Factorisation):
 
         cells, places = self.cells, self.cells.dense_places[0]
         counts = np.tile(np.bincount(cells.main.codes) * len(places), len(values))
-        columns, ends = (
-            np.tile(places.T.ravel().astype(np.int32), len(values)),
-            np.r_[0, np.cumsum(counts)].astype(np.int32),
-        )
+        columns = np.tile(places.T.ravel().astype(np.int32), len(values))
+        ends = np.r_[0, np.cumsum(counts)].astype(np.int32)
         return csr_array((values.swapaxes(1, 2).ravel(), columns, ends), (len(counts), cells.crossed))
 
     def _factorise_rest(self, local: Array) -> float:

@@ -203,11 +203,9 @@ class Laplace(Modes, Strategy):
         layout, top = model.layout, self.find(model, rows, parameters, SETTLED / 100)
         if top is None:
             return rough
-        centre, matrix, count = (
-            self._point(model, rows, top, parameters, 1),
-            rough.matrix.copy(),
-            rows.sum(len),
-        )
+        centre = self._point(model, rows, top, parameters, 1)
+        matrix = rough.matrix.copy()
+        count = rows.sum(len)
         covariances = sandwiched(top.root, top.factorisation.covariances)
         is_blurred = np.einsum("jjc,j->c", covariances, self.sizes**2).mean() > 0.1
         is_quick = count * layout.width * (1 + self.cells.crossed / DEAR) <= QUICK_WORK
@@ -246,10 +244,8 @@ class Laplace(Modes, Strategy):
         for k, own in direct.items():
             slopes[k][model.layout.variances] += own
         roots = [root[span, span] for span in spans_of(term.columns.width for term in self.terms)]
-        values, table = (
-            np.concatenate([*mixed(root, u).values()]),
-            np.ascontiguousarray(np.hstack([*slopes.values()]).T),
-        )
+        values = np.concatenate([*mixed(root, u).values()])
+        table = np.ascontiguousarray(np.hstack([*slopes.values()]).T)
         return Posterior(
             self.terms, values, table, RandomCovariance(self.terms, self.cells, mode.information, root), roots
         )

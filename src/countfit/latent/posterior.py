@@ -100,10 +100,8 @@ class Posterior:
         # Given the variance parameters, which follow the coefficients.
         conditional, count = pseudo_inverse(pseudo_inverse(covariance, 1e-15)[:width, :width], 1e-15), 0.0
         for number, (root, span) in enumerate(zip(self.roots, self.spans, strict=True)):
-            slopes, prior = (
-                self.slopes[span, :width].reshape(len(root), -1, width),
-                pseudo_inverse(root @ root.T),
-            )
+            slopes = self.slopes[span, :width].reshape(len(root), -1, width)
+            prior = pseudo_inverse(root @ root.T)
             variances = self.covariance.of_levels(number).sum(axis=2) + np.einsum(
                 "jgp,kgp->jk", slopes @ conditional, slopes
             )

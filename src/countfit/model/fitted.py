@@ -200,10 +200,8 @@ class FittedModel:
 
     def shifted(self, direction: Direction) -> "FittedModel":
         """Moved in the mean's coefficients, with no row held at a limit."""
-        mean, effects = (
-            self.parts[MEAN],
-            self.posterior.values + (0.0 if direction.effects is None else direction.effects),
-        )
+        mean = self.parts[MEAN]
+        effects = self.posterior.values + (0.0 if direction.effects is None else direction.effects)
         mean = replace(
             mean,
             values=mean.values + mean.linear.uncentred(direction.coefficients),

@@ -81,11 +81,9 @@ def finish(peak: Peak) -> Solution:
 
 def _tidied(solution: Solution) -> Solution:
     """With the variance parameters in the form that is reported, and at zero if that is as good."""
-    problem, parameters, span = (
-        solution.problem,
-        solution.parameters.copy(),
-        solution.problem.layout.variances,
-    )
+    problem = solution.problem
+    parameters = solution.parameters.copy()
+    span = solution.problem.layout.variances
     parameters[span] = problem.latent.tidied(parameters[span])
     for place in range(span.start, span.stop):
         if parameters[place] ** 2 * solution.information.diagonal[place] < 0.5:

@@ -75,10 +75,8 @@ def maximize(
     point = start() if callable(start) else evaluate(start, 1 if reuse_information and guess else 2)
     if not _is_finite(point):
         return Climb(point, np.zeros_like(point.parameters), Stop.FAILED, 0)
-    solve, history = (
-        _solver(point.information or guess or point.required_information(), held),
-        list[tuple[Array, Array]](),
-    )
+    solve = _solver(point.information or guess or point.required_information(), held)
+    history = list[tuple[Array, Array]]()
     reach, last_gain, level, halvings = FIRST_REACH, np.inf, 0, 0.0
     for iteration in range(1, most_iterations + 1):
         step = _corrected(solve, history, point.gradient)

@@ -160,10 +160,8 @@ class Problem:
 
     def gram(self, part: str, weights: Callable[[Block], PerRow]) -> Information:
         """X.T @ diag(w) @ X for one part, beside any absorbed effects."""
-        layout, latent = (
-            Layout.of({part: self._width(part)}),
-            self.latent if part == MEAN else NO_LATENT_TERMS,
-        )
+        layout = Layout.of({part: self._width(part)})
+        latent = self.latent if part == MEAN else NO_LATENT_TERMS
         cross = latent.cross_products
         sums = self.rows.sum(
             lambda block: cross(block, layout.jacobian(block), [[block.spread(weights(block))]])
@@ -243,10 +241,8 @@ def _with_barrier(
     likelihood: Likelihood, barrier: float, y: Counts, eta: Predictors, order: int
 ) -> Derivatives:
     """Adds barrier * log|eta| for each row whose own likelihood has no such term."""
-    found, strength = (
-        likelihood.derivatives(y, eta, order),
-        barrier * likelihood.family.at_bound(y.values, eta),
-    )
+    found = likelihood.derivatives(y, eta, order)
+    strength = barrier * likelihood.family.at_bound(y.values, eta)
     gradient, curvature = list(found.gradient), [list(line) for line in found.curvature]
     if gradient:
         gradient[0] = gradient[0] + strength / eta[0]

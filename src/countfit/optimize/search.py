@@ -87,15 +87,11 @@ def explore(problem: Problem) -> list[Peak]:
 
 
 def _from_ungrouped(problem: Problem) -> list[Peak]:
-    """Straight from the same likelihood without its random terms. Its Poisson limit is fitted
-    only if near.
-    """
+    """From the same likelihood without its random terms. Its Poisson limit is fitted only if near."""
     thinned = problem.ungrouped()
     if problem.design.totals.rows >= LARGE:
-        size, kept = (
-            max(30 * problem.design.column_count, 4_000),
-            {part: problem.columns(part).columns for part in problem.design.parts},
-        )
+        size = max(30 * problem.design.column_count, 4_000)
+        kept = {part: problem.columns(part).columns for part in problem.design.parts}
         blocks = problem.rows.gather(Thinning(problem.design, kept, size), list)
         thinned = replace(
             thinned, rows=regroup(blocks, LARGE), sampled=sum(map(len, blocks)), known_magnitudes={}

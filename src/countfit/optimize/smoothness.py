@@ -85,10 +85,8 @@ def _settle(solution: Solution, terms: Sequence[Roughness], logs: Array) -> tupl
             if moved.reuses_information
             else None
         )
-        before, solution = (
-            solution.before_pins,
-            finish(ascend(moved, solution.parameters, moved.tolerances, guess)),
-        )
+        before = solution.before_pins
+        solution = finish(ascend(moved, solution.parameters, moved.tolerances, guess))
         solution = replace(solution, before_pins=solution.before_pins or before)
         logs, iterations, was_tilted = best, iterations + solution.iterations, is_tilted
     return replace(_without_traces(solution), iterations=iterations), logs
@@ -193,16 +191,13 @@ class _Criterion:
         top, layout, scales = problem.evaluate(parameters, 2), problem.layout, problem.tolerances.scales
         information = top.required_information()
         solve, size = uphill_solver(information.matrix[self.block]), layout.variances.stop
-        of_effects = np.zeros(
-            size
-        )  # the random effects' determinant is in the likelihood, but not in its mode
+        # The random effects' determinant is in the likelihood, but not in its mode.
+        of_effects = np.zeros(size)
         of_effects[: layout.width] = getattr(information, "determinant_gradient", 0.0)
 
         def nudged(direction: Array) -> tuple[float, Information, Array]:
-            length, effects = (
-                NUDGE / max(abs(direction * scales[:size]).max(), 1e-300),
-                information.absorbed_share(direction),
-            )
+            length = NUDGE / max(abs(direction * scales[:size]).max(), 1e-300)
+            effects = information.absorbed_share(direction)
             point = problem.evaluate(
                 parameters + length * np.r_[direction, () if effects is None else effects], 2
             )

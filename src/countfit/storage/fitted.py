@@ -114,7 +114,7 @@ def _write_posterior(posterior: Posterior) -> Fields:
         "effects": write_array(posterior.values),
         "slopes": write_array(posterior.slopes),
         "roots": list(map(write_array, posterior.roots)),
-        "slack": posterior.slack and write_array(posterior.slack()),
+        "slack": write_array(posterior.slack()) if posterior.slack else None,
         "covariance": covariance
         and {name: optional(write_array, own) for name, own in covariance.numbers().items()},
     }

@@ -191,10 +191,8 @@ def _with_crossing_columns(fitted: FittedModel, crossing: list[int], blocks: lis
     weights = block.weigh(scores.between(0, 0))
     if nested:
         assert fitted.posterior.covariance is not None
-        solve, inside = (
-            fitted.posterior.covariance.solver(nested, weights, ()),
-            replace(block, effects=tuple(nested)),
-        )
+        solve = fitted.posterior.covariance.solver(nested, weights, ())
+        inside = replace(block, effects=tuple(nested))
         for column in dummies:
             column -= inside.combine(
                 MEAN, np.zeros(block.matrix(MEAN).width), solve(inside.effect_totals(weights * column))
@@ -218,9 +216,9 @@ def _with_crossing_leverage(
 def _with_priors(analysis: Analysis, plain: ClusterScores, held: list[Array | None]) -> ClusterScores:
     """The sandwich is of the coefficients. The variance parameters keep the model's regression on them."""
     fitted, posterior, width = analysis.fitted, analysis.fitted.posterior, analysis.fitted.layout.width
-    others, unclustered = (
-        [],
-        np.zeros((width, width)) + (fitted.penalty[:width, :width] if np.ndim(fitted.penalty) else 0),
+    others = []
+    unclustered = np.zeros((width, width)) + (
+        fitted.penalty[:width, :width] if np.ndim(fitted.penalty) else 0
     )
     for root, span, clusters in zip(posterior.roots, posterior.spans, held, strict=True):
         # In units of their deviations, the effects' priors have the score -u and the information 1.

@@ -188,11 +188,9 @@ def _one_way(analysis: Analysis, name: str, kind: str | None) -> tuple[Covarianc
 def _shares(source: ClusterScores, root: Array, chosen: Array) -> tuple[Array, Array]:
     """The eigenvalues and eigenvectors of each chosen cluster's B."""
     width = len(root)
-    shares, axes, size = (
-        np.empty((len(chosen), width)),
-        np.empty((len(chosen), width, width)),
-        max(MOST_CELLS // max(width, 1) ** 2, 1),
-    )
+    shares = np.empty((len(chosen), width))
+    axes = np.empty((len(chosen), width, width))
+    size = max(MOST_CELLS // max(width, 1) ** 2, 1)
     for batch in (slice(start, start + size) for start in range(0, len(chosen), size)):
         shares[batch], axes[batch] = np.linalg.eigh(root.T @ source.informations(chosen[batch]) @ root)
     return shares, axes

@@ -256,8 +256,7 @@ def robust_errors(
             )
             notes.append(
                 f"The rows that determine {plural(flat.sum(), 'coefficient')} show no variation, so the "
-                "model's "
-                "variance was added to the robust one."
+                "model's variance was added to the robust one."
             )
         kept.append(each)
     return Errors(analysis.fitted, kept, method, True, notes=tuple(dict.fromkeys(notes)))
@@ -269,7 +268,6 @@ def lone_notes(analysis: Analysis, count: int, units: str) -> list[str]:
         return []
     return [
         f"{units} alone {'determines' if count == 1 else 'each determine'} a coefficient, so robust errors "
-        "cannot "
-        "see that variation. For it they use the model's variance, at a dispersion of "
+        "cannot see that variation. For it they use the model's variance, at a dispersion of "
         f"{analysis.cautious_scale:.3g}."
     ]

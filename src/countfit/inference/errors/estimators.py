@@ -67,8 +67,7 @@ def _default(analysis: Analysis) -> tuple[Estimator, list[str]]:
             estimators.append(Serial(time))
             notes.append(
                 f"The residuals are correlated along {quote(time)}, so the errors allow for that, as they "
-                "would "
-                f"with time={quote(time)}. se= changes that."
+                f"would with time={quote(time)}. se= changes that."
             )
     if design.random or not estimators:
         is_doubted = not design.random and (analysis.request.is_doubted or design.absorbed)

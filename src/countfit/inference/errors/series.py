@@ -95,8 +95,7 @@ def time_sums(analysis: Analysis, name: str, series: Sequence[str] = ()) -> Time
     if not 2 < len(times) <= MOST_TIMES:
         raise CountfitError(
             f"time={quote(name)} needs from 3 to {MOST_TIMES:,} different times, and there are "
-            f"{len(times):,}. "
-            "Round the times, or use cluster=."
+            f"{len(times):,}. Round the times, or use cluster=."
         )
     keys, tables, squares = analysis.rows.sum(partial(_block_sums, analysis.fitted, name, times, series))
     cells, places = np.unique(np.concatenate(keys), return_inverse=True)
@@ -127,10 +126,8 @@ def _block_sums(
         keys * len(times) + np.searchsorted(times, _times(name, block)), return_inverse=True
     )
     scores, cells = fitted.scores(block), Coded(codes, len(keys))
-    gradient, with_mean = (
-        [*map(block.weigh, scores.gradient)],
-        [block.weigh(scores.between(j, 0)) for j in range(len(scores.gradient))],
-    )
+    gradient = [*map(block.weigh, scores.gradient)]
+    with_mean = [block.weigh(scores.between(j, 0)) for j in range(len(scores.gradient))]
     sums = [
         cells.totals(gradient[0]),
         cells.totals(with_mean[0]),

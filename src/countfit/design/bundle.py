@@ -1,6 +1,6 @@
 """Small factors taken together as one, whose levels are their combinations.
 
-A pass over the rows costs the same for a factor of any size. Sums by combination then give each factor's sums,
+A pass over the rows costs the same for a factor of any size. Sums by combination give each factor's sums,
 and those of each pair, with no further pass.
 """
 

@@ -5,6 +5,7 @@ entries of a sparse matrix as they stand. Of the rows, only each one's cell is k
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class AbsorbedCells:
         for k, span in enumerate(spans_of(self.rest_sizes)):
             others[k] += span.start
         order = _sorted_rows(main, len(self.main), others)
-        main, *others = thread_map(lambda codes: codes.take(order), [main, *others], len(order) > CHUNK)
+        main, *others = thread_map(partial(np.take, indices=order), [main, *others], len(order) > CHUNK)
         is_first = np.r_[True, np.any([codes[1:] != codes[:-1] for codes in (main, *others)], axis=0)]
         self.of_rows = np.empty(len(order), dtype=np.int32)
         self.of_rows[order] = np.cumsum(is_first, dtype=np.int32)

@@ -143,6 +143,13 @@ def test_a_curve_along_a_date_averages_over_its_weekdays(daily):
     np.testing.assert_allclose(derived[:, 1], np.interp(derived[:, 0], *own.T), rtol=0.03)
 
 
+def test_a_date_that_enters_only_by_its_weekday_is_drawn_by_weekday(daily):
+    figure = daily[0].update("y ~ weekdays(day)").plot("effects")
+    ticks = [tick.get_text() for tick in figure.axes[0].get_xticklabels()]
+    plt.close("all")
+    assert ticks == ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
+
+
 def test_a_guarded_likelihood_has_a_note():
     random, groups = np.random.default_rng(3), np.repeat(np.arange(12), 3)
     x = random.normal(size=36)

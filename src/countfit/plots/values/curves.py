@@ -14,7 +14,7 @@ from countfit.data.table import Blocks
 from countfit.design.formula import columns_in
 from countfit.design.spec import DISPERSION, MEAN
 from countfit.design.syntax import Node
-from countfit.design.usage import weekday_columns
+from countfit.design.usage import banded_columns, weekday_columns
 from countfit.errors import CountfitError
 from countfit.families.links import IDENTITY
 from countfit.inference.analysis import Analysis
@@ -111,6 +111,8 @@ def effect(
     held = {**dict.fromkeys(spec.exposures if scale == "link" else [], 1.0), **at}
     groups, names, choices, group_note = _groups(plotted, by)
     is_weekly = axis.is_date and x in weekday_columns(analysis.design)
+    if is_weekly and (bands := banded_columns(analysis.design).get(x)):  # nothing else of the date matters
+        axis, is_weekly = _by_weekday(axis, labels.name(bands.name)), False
     pieces, settings = [], []
     for number, choice in enumerate(choices):
         places, values = grid(axis, groups == number, GRID * (1 + analysis.design.has_smooths))
@@ -149,6 +151,14 @@ def effect(
         as_means,
         notes,
     )
+
+
+def _by_weekday(axis: Axis, name: str) -> Axis:
+    """From Monday on, with one of its dates standing for each weekday."""
+    weekdays = (np.floor(axis.places) + 3) % 7  # 1970 began on a Thursday
+    _, firsts, places = np.unique(weekdays, return_index=True, return_inverse=True)
+    dates = axis.values(axis.places[firsts])
+    return Axis(name, places.astype(float), np.array(dates), ticks=[date.day_name()[:3] for date in dates])
 
 
 def _weeks(axis: Axis, places: Array) -> list[list[Any]]:

@@ -93,7 +93,8 @@ class Information:
 
     @cached_property
     def inverse(self) -> Array:
-        return uphill_solver(self.matrix)(np.eye(len(self.matrix)))
+        root = inverse_root(self.matrix)
+        return uphill_solver(self.matrix)(np.eye(len(self.matrix))) if root is None else np.dot(root.T, root)
 
     @property
     def inflation(self) -> float:

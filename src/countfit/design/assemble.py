@@ -7,7 +7,7 @@ import numpy as np
 from countfit.data.arrays import Array, PerRow
 from countfit.data.columns import Factor
 from countfit.data.frame import Frame
-from countfit.design.borrowed import FEWEST_CELLS, borrowed
+from countfit.design.borrowed import borrowed
 from countfit.design.coded import Coded
 from countfit.design.linear_predictor import LinearPredictor
 from countfit.design.matrix import Matrix
@@ -19,10 +19,8 @@ NO_COLUMN = MAX_COEFFICIENTS  # for the cell of a term's other rows; it sorts af
 def assemble(linear: LinearPredictor, frame: Frame, dense_cells: int) -> Matrix:
     """Centred. A term with more factor cells than `dense_cells` stays coded; the others are written out."""
     if linear.has_intercept and linear.all_terms and all(term.is_plain for term in linear.all_terms):
-        is_in_place = isinstance(frame.rows, range) and len(frame) * linear.width >= FEWEST_CELLS
-        if is_in_place and (
-            found := borrowed([frame[term.name] for term in linear.all_terms], linear.centres[1:])
-        ):
+        found = borrowed(frame, tuple(term.name for term in linear.all_terms), linear.centres[1:])
+        if found is not None:
             return found
     intercept = int(linear.has_intercept)
     width = intercept + sum(

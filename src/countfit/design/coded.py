@@ -13,6 +13,7 @@ from countfit.data.lazy import cached_property
 # From this many rows on, sums go through a sparse matrix. Unlike bincount, it lets other threads run.
 SPARSE_ROWS = 6_000
 FEW_LEVELS = 10  # whose dummies, written out, sum several columns faster than codes do
+TURNING_COST = 10  # sums of one column that take as long as storing the columns row by row
 CALL_COST = 3_000  # products that take as long as one call to BLAS
 
 
@@ -99,3 +100,10 @@ class Coded:
         values = [part.values for part in parts if part.values is not None]
         codes = np.concatenate([part.codes for part in parts])
         return Coded(codes, parts[0].size, np.concatenate(values) if values else None)
+
+
+def cross_each(factors: Sequence[Coded], weighted: Array) -> list[Array]:
+    """`cross_dense` for each factor. Stored row by row, all columns are summed in one go."""
+    if len(weighted) >= SPARSE_ROWS and len(factors) * weighted.shape[1] > TURNING_COST:
+        weighted = np.ascontiguousarray(weighted)
+    return [factor.cross_dense(weighted) for factor in factors]

@@ -68,6 +68,12 @@ class Jacobian(NamedTuple):
     size: int
     spread: Callable[[PerRow], Array]  # repeats a single number for every row
 
+    @property
+    def _only_matrix(self) -> Matrix | None:
+        """J, if it is one matrix. Its products, which can be large, then need no copying into place."""
+        matrix = self.pieces[0][0]
+        return matrix if len(self.pieces) == 1 and matrix.width == self.size else None
+
     def dot(self, direction: Array) -> list[PerRow]:
         """J @ d"""
         return [matrix.dot(direction[span]) for matrix, span in self.pieces]
@@ -81,6 +87,8 @@ class Jacobian(NamedTuple):
 
     def cross(self, weights: Weights, groups: Coded | None = None) -> Array:
         """J.T @ W @ J, or that within each group."""
+        if groups is None and (matrix := self._only_matrix):
+            return matrix.cross(self.spread(weights(0, 0)), matrix)
         table = np.zeros((*([] if groups is None else [groups.size]), self.size, self.size))
         for j, (matrix, rows) in enumerate(self.pieces):
             for k, (other, columns) in enumerate(self.pieces[: j + 1]):
@@ -100,8 +108,8 @@ class Jacobian(NamedTuple):
 
     def group_totals(self, values: Sequence[PerRow], *groupings: Coded) -> Array:
         """J.T @ v within each group of each grouping."""
-        if len(self.pieces) == 1 and self.pieces[0][0].width == self.size:  # with many groups, spare a copy
-            return self.pieces[0][0].group_totals(self.spread(values[0]), *groupings)
+        if matrix := self._only_matrix:
+            return matrix.group_totals(self.spread(values[0]), *groupings)
         totals = np.zeros((sum(own.size for own in groupings), self.size))
         for (matrix, span), rows in zip(self.pieces, values, strict=True):
             totals[:, span] += matrix.group_totals(self.spread(rows), *groupings)

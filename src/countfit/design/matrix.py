@@ -19,7 +19,7 @@ import numpy as np
 from countfit.data.arrays import Array, PerRow
 from countfit.data.lazy import cached_property
 from countfit.design.bundle import Bundle, bundled
-from countfit.design.coded import SPARSE_ROWS, Coded
+from countfit.design.coded import Coded, cross_each
 
 CACHED_CELLS = 64_000
 
@@ -119,19 +119,19 @@ class Matrix:
             table = symmetric_product(lambda some: self.dense[some].copy("K"), self.dense.shape[1], weights)
         else:
             table = self._cross_in_slots(weights, other, same)
-        return other._from_slots(self._from_slots(table).T).T
+        table = self._from_slots(table)
+        return table if other.slots is None else table.take(other.slots, axis=1)
 
     def _cross_in_slots(self, weights: Array, other: "Matrix", same: bool) -> Array:
-        # Row by row, a factor sums all columns in one go.
-        by_rows = bool(self.coded) and len(weights) >= SPARSE_ROWS
-        weighted = np.multiply(other.dense, weights[:, None], order="C" if by_rows else "K")
+        weighted = other.dense * weights[:, None]
         if not (self.coded or other.coded):
             return np.dot(self.dense.T, weighted)
         table = np.zeros((self._dense_span.stop, other._dense_span.stop))
         dense, theirs = self._dense_span, other._dense_span
         table[dense, theirs] = np.dot(self.dense.T, weighted)
+        sums = cross_each([own.joint for own in self._bundles], weighted)
         for k, own in enumerate(self._bundles):
-            table[own.span, theirs] = own.from_joint(own.joint.cross_dense(weighted))
+            table[own.span, theirs] = own.from_joint(sums[k])
             for partner in other._bundles[k + 1 if same else 0 :]:
                 joint = own.joint.cross(weights, partner.joint)
                 table[own.span, partner.span] = own.from_joint(partner.from_joint(joint.T).T)
@@ -146,15 +146,12 @@ class Matrix:
 
     def group_totals(self, weights: Array, *groupings: Coded) -> Array:
         """X.T @ v within each group: a row for each group of each grouping."""
-        weighted = np.multiply(
-            self.dense, weights[:, None], order="C" if len(weights) >= SPARSE_ROWS else "F"
-        )
-        tables = [
-            np.hstack([*(own.cross(weights, term) for term in self.coded), own.cross_dense(weighted)])
-            if self.coded
-            else own.cross_dense(weighted)
-            for own in groupings
-        ]
+        tables = cross_each(groupings, self.dense * weights[:, None])
+        if self.coded:
+            tables = [
+                np.hstack([*(own.cross(weights, term) for term in self.coded), dense])
+                for own, dense in zip(groupings, tables, strict=True)
+            ]
         table = np.concatenate(tables) if len(tables) > 1 else tables[0]
         return table if self.slots is None else table.take(self.slots, axis=1)
 

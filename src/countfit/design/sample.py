@@ -27,24 +27,31 @@ class Thinning:
     def __init__(self, design: Design, kept: Mapping[str, Array], size: int) -> None:
         """`kept` names the columns of each part that the blocks hold."""
         totals = design.totals
-        self.chance = size / totals.rows
-        self.event_chance = 0.5 * size / max(totals.nonzero, 1)
+        self.chance = least = size / totals.rows
+        self.event_boost = max(0.5 * totals.rows / max(totals.nonzero, 1) - 1, 0.0)
         self.column_chances = {}
         for part, linear in design.parts.items():
-            wanted = min(ROWS_PER_RARE_COLUMN, size / max(linear.width, 1))
-            chances = (wanted / (linear.shares() * totals.rows))[kept[part]]
-            if (chances > self.chance).any():
-                self.column_chances[part] = np.where(chances > self.chance, chances, 0.0)
+            wanted, shares = min(ROWS_PER_RARE_COLUMN, size / max(linear.width, 1)), linear.shares()
+            chances = (wanted / (shares * totals.rows) - least).clip(0, 1)
+            for term in linear.terms:
+                if term.has_reference and np.isin(term.columns, kept[part]).all():
+                    # Its rows are those in none of the columns, and every one of them is compared with it.
+                    rows = max((1 - shares[term.columns].sum()) * totals.rows, 1.0)
+                    reference = np.clip(ROWS_PER_RARE_COLUMN / rows - least, 0, 1)
+                    self.chance += reference
+                    chances[term.columns] -= reference
+            if chances.any():
+                self.column_chances[part] = chances[kept[part]]
 
     def __call__(self, block: Block) -> Block:
-        chance = np.full(len(block), self.chance)
-        for part, chances in self.column_chances.items():
-            chance += block.matrix(part).indicators(chances)
-        if self.event_chance > self.chance:
-            chance *= 1 + (self.event_chance / self.chance - 1) * (block.y.values != 0)
+        chance = self.chance + sum(
+            block.matrix(part).indicators(chances) for part, chances in self.column_chances.items()
+        )
+        if self.event_boost:
+            chance = chance * (1 + self.event_boost * (block.y.values != 0))
         rows = np.flatnonzero(_evenly(block.frame.positions) < chance)
-        thinned = block.take(rows)
-        return replace(thinned, weights=thinned.weigh(1 / np.minimum(chance[rows], 1.0)), frequency=None)
+        thinned, chance = block.take(rows), np.broadcast_to(chance, len(block))[rows]
+        return replace(thinned, weights=thinned.weigh(1 / np.minimum(chance, 1.0)), frequency=None)
 
 
 def observation_rows(block: Block, stride: float) -> Array:

@@ -27,6 +27,7 @@ from countfit.optimize.columns import Keep, Step, WorkingColumns
 from countfit.optimize.newton import Tolerances
 
 MANY_CELLS = 200_000  # rows times coefficients, from which the information is much dearer than the gradient
+LONGEST_LAST_STEP = 1e-4
 
 
 @dataclass(frozen=True)
@@ -204,10 +205,13 @@ class Problem:
         return self.response_unit * self.design.totals.mean_weight
 
     @property
+    def _cells(self) -> int:
+        return (self.sampled or self.design.totals.rows) * self.layout.width
+
+    @property
     def reuses_information(self) -> bool:
         """Whether a pass without the information is much the cheaper. On Dask, every pass is dear."""
-        cells = (self.sampled or self.design.totals.rows) * self.layout.width
-        return self.rows.in_memory and self.latent.reuses_information(cells > MANY_CELLS)
+        return self.rows.in_memory and self.latent.reuses_information(self._cells > MANY_CELLS)
 
     @cached_property
     def tolerances(self) -> Tolerances:
@@ -215,10 +219,9 @@ class Problem:
         for part, span in self.layout.spans.items():
             scales[span] = self.magnitudes(part) / (self.typical_predictor if part == MEAN else 1.0)
         scales[self.layout.variances] = self.latent.variance_scales()
-        # The errors feel the effects' last steps only on average, and the largest of many is far above that.
-        step = min(1e-7 * (1 + self.latent.effect_count / 25), 1e-4)
-        if (self.sampled or self.design.totals.rows) * self.layout.width > MANY_CELLS:
-            step = max(step, 3e-6)
+        # The last step is taken, which leaves the estimates within its square. The errors date from before it,
+        # and feel it only on average: the more parameters and rows, the further that is below its largest move.
+        step = min(1e-7 * (1 + self.latent.effect_count / 25) + 1e-11 * self._cells, LONGEST_LAST_STEP)
         return Tolerances(scales, self.unit, step, gain=self.latent.least_gain, halvings=self.latent.halvings)
 
     @property

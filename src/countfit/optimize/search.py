@@ -31,8 +31,11 @@ DECISIVE = 12.0  # a lead in the sample's log-likelihood that more rows will not
 
 
 def _rough_gain(problem: Problem) -> float:
-    """A sample's peak is itself some way from the true one, so a rough one will do."""
-    return SAMPLE_GAIN * problem.design.totals.count / problem.sampled if problem.sampled else ROUGH_GAIN
+    """A sample's peak is itself some way from the true one, and further with each coefficient."""
+    if not problem.sampled:
+        return ROUGH_GAIN
+    width = problem.layout.width if _is_simplest(problem) else 1  # other peaks have rivals to be ranked with
+    return SAMPLE_GAIN * width * problem.design.totals.count / problem.sampled
 
 
 def _climb_roughly(problem: Problem, start: Array | Callable[[], Point]) -> Peak:
@@ -41,7 +44,7 @@ def _climb_roughly(problem: Problem, start: Array | Callable[[], Point]) -> Peak
 
 def ranked(peaks: list[Peak]) -> list[Peak]:
     """Highest first, one of each height."""
-    gap = 20 * _rough_gain(peaks[0].problem) * peaks[0].problem.unit
+    gap = 20 * min(_rough_gain(peak.problem) for peak in peaks) * peaks[0].problem.unit
     usable = [peak for peak in peaks if np.isfinite(peak.climb.value)] or peaks
     kept: list[Peak] = []
     for peak in sorted(usable, key=lambda peak: -peak.climb.value):

@@ -10,7 +10,7 @@ from countfit.data.arrays import Array, PerRow
 from countfit.data.lazy import cached_property
 
 SHORT = 4_096
-MODERATE = 10_000
+MODERATE = 500_000
 
 
 @cache

@@ -127,6 +127,13 @@ def run_threaded(function: Callable[..., Result], *arguments: Any) -> Result:
         return function(*arguments)
 
 
+def _new_pool() -> ThreadPoolExecutor:
+    # Until it has freed one array this large, glibc hands a block's temporaries back to the system after each
+    # block. Touching them anew can take a third of a pass.
+    np.empty(30_000_000, dtype=np.uint8)
+    return ThreadPoolExecutor(thread_count(), "countfit")
+
+
 def thread_map(
     function: Callable[[Item], Result], items: Sequence[Item], threads: bool = True, batch: int = 1
 ) -> Generator[Result, None, None]:
@@ -136,7 +143,7 @@ def thread_map(
             yield run_serially(function, item)
         return
     with _shared.lock:
-        pool = _shared.pool = _shared.pool or ThreadPoolExecutor(thread_count(), "countfit")
+        pool = _shared.pool = _shared.pool or _new_pool()
     with one_blas_thread():
         batches = [items[start : start + batch] for start in range(0, len(items), batch)]
         for results in pool.map(lambda some: run_serially(list[Result], map(function, some)), batches):

@@ -18,7 +18,7 @@ from countfit.design.design import LatentTerm
 from countfit.design.layout import Jacobian
 from countfit.latent.absorbed_cells import AbsorbedCells, narrow_codes
 from countfit.latent.absorbed_leverage import CellVariance
-from countfit.latent.absorbed_solver import TIGHT, EffectSystem
+from countfit.latent.absorbed_solver import TIGHT, EffectSystem, Experience
 from countfit.latent.absorbed_variance import effect_variance, is_exact
 from countfit.latent.posterior import EffectCovariance, Posterior
 from countfit.latent.strategy import RowModel, Strategy
@@ -33,7 +33,7 @@ class Absorbing(Strategy):
         self.terms, self.effect_count = terms, sum(term.size for term in terms)
         codes = rows.sum(lambda block: narrow_codes(block.effects)) if len(terms) > 1 else []
         self.cells = AbsorbedCells([term.size for term in terms], codes)
-        self.guesses: dict[int, Array] = {}  # the regressors' last fits on the effects, by their number
+        self.experience = Experience()
 
     @staticmethod
     def gradient(block: Block, jacobian: Jacobian, scores: Sequence[Array]) -> Array:
@@ -54,8 +54,8 @@ class Absorbing(Strategy):
 
     def information(self, rows: Rows, sums: Any) -> Information:
         cross, border, diagonal, weights = sums
-        system = EffectSystem(self.cells, diagonal, self.cells.totals(weights))
-        return AbsorbedInformation(cross, border, system, self.guesses)
+        system = EffectSystem(self.cells, diagonal, self.cells.totals(weights), self.experience)
+        return AbsorbedInformation(cross, border, system)
 
     def reuses_information(self, is_large: bool) -> bool:
         return True
@@ -96,9 +96,9 @@ def _slack(cells: AbsorbedCells) -> Array:
 
 
 class AbsorbedInformation(Information):
-    def __init__(self, cross: Array, border: Array, system: EffectSystem, guesses: dict[int, Array]) -> None:
+    def __init__(self, cross: Array, border: Array, system: EffectSystem) -> None:
         super().__init__(cross)
-        self.border, self.system, self.guesses = border, system, guesses
+        self.border, self.system = border, system
         self._fits: dict[float, tuple[Array, Array]] = {}  # by tolerance
 
     def _fit(self, tolerance: float) -> tuple[Array, Array]:
@@ -108,9 +108,10 @@ class AbsorbedInformation(Information):
         """
         if (closest := min(self._fits, default=1.0)) <= tolerance:
             return self._fits[closest]
-        width = self.border.shape[1]
-        fit, residuals = self.system.solve_nearly(self.border, tolerance, self.guesses.get(width))
-        self.guesses[width] = fit
+        last = self.system.experience.fit
+        start = last if last is not None and last.shape == self.border.shape else None
+        fit, residuals = self.system.solve_nearly(self.border, tolerance, start)
+        self.system.experience.fit = fit
         explained = self.border.T @ fit + fit[self.system.cells.rest].T @ residuals
         self._fits[tolerance] = fit, 0.5 * (explained + explained.T)
         return self._fits[tolerance]

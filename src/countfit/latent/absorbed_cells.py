@@ -33,8 +33,6 @@ class AbsorbedCells:
     def __init__(self, sizes: Sequence[int], blocks: list[list[Array]]) -> None:
         """Empties `blocks`, whose codes can fill much of the memory."""
         self.sizes, (self.main, self.rest) = list(sizes), main_and_rest(sizes)
-        self.is_weakly_linked = False  # set once iteration has proved too slow
-        self.factorising_cost: float | None = None
         largest, self.spans = int(np.argmax(sizes)), spans_of(len(own[0]) for own in blocks)
         self.rest_codes: list[Array] = []  # of each cell, as places in `rest`
         if len(sizes) == 1:

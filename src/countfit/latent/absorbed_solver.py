@@ -6,6 +6,7 @@ or, when the levels are too weakly linked for that, by a sparse factorisation.
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import dataclass
 from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
@@ -13,18 +14,18 @@ import numpy as np
 
 from countfit.data.arrays import Array
 from countfit.data.lazy import cached_property
-from countfit.data.threads import add_all, thread_count, thread_map
+from countfit.data.threads import add_all, thread_map
 from countfit.design.coded import Coded
 from countfit.latent.absorbed_cells import AbsorbedCells
 from countfit.linalg import Solver
 
 TIGHT = 1e-9  # a relative residual that is good enough for the errors
-# Iterations of conjugate gradients: before a cheap factorisation, before a dear one, and if none will fit.
-PATIENCE, LONG_PATIENCE, MOST_ITERATIONS = 60, 2_000, 20_000
-CHEAP = 200  # a factorisation, in iterations
+# Iterations of conjugate gradients: before any factorisation, before the dearest, and if none will fit.
+PATIENCE, LONG_PATIENCE, MOST_ITERATIONS = 12, 2_000, 20_000
+SOLVES = 4  # that one factorisation serves
 MOST_REDUCED_ENTRIES = 5e7
 RIDGE = 1e-10
-THREAD_CELLS, MOST_SLICE_CELLS = 60_000, 4_000_000
+THREAD_CELLS, SLICE_CELLS, MOST_SLICE_CELLS = 120_000, 500_000, 4_000_000
 
 
 class _Slice(NamedTuple):
@@ -34,6 +35,15 @@ class _Slice(NamedTuple):
     links: list[Any]  # from each other factor to these levels
     back: list[Any]  # their transposes
     among: list[Any]  # between each two other factors, either way
+
+
+@dataclass
+class Experience:
+    """What solving has shown so far, which holds for later weights on the same cells too."""
+
+    factorising_cost: float | None = None  # in iterations
+    is_weakly_linked: bool = False
+    fit: Array | None = None  # of the regressors on the effects
 
 
 def _inner(first: Array, second: Array) -> Array:
@@ -48,9 +58,12 @@ def _times(matrices: Sequence[Any], vector: Array) -> Array:
 
 
 class EffectSystem:
-    def __init__(self, cells: AbsorbedCells, diagonal: Array, weights: Array) -> None:
+    def __init__(
+        self, cells: AbsorbedCells, diagonal: Array, weights: Array, experience: Experience | None = None
+    ) -> None:
         """`weights` are the cells'."""
         self.cells, self.diagonal, self.weights = cells, diagonal, weights
+        self.experience = experience or Experience()
         self.inverse = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 1e-60)
         self.main_inverse, self.rest_diagonal = self.inverse[cells.main], diagonal[cells.rest]
         self.scale = np.sqrt(self.inverse[cells.rest])  # gives C's part for the other factors a unit diagonal
@@ -79,7 +92,8 @@ class EffectSystem:
         from scipy.sparse import coo_array, csr_array
 
         cells, size, found = self.cells, len(self.cells.rest), []
-        count = max(min(thread_count(), cells.count // THREAD_CELLS), -(-cells.count // MOST_SLICE_CELLS))
+        most = min(max(SLICE_CELLS, 20 * size), MOST_SLICE_CELLS)  # each slice returns sums of this size
+        count = 1 if cells.count < THREAD_CELLS else 2 * -(-cells.count // (2 * most))
         cuts = np.searchsorted(cells.starts, np.arange(count) * cells.count // count)
         for first, last in pairwise([*cuts.tolist(), len(cells.main)]):
             starts = cells.starts[first : last + 1]
@@ -168,9 +182,7 @@ class EffectSystem:
             is_open &= (size > enough) & (inverse @ residual**2 > rounding)
             if not is_open.any():
                 break
-            if iteration == PATIENCE and self._factorising_cost() < CHEAP:
-                return None
-            if iteration == LONG_PATIENCE and np.isfinite(self._factorising_cost()):
+            if self._is_too_slow(iteration):
                 return None
             image = self._reduced_times(direction)
             is_open &= (bend := _inner(direction, image)) > 0
@@ -181,26 +193,29 @@ class EffectSystem:
             direction = scaled + size / earlier * direction
         return solution, residual
 
-    def _factorising_cost(self) -> float:
-        """In iterations, as judged from the band that S fits in. It is infinite if S is too large to form."""
+    def _is_too_slow(self, iterations: int) -> bool:
+        """Whether factorising would be quicker. Its cost is judged from the band that S fits in."""
         from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-        cells = self.cells
-        if cells.factorising_cost is None:
+        cells, experience = self.cells, self.experience
+        if iterations < PATIENCE:
+            return False
+        budget = SOLVES * iterations if iterations < LONG_PATIENCE else np.inf
+        if experience.factorising_cost is None:
             entries = (np.diff(cells.starts) * float(len(cells.rest_codes))).clip(max=len(self.scale))
-            cells.factorising_cost = np.inf
-            if entries @ entries < MOST_REDUCED_ENTRIES:
-                order = reverse_cuthill_mckee(self.reduced, symmetric_mode=True)
-                ordered, widths = self.reduced[order][:, order].tocoo(), np.zeros(len(order))
-                np.maximum.at(widths, ordered.row, ordered.row - ordered.col)
-                work = widths @ widths + 10 * entries @ entries
-                cells.factorising_cost = work / (10 * cells.count * len(cells.rest_codes) + 100_000)
-        return cells.factorising_cost
+            forming, iteration = entries @ entries, 10 * cells.count * len(cells.rest_codes) + 100_000
+            if forming > MOST_REDUCED_ENTRIES or 10 * forming / iteration > budget:
+                return False
+            order = reverse_cuthill_mckee(self.reduced, symmetric_mode=True)
+            ordered, widths = self.reduced[order][:, order].tocoo(), np.zeros(len(order))
+            np.maximum.at(widths, ordered.row, ordered.row - ordered.col)
+            experience.factorising_cost = (widths @ widths + 10 * forming) / iteration
+        return experience.factorising_cost < budget
 
     def _solve_reduced(self, target: Array, start: Array | None, tolerance: float) -> tuple[Array, Array]:
-        if not self.cells.is_weakly_linked and (found := self._iterate(target, start, tolerance)):
+        if not self.experience.is_weakly_linked and (found := self._iterate(target, start, tolerance)):
             return found
-        self.cells.is_weakly_linked = True
+        self.experience.is_weakly_linked = True
         # This polynomial in the ridged inverse cancels the ridge, and the directions that C ignores.
         solve: Solver = self._factor.solve
         scale = self.scale[:, None]

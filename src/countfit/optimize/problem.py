@@ -27,7 +27,6 @@ from countfit.optimize.columns import Keep, Step, WorkingColumns
 from countfit.optimize.newton import Tolerances
 
 MANY_CELLS = 200_000  # rows times coefficients, from which the information is much dearer than the gradient
-LONGEST_LAST_STEP = 1e-4
 
 
 @dataclass(frozen=True)
@@ -221,7 +220,7 @@ class Problem:
         scales[self.layout.variances] = self.latent.variance_scales()
         # The last step is taken, which leaves the estimates within its square. The errors date from before it,
         # and feel it only on average: the more parameters and rows, the further that is below its largest move.
-        step = min(1e-7 * (1 + self.latent.effect_count / 25) + 1e-11 * self._cells, LONGEST_LAST_STEP)
+        step = min(1e-7 + 1e-11 * self._cells, 1e-4) + min(4e-9 * self.latent.effect_count, 4e-4)
         return Tolerances(scales, self.unit, step, gain=self.latent.least_gain, halvings=self.latent.halvings)
 
     @property

@@ -80,14 +80,21 @@ class BorrowedMatrix(Matrix):
         count = UNLOCKED_SIZE // len(self.lines) + 1
         end = len(weights) - len(weights) % count
         pieces = self.lines[:, :end].reshape(len(self.lines), count, -1).swapaxes(0, 1)
-        sums = (pieces @ weights[:end].reshape(count, -1, 1)).sum(axis=(0, 2)) + self.lines[:, end:] @ weights[end:]
+        sums = (pieces @ weights[:end].reshape(count, -1, 1)).sum(axis=(0, 2)) + self.lines[
+            :, end:
+        ] @ weights[end:]
         total = weights.sum()
         return np.concatenate([[total], sums - total * self.centres])
 
     def cross(self, weights: Array, other: Matrix) -> Array:
         if other is not self or weights.min(initial=0) < 0:
             return super().cross(weights, other)
-        return symmetric_product(lambda some: self._written(self.lines[:, some]), self.width, weights)
+
+        def times(some: slice, roots: Array) -> Array:
+            written = self._written(self.lines[:, some])
+            return np.multiply(written, roots, out=written)
+
+        return symmetric_product(times, (len(weights), self.width), weights)
 
     def take(self, rows: Array) -> Matrix:
         return Matrix(self._written(self.lines[np.arange(len(self.lines))[:, None], rows]))

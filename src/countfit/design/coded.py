@@ -13,7 +13,8 @@ from countfit.data.lazy import cached_property
 # From this many rows on, sums go through a sparse matrix. Unlike bincount, it lets other threads run.
 SPARSE_ROWS = 6_000
 FEW_LEVELS = 10  # whose dummies, written out, sum several columns faster than codes do
-TURNING_COST = 10  # sums of one column that take as long as storing the columns row by row
+CACHED_CELLS = 40_000
+TURNING_COST = 6  # sums of one column that take as long as storing the columns row by row
 CALL_COST = 3_000  # products that take as long as one call to BLAS
 
 
@@ -102,8 +103,18 @@ class Coded:
         return Coded(codes, parts[0].size, np.concatenate(values) if values else None)
 
 
-def cross_each(factors: Sequence[Coded], weighted: Array) -> list[Array]:
-    """`cross_dense` for each factor. Stored row by row, all columns are summed in one go."""
-    if len(weighted) >= SPARSE_ROWS and len(factors) * weighted.shape[1] > TURNING_COST:
-        weighted = np.ascontiguousarray(weighted)
+def weighted_totals(factors: Sequence[Coded], dense: Array, weights: Array) -> list[Array]:
+    """For each factor, the columns' weighted sums within its levels."""
+    if len(dense) < SPARSE_ROWS or len(factors) * dense.shape[1] <= TURNING_COST:
+        weighted = dense * weights[:, None]
+    else:  # stored row by row, all columns are summed in one go
+        weighted = np.empty(dense.shape)
+        for some in cached_rows(dense.shape):
+            weighted[some] = dense[some] * weights[some, None]
     return [factor.cross_dense(weighted) for factor in factors]
+
+
+def cached_rows(shape: tuple[int, ...]) -> list[slice]:
+    """A few rows at a time, whose temporaries stay in the processor's cache."""
+    rows = max(CACHED_CELLS // max(shape[1], 1), 4 * shape[1])
+    return [slice(start, start + rows) for start in range(0, shape[0], rows)]

@@ -19,17 +19,16 @@ import numpy as np
 from countfit.data.arrays import Array, PerRow
 from countfit.data.lazy import cached_property
 from countfit.design.bundle import Bundle, bundled
-from countfit.design.coded import Coded, cross_each
-
-CACHED_CELLS = 64_000
+from countfit.design.coded import CACHED_CELLS, Coded, cached_rows, weighted_totals
 
 
-def symmetric_product(copy_of: Callable[[slice], Array], width: int, weights: Array) -> Array:
-    """Half the work of a general product, on copies of a few rows that stay in the processor's cache."""
-    table, rows, roots = np.zeros((width, width)), max(CACHED_CELLS // width, 4 * width), np.sqrt(weights)
-    for start in range(0, len(weights), rows):
-        rooted = copy_of(slice(start, start + rows))
-        rooted *= roots[start : start + rows, None]
+def symmetric_product(
+    times: Callable[[slice, Array], Array], shape: tuple[int, ...], weights: Array
+) -> Array:
+    """Half the work of a general product. `times` gives some rows, each multiplied by a number."""
+    table, roots = np.zeros((shape[1], shape[1])), np.sqrt(weights)[:, None]
+    for some in cached_rows(shape):
+        rooted = times(some, roots[some])
         table += np.dot(rooted.T, rooted)
     return table
 
@@ -114,39 +113,43 @@ class Matrix:
             return self.totals(weights)[:, None]
         if self.constant:
             return other.totals(weights)[None, :]
-        same = other is self
-        if same and not self.coded and self.dense.shape[1] > 12 and weights.min(initial=0) >= 0:
-            table = symmetric_product(lambda some: self.dense[some].copy("K"), self.dense.shape[1], weights)
-        else:
-            table = self._cross_in_slots(weights, other, same)
+        table = self._dense_cross(weights, other)
+        if self.coded or other.coded:
+            table = self._with_coded(table, weights, other)
         table = self._from_slots(table)
         return table if other.slots is None else table.take(other.slots, axis=1)
 
-    def _cross_in_slots(self, weights: Array, other: "Matrix", same: bool) -> Array:
-        weighted = other.dense * weights[:, None]
-        if not (self.coded or other.coded):
-            return np.dot(self.dense.T, weighted)
-        table = np.zeros((self._dense_span.stop, other._dense_span.stop))
+    def _dense_cross(self, weights: Array, other: "Matrix") -> Array:
+        dense = self.dense
+        if other is self and dense.size > CACHED_CELLS and weights.min() >= 0:
+            return symmetric_product(lambda some, roots: dense[some] * roots, dense.shape, weights)
+        return np.dot(dense.T, other.dense * weights[:, None])
+
+    def _with_coded(self, dense_cross: Array, weights: Array, other: "Matrix") -> Array:
+        """The whole cross product, in slots."""
+        table, same = np.zeros((self._dense_span.stop, other._dense_span.stop)), other is self
         dense, theirs = self._dense_span, other._dense_span
-        table[dense, theirs] = np.dot(self.dense.T, weighted)
-        sums = cross_each([own.joint for own in self._bundles], weighted)
+        table[dense, theirs] = dense_cross
+        for own, sums in self._bundle_totals(other.dense, weights):
+            table[own.span, theirs] = sums
         for k, own in enumerate(self._bundles):
-            table[own.span, theirs] = own.from_joint(sums[k])
             for partner in other._bundles[k + 1 if same else 0 :]:
                 joint = own.joint.cross(weights, partner.joint)
                 table[own.span, partner.span] = own.from_joint(partner.from_joint(joint.T).T)
             if same:
                 table[own.span.stop :, own.span] = table[own.span, own.span.stop :].T
                 table[own.span, own.span] = own.own_cross(weights)
-        if other.coded and not same:
-            weighted = self.dense * weights[:, None]
-            for partner in other._bundles:
-                table[dense, partner.span] = partner.from_joint(partner.joint.cross_dense(weighted)).T
+        for partner, sums in [] if same else other._bundle_totals(self.dense, weights):
+            table[dense, partner.span] = sums.T
         return table
+
+    def _bundle_totals(self, dense: Array, weights: Array) -> list[tuple[Bundle, Array]]:
+        sums = weighted_totals([own.joint for own in self._bundles], dense, weights) if self.coded else []
+        return [(own, own.from_joint(table)) for own, table in zip(self._bundles, sums, strict=True)]
 
     def group_totals(self, weights: Array, *groupings: Coded) -> Array:
         """X.T @ v within each group: a row for each group of each grouping."""
-        tables = cross_each(groupings, self.dense * weights[:, None])
+        tables = weighted_totals(groupings, self.dense, weights)
         if self.coded:
             tables = [
                 np.hstack([*(own.cross(weights, term) for term in self.coded), dense])

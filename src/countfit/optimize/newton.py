@@ -93,7 +93,9 @@ def maximize(
         if level > 1 and is_exact:
             return Climb(point, step, Stop.DRIFTING, iteration)
         rate = abs(gain) / last_gain
-        is_last = iteration > 1 and (size * rate**0.5 * 1.5 < tolerances.step or gain * rate < tolerances.gain)
+        is_last = iteration > 1 and (
+            size * rate**0.5 * 1.5 < tolerances.step or gain * rate < tolerances.gain
+        )
         renew = not reuse_information or rate > SLOW or (exact_end and is_last)
         if size > 10 * reach and point.information is not None:
             # Cutting such a step to length would leave nothing of it but its flattest direction.

@@ -218,9 +218,10 @@ class Problem:
         for part, span in self.layout.spans.items():
             scales[span] = self.magnitudes(part) / (self.typical_predictor if part == MEAN else 1.0)
         scales[self.layout.variances] = self.latent.variance_scales()
-        # The last step is taken, which leaves the estimates within its square. The errors date from before it,
-        # and feel it only on average: the more parameters and rows, the further that is below its largest move.
-        step = min(1e-7 + 1e-11 * self._cells, 1e-4) + min(4e-9 * self.latent.effect_count, 4e-4)
+        # The last step is taken, which leaves the estimates within its square. The errors date from before
+        # it, and are off by its average. The larger the model, the further that is below its largest move.
+        step = min(1e-7 * max(self._cells / MANY_CELLS, 1) ** 2, 1e-4)
+        step += min(4e-9 * self.latent.effect_count, 4e-4)
         return Tolerances(scales, self.unit, step, gain=self.latent.least_gain, halvings=self.latent.halvings)
 
     @property

@@ -34,7 +34,7 @@ class Factor:
         return len(self.codes)
 
     def __getitem__(self, rows: Any) -> "Factor":
-        return replace(self, codes=self.codes[rows])
+        return Factor(**vars(self) | {"codes": self.codes[rows]})  # several times quicker than `replace`
 
     def renamed(self, levels: Sequence[Any] | Array) -> "Factor":
         """With a new value for each level. Levels that are given the same value become one."""

@@ -37,6 +37,17 @@ OTHERS = {
     "fit --save": [COUNTFIT, "fit", *MODEL, "--save", "model.json"],
     "predict": [COUNTFIT, "predict", "model.json", "data.csv", "--output", "out.csv"],
     "simulate": [COUNTFIT, "simulate", "model.json", "data.csv", "--output", "out.csv"],
+    "validate": [COUNTFIT, "validate", "model.json", "data.csv"],
+    "cross-validate": [COUNTFIT, "cross-validate", *MODEL],
+    "table": [COUNTFIT, "table", *MODEL, "y ~ x0 + region", "--output", "table.docx"],
+    "test": [COUNTFIT, "test", *MODEL],
+    "means": [COUNTFIT, "means", *MODEL, "region", "--by", "plan"],
+    "effects": [COUNTFIT, "effects", *MODEL],
+    "rate-table": [COUNTFIT, "rate-table", *MODEL],
+    "plot": [COUNTFIT, "plot", *MODEL, "--kind", "effects", "--output", "effects.png"],
+    "fit, random term": [COUNTFIT, "fit", "data.csv", f"{inputs.MAIN} + (1 | site)"],
+    "fit, absorbed": [COUNTFIT, "fit", "data.csv", f"{inputs.MAIN} | site"],
+    "smooths": [COUNTFIT, "smooths", "data.csv", "y ~ s(x0) + x1 + region"],
 }
 
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from countfit.data.arrays import Array
+from countfit.data.threads import thread_map
 from countfit.design.formula import columns_in
 from countfit.design.linear_predictor import Curve
 from countfit.design.smooth_terms import MOST_KNOTS, SmoothTerm
@@ -23,6 +26,7 @@ FEW_VALUES = 5  # with no more, a factor does all that a curve could
 WAVE_KNOTS = 8  # of the spline that finds what a cubic cannot
 ROWS_PER_COLUMN = 6  # that a test of many columns needs
 MOST_CELLS = 5_000_000
+BATCH = 4  # predictors that one thread takes at a time
 
 
 def check_curvature(tester: ScoreTester) -> Check:
@@ -32,15 +36,25 @@ def check_curvature(tester: ScoreTester) -> Check:
     names = [n for n in smooth_columns(design) if n in formula.predictor_columns and n not in smoothed]
     if smoothed and not names:
         return Check.untested("Every numeric predictor has a smooth.")
-    additions = []
+    batches = [names[start : start + BATCH] for start in range(0, len(names), BATCH)]
+    additions = chain.from_iterable(thread_map(partial(_bends, tester), batches))
+    return combined_check(tester.analysis, additions, "numeric predictor", "curvature")
+
+
+def _bends(tester: ScoreTester, names: list[str]) -> list[Addition]:
+    """Each predictor is tested against a cubic and, if the data allow, against a wave."""
+    tried, bends = [], []
     for name in names:
         x = standardised(tester.numbers[Name(name).label])
-        values, bends = np.unique(x), [np.array([x * x, x * x * x])]
+        values, own = np.unique(x), [np.array([x * x, x * x * x])]
         if len(values) >= WAVE_KNOTS and tester.df >= ROWS_PER_COLUMN * WAVE_KNOTS:
-            bends.append(Spline.on(np.quantile(values, np.linspace(0, 1, WAVE_KNOTS)), False).at(x)[2:])
-        finding, step = f"{quote(name)} has a curve that the model misses", _curve(tester, name, len(values))
-        additions += [Addition(score, name, finding, [step]) for score in tester.test_each(iter(bends))]
-    return combined_check(tester.analysis, additions, "numeric predictor", "curvature")
+            own.append(Spline.on(np.quantile(values, np.linspace(0, 1, WAVE_KNOTS)), False).at(x)[2:])
+        tried += [(name, _curve(tester, name, len(values)))] * len(own)
+        bends += own
+    return [
+        Addition(score, name, f"{quote(name)} has a curve that the model misses", [step])
+        for (name, step), score in zip(tried, tester.test_each(iter(bends)), strict=True)
+    ]
 
 
 def _curve(tester: ScoreTester, name: str, count: int) -> Step:

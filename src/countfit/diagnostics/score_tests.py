@@ -35,7 +35,7 @@ from countfit.linalg import uphill_solver
 SMALL_CHANGE = 0.03  # in the log of a typical row's mean
 MANY_CLUSTERS = 30
 TIMES_PER_DF = 4  # of a variance that allows for serial correlation
-BATCH_CELLS = 1_000_000
+BATCH_CELLS = 1_600_000
 
 
 @dataclass

@@ -131,16 +131,15 @@ class Predictor:
         is_chance = link is LOGIT or (fitted.is_chance and self.scale != "link")
         at_limit = np.isinf(value) | (value == 0) & (link.power is None) | (value == 1) & is_chance
         if at_limit.any():
-            ends: list[PerRow] = [
-                value,
-                np.nan,
-                np.where(value > 0, np.nan, value),
-                np.where(value > 0, value, np.nan),
-                *columns[4:],
-            ]
+            rows = np.flatnonzero(block.spread(at_limit))
+            columns = [np.array(block.spread(own), dtype=float) for own in columns]
+            end = columns[0][rows]
+            ends: list[PerRow] = [end, np.nan, np.where(end > 0, np.nan, end), np.where(end > 0, end, np.nan)]
+            ends += [own[rows] for own in columns[4:]]
             if not fitted.has_certain_zeros:
-                self._fill_open_limits(ends, block, bounding, new)
-            columns = [np.where(at_limit, end, own) for end, own in zip(ends, columns, strict=True)]
+                self._fill_open_limits(ends, block.take(rows), bounding, new)
+            for own, values in zip(columns, ends, strict=True):
+                own[rows] = values
         return [blank(own, undetermined | lacks_trials(block) * (k > 3)) for k, own in enumerate(columns)]
 
     def _fill_open_limits(

@@ -19,7 +19,7 @@ from countfit.data.frame import Frame
 from countfit.data.labels import index_of
 from countfit.data.lazy import cached_property
 from countfit.data.table import Table
-from countfit.data.threads import add, add_all
+from countfit.data.threads import add, add_all, thread_map
 from countfit.errors import CountfitError
 from countfit.inference.holdout import Scorer
 from countfit.inference.tails import critical
@@ -54,6 +54,8 @@ class Scored:
             raise CountfitError(
                 f"No rows are left to score. {' '.join(self.left_out) or 'The data have none.'}"
             )
+        if len(self.pieces) == 1:
+            return self.pieces[0]
         joined = pd.concat(self.pieces)
         return joined.groupby(level=0, sort=joined.index.dtype.kind in "fiu", dropna=False).sum(min_count=1)
 
@@ -121,13 +123,23 @@ def _totals(rows: pd.DataFrame, frame: Frame, by: str | None, bits: int) -> pd.D
 
     if by is None:
         fraction, exponent = np.frexp(rows["rate"].to_numpy())
-        return grouped(np.ldexp(np.rint(fraction * 2.0**bits), exponent - bits))
+        return _by_number(rows.drop(columns="rate"), np.ldexp(np.rint(fraction * 2.0**bits), exponent - bits))
     column = frame.take(rows.index.to_numpy() - frame.store.start)[by]
     if not isinstance(column, Factor):
         return grouped(column)
     totals = grouped(column.codes)
     totals.index = pd.Index([*map(level_name, column.levels.tolist()), MISSING], dtype=object)[totals.index]
     return totals if column.own_order else totals.sort_index()
+
+
+def _by_number(rows: pd.DataFrame, keys: Array) -> pd.DataFrame:
+    """Totals by keys that are mostly distinct, where sorting is several times quicker than hashing."""
+    order = np.argsort(keys)
+    starts = np.flatnonzero(np.diff(keys[order], prepend=np.nan) != 0)
+    sums = thread_map(
+        lambda own: np.add.reduceat(own.take(order), starts), [rows[k].to_numpy() for k in rows]
+    )
+    return pd.DataFrame(dict(zip(rows, sums, strict=True)), keys[order[starts]], copy=False)
 
 
 def _gini(exposure: Array, observed: Array) -> float:

@@ -13,13 +13,11 @@ def critical(level: float, df: PerRow = np.inf) -> PerRow:
 
 
 def _student(df: PerRow, probability: float) -> PerRow:
-    """For many rows, by a spline through a few, since each quantile takes a search."""
+    """For many rows, by a polynomial in 1 / df through a few, since each quantile takes a search."""
     if np.size(df) < 1_000:
         return stdtrit(df, probability)
-    from scipy.interpolate import CubicSpline
-
-    grid = np.linspace(0, 1, 201)
-    return np.exp(CubicSpline(grid, np.log(stdtrit(1 / np.maximum(grid, 1e-12), probability)))(1 / df))
+    logged = np.polynomial.Chebyshev.interpolate(lambda x: np.log(stdtrit(1 / x, probability)), 16, (0, 1))
+    return np.exp(logged(1 / df))
 
 
 def two_sided(statistic: PerRow, df: PerRow = np.inf) -> PerRow:

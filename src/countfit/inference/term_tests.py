@@ -1,14 +1,13 @@
 """Tests of whole terms: analysis of deviance, or Wald tests where the errors are robust."""
 
-from contextlib import suppress
-from functools import cache, partial
+from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from countfit.data.arrays import Array
 from countfit.design.terms import CodedTerm
-from countfit.errors import ConvergenceError
 from countfit.inference.analysis import Analysis, remembered
 from countfit.inference.combinations import combine, is_moved
 from countfit.inference.delta import UNDETERMINED
@@ -21,7 +20,7 @@ from countfit.inference.tails import chi_squared
 from countfit.linalg import square_root
 from countfit.optimize.columns import Residualise
 from countfit.optimize.problem import Problem
-from countfit.optimize.solve import maximum_at_zero
+from countfit.optimize.submodels import maxima_at_zero
 from countfit.phrases import capital, listing
 
 ANOVA_TYPES = (1, 2, 3)
@@ -50,15 +49,18 @@ def anova(analysis: Analysis, kind: int) -> ResultTable:
         for term in design.parts[part].terms
     ]
     names = [analysis.asked.prefix(own.part) + own.term.name for own in terms]
-    refit = cache(partial(_refit, analysis))
-    uses_wald = errors.is_robust or design.has_smooths
+    uses_wald, left_out = errors.is_robust or design.has_smooths, _left_out(terms, kind)
+    wanted = [each for own, later in zip(terms, left_out, strict=True) for each in (later, later | {own})]
+    known = {} if uses_wald or kind == 3 else _quick_refits(analysis, wanted)
+
+    @cache
+    def refit(without: frozenset[_Term]) -> tuple[float, int]:
+        return known.get(without) or _refit(analysis, without)
+
     tests, deviances, refitted, undetermined = [], [], [], []
-    for k, own in enumerate(terms):
-        others = terms[k + 1 :] if kind == 1 else [t for t in terms if t != own and _contains(t, own)]
-        later = frozenset(term for term in others if term.part == own.part)
-        test, deviance, weights = None, np.nan, None
-        if kind == 3:
-            later, weights = frozenset(), averaging_weights(design.parts[own.part], own.term)
+    for k, (own, later) in enumerate(zip(terms, left_out, strict=True)):
+        test, deviance = None, np.nan
+        weights = averaging_weights(design.parts[own.part], own.term) if kind == 3 else None
         if weights is not None and weights.any():
             if not _is_determined(analysis, own, weights):
                 undetermined.append(names[k])
@@ -104,6 +106,15 @@ def anova(analysis: Analysis, kind: int) -> ResultTable:
     return ResultTable("term", names, columns, short, method, residual_df, notes)
 
 
+def _left_out(terms: list[_Term], kind: int) -> list[frozenset[_Term]]:
+    """For each term, those that are in neither of the models that its test compares."""
+    found = []
+    for k, own in enumerate(terms):
+        others = terms[k + 1 :] if kind == 1 else [t for t in terms if t is not own and _contains(t, own)]
+        found.append(frozenset(term for term in others if term.part == own.part and kind != 3))
+    return found
+
+
 def in_f_form(errors: Errors) -> bool:
     """Whether joint tests report F, and not chi-squared."""
     return errors.has_own_df or bool(np.isfinite(errors.df))
@@ -133,21 +144,30 @@ def _contains(outer: _Term, inner: _Term) -> bool:
     return set(inner.term.variables) <= set(outer.term.variables)
 
 
-def _refit(analysis: Analysis, without: frozenset[_Term]) -> tuple[float, int]:
-    """The maximum without some terms, and the number of coefficients that are not aliased."""
-    if not without:
-        return analysis.maximum, int(np.count_nonzero(~analysis.coefficients.aliased))
+def _quick_refits(
+    analysis: Analysis, wanted: Iterable[frozenset[_Term]]
+) -> dict[frozenset[_Term], tuple[float, int]]:
+    """`_refit` for many sets of terms at once, in a large generalized linear model."""
     fitted, problem = analysis.fitted, analysis.solution.problem
     is_regular = (
         fitted.is_glm and fitted.family.link.power is None and not (problem.changed or problem.design.latent)
     )
-    if is_regular and not fitted.family.bound and problem.reuses_information:
-        places = [place for own in without for place in own.places]
-        problem = problem.using(fitted.likelihood)
-        with suppress(ConvergenceError):
-            return maximum_at_zero(
-                problem, fitted.parameters, fitted.covariance, places
-            ), problem.layout.size - len(places)
+    sets = {terms: sorted(k for own in terms for k in own.places) for terms in wanted if terms}
+    if not (sets and is_regular and not fitted.family.bound and problem.reuses_information):
+        return {}
+    problem = problem.using(fitted.likelihood)
+    maxima = maxima_at_zero(problem, fitted.parameters, fitted.covariance, [*sets.values()])
+    return {
+        terms: (float(value), problem.layout.size - len(places))
+        for (terms, places), value in zip(sets.items(), maxima, strict=True)
+        if np.isfinite(value)
+    }
+
+
+def _refit(analysis: Analysis, without: frozenset[_Term]) -> tuple[float, int]:
+    """The maximum without some terms, and the number of coefficients that are not aliased."""
+    if not without:
+        return analysis.maximum, int(np.count_nonzero(~analysis.coefficients.aliased))
     return _maximum_without(analysis, analysis.problem, without)
 
 

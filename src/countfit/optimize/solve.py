@@ -9,12 +9,11 @@ from countfit.data.arrays import Array
 from countfit.design.sample import regroup
 from countfit.design.spec import DISPERSION, ZERO
 from countfit.errors import ConvergenceError
-from countfit.latent.strategy import Point, Strategy
-from countfit.linalg import Information
+from countfit.latent.strategy import Strategy
 from countfit.optimize.climb import Peak, ascend
 from countfit.optimize.columns import Keep
 from countfit.optimize.finish import Solution, finish
-from countfit.optimize.newton import Stop, maximize
+from countfit.optimize.newton import Stop
 from countfit.optimize.problem import Problem
 from countfit.optimize.rank import DependentColumns, require_independent_of_effects, without_dependence
 from countfit.optimize.search import DECISIVE, LARGE
@@ -97,28 +96,6 @@ def solve_from(problem: Problem, start: Array) -> Solution:
     if information is None or not np.isfinite(climb.value):
         raise ConvergenceError("A refit of the model did not converge.")
     return Solution(problem, climb.parameters, climb.value, information, climb.iterations, is_rough=True)
-
-
-@np.errstate(all="ignore")
-def maximum_at_zero(problem: Problem, top: Array, covariance: Array, places: list[int]) -> float:
-    """Of a concave likelihood, with some parameters at zero. The top's information serves for the steps."""
-    free = np.delete(np.arange(len(top)), places)
-    slopes = np.linalg.solve(covariance[np.ix_(places, places)], covariance[places]).T
-    guess = Information(Information((covariance - slopes @ covariance[places])[np.ix_(free, free)]).inverse)
-
-    def evaluate(values: Array, order: int) -> Point:
-        parameters = np.zeros(len(top))
-        parameters[free] = values
-        point = problem.evaluate(parameters, order)
-        information = point.information and Information(point.information.matrix[np.ix_(free, free)])
-        return Point(values, point.value, point.gradient[free], information)
-
-    tolerances = problem.tolerances._replace(scales=problem.tolerances.scales[free], gain=1e-5)
-    start = (top - slopes @ top[places])[free]
-    climb = maximize(evaluate, start, tolerances, guess=guess, reuse_information=True, exact_end=False)
-    if climb.stop is not Stop.CONVERGED:
-        raise ConvergenceError("A refit of the model did not converge.")
-    return climb.value
 
 
 def _higher(dispersed: Solution, poisson: Solution) -> Solution:

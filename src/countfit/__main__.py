@@ -1,6 +1,6 @@
 """`python -m countfit` is the `countfit` command."""
 
-from countfit.cli import main
+from countfit.cli import run_process
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run_process())

@@ -3,6 +3,7 @@
 Those are imported only then, so that help and usage errors need not wait for NumPy and pandas.
 """
 
+import gc
 import os
 import re
 import sys
@@ -20,6 +21,15 @@ MODULES = {
     "tables": ("table", "rate_table", "validate", "cross_validate"),
     "questions": ("test", "means", "effects", "smooths", "prevented", "plot"),
 }
+
+
+def run_process() -> int:
+    """The command as a process of its own."""
+    # Imports make objects that last to the end. Searching them for garbage takes a fifth of a small job.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

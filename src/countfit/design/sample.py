@@ -6,7 +6,7 @@ from math import ceil, floor
 
 import numpy as np
 
-from countfit.data.arrays import Array
+from countfit.data.arrays import Array, PerRow
 from countfit.data.frame import Frame
 from countfit.data.table import Blocks
 from countfit.design.block import Block
@@ -44,7 +44,7 @@ class Thinning:
                 self.column_chances[part] = chances[kept[part]]
 
     def __call__(self, block: Block) -> Block:
-        chance = self.chance + sum(
+        chance: PerRow = self.chance + sum(
             block.matrix(part).indicators(chances) for part, chances in self.column_chances.items()
         )
         if self.event_boost:

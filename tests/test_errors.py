@@ -66,6 +66,11 @@ def test_splitting_each_time_into_rows_does_not_narrow_the_errors():
     assert whole > 1.5 * cf.fit(SERIES, BELTS, se="hc3").se["law"]
 
 
+def test_copies_of_the_rows_at_each_time_do_not_narrow_the_errors():
+    once, thrice = (cf.fit(SERIES, pd.concat([BELTS] * k), time="t").se["law"] for k in (1, 3))
+    assert thrice == pytest.approx(once, rel=1e-4)
+
+
 def test_auto_allows_for_time_unasked_only_where_residuals_are_correlated():
     unasked, asked = (cf.fit("drivers ~ law + t", BELTS, **options) for options in ({}, {"time": "t"}))
     pd.testing.assert_frame_equal(unasked.coefficients(), asked.coefficients())

@@ -134,10 +134,14 @@ def test_an_eventless_level_beside_two_absorbed_factors_is_as_with_dummies(seed)
 def test_a_risk_of_one_under_the_log_link_is_not_certain():
     data = {"f": list("aabb"), "k": [3, 5, 6, 4], "n": [9, 9, 6, 4]}
     m = cf.fit("cbind(k, n - k) ~ f", data, family="binomial", link="log")
-    error = np.sqrt(0.5 / 9.5 / 10)  # of a log risk, with half a failure in ten trials
     for row in (m.predictions({"f": ["b"], "n": [10]}).iloc[0], m.adjusted_means("f").loc["b"]):
-        assert list(row[["estimate", "lower", "upper"]]) == pytest.approx([1, np.exp(-1.959964 * error), 1])
-    assert any("half a failure" in note for note in m.notes)
+        assert list(row[["estimate", "lower", "upper"]]) == pytest.approx([1, 0.025 ** (1 / 10), 1])
+    assert any("on the boundary" in note for note in m.notes)
+
+
+def test_a_mean_of_zero_under_the_identity_link_has_its_exact_limit():
+    m = cf.fit("y ~ f", {"f": list("aaabbbb"), "y": [3, 5, 2, 0, 0, 0, 0]}, family="poisson", link="identity")
+    assert m.predictions({"f": ["b"]})["upper"].item() == pytest.approx(-np.log(0.025) / 4)
 
 
 def test_a_level_that_no_rows_link_to_the_reference_has_no_ratio():

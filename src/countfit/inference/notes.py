@@ -173,10 +173,9 @@ def _boundaries(analysis: Analysis) -> list[str]:
             )
     if fitted.edge is not None:
         value = "mean of exactly zero" if family.bound > 0 else "risk of one"
-        half = "an event" if family.bound > 0 else "a failure"
         notes.append(
             f"The maximum is on the boundary: some rows have a fitted {value}. "
-            f"Errors are approximate there, and take those rows to share half {half}."
+            "Errors are approximate there, and set to give those rows together their exact 95% limit."
         )
     notes += grouping_notes(analysis)
     if analysis.solution.problem.latent.is_guarded:

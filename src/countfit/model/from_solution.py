@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtri
 
 from countfit.data.arrays import Array
 from countfit.design.block import Block, Direction
@@ -20,6 +21,7 @@ from countfit.optimize.newton import DRIFT_STEP
 from countfit.optimize.problem import Problem
 
 ON_EDGE = 1e-6  # of a typical predictor
+UNSEEN = (np.log(0.025) / ndtri(0.975)) ** 2  # events, which make the 95% Wald limit for none the exact one
 LEVEL = 1e-5  # a curvature that counts as none
 
 
@@ -157,7 +159,7 @@ def _hold_plateau(problem: Problem, information: Information) -> Information:
 
 
 def _edge(problem: Problem, parameters: Array) -> tuple[float, float] | None:
-    """Rows at the link's bound have no variance. For the errors they share half an event or failure."""
+    """Rows at the link's bound have no variance. For the errors they share a few events or failures."""
     tolerance, family = ON_EDGE * problem.typical_predictor, problem.likelihood.family
 
     def size(block: Block) -> float:
@@ -167,6 +169,7 @@ def _edge(problem: Problem, parameters: Array) -> tuple[float, float] | None:
 
     if not (total := problem.rows.sum(size)):
         return None
+    share = UNSEEN / total
     return tolerance, family.link.forward(
-        0.5 * problem.response_unit / total if family.bound > 0 else 1 - 0.5 / total
+        share * problem.response_unit if family.bound > 0 else 1 / (1 + share)
     )

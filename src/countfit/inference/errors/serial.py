@@ -124,15 +124,11 @@ def shocks_along(analysis: Analysis, time: str) -> list[Shocks]:
         * np.outer(*[np.pad(fitted.parameters, (0, fitted.layout.size - fitted.layout.width))] * 2)
     )
     root, series = square_root(analysis.fitted.covariance), series_factors(analysis, time)
-    return [
-        Shocks(
-            time_sums(analysis, time, own),
-            root,
-            max(analysis.df_resid + fitted.smooth_edf, 1),
-            float(roughness),
-        )
-        for own in ([(), series] if series else [()])
-    ]
+    sums = [time_sums(analysis, time, own) for own in ([(), series] if series else [()])]
+    # Rows that only repeat the others at their time say nothing of the noise, and would make it seem nil.
+    copies = max((analysis.nobs - len(own.weights) for own in sums if own.has_only_copies), default=0)
+    df = max(analysis.df_resid + fitted.smooth_edf - copies, 1)
+    return [Shocks(own, root, df, float(roughness)) for own in sums]
 
 
 def is_correlated(analysis: Analysis, time: str, evidence: float = EVIDENCE) -> bool:

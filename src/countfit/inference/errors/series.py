@@ -88,6 +88,12 @@ class TimeSums(NamedTuple):
     columns: Array  # W times the predictor's gradient in the parameters
     squares: float  # of all rows' standardised scores
 
+    @property
+    def has_only_copies(self) -> bool:
+        """Whether the rows at each time have one and the same residual."""
+        between = self.residuals**2 @ (1 / np.maximum(self.weights, 1e-60))
+        return bool(abs(between - self.squares) < 1e-6 * self.squares)
+
 
 def time_sums(analysis: Analysis, name: str, series: Sequence[str] = ()) -> TimeSums:
     """`series` are the factors whose combinations each form a series; with none, all rows form one."""

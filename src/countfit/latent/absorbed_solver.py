@@ -5,10 +5,9 @@ or, when the levels are too weakly linked for that, by a sparse factorisation.
 """
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass
-from itertools import combinations, pairwise
-from typing import Any, NamedTuple
+from itertools import permutations
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from countfit.data.lazy import cached_property
 from countfit.data.threads import add_all, thread_map
 from countfit.design.coded import Coded
 from countfit.latent.absorbed_cells import AbsorbedCells
+from countfit.latent.absorbed_links import Slice, slices_of
 from countfit.linalg import Solver
 
 TIGHT = 1e-9  # a relative residual that is good enough for the errors
@@ -25,16 +25,6 @@ PATIENCE, LONG_PATIENCE, MOST_ITERATIONS = 12, 2_000, 20_000
 SOLVES = 4  # that one factorisation serves
 MOST_REDUCED_ENTRIES = 5e7
 RIDGE = 1e-10
-THREAD_CELLS, SLICE_CELLS, MOST_SLICE_CELLS = 120_000, 500_000, 4_000_000
-
-
-class _Slice(NamedTuple):
-    """The part of C that the cells of some main levels make."""
-
-    levels: slice
-    links: list[Any]  # from each other factor to these levels
-    back: list[Any]  # their transposes
-    among: list[Any]  # between each two other factors, either way
 
 
 @dataclass
@@ -48,13 +38,6 @@ class Experience:
 
 def _inner(first: Array, second: Array) -> Array:
     return np.einsum("ik,ik->k", first, second)
-
-
-def _times(matrices: Sequence[Any], vector: Array) -> Array:
-    first, *others = (matrix @ vector for matrix in matrices)
-    for other in others:
-        first += other
-    return first
 
 
 class EffectSystem:
@@ -88,46 +71,30 @@ class EffectSystem:
         return {name: value for name, value in vars(self).items() if name not in ("_factor", "_slices")}
 
     @cached_property
-    def _slices(self) -> list[_Slice]:
-        from scipy.sparse import coo_array, csr_array
-
-        cells, size, found = self.cells, len(self.cells.rest), []
-        most = min(max(SLICE_CELLS, 20 * size), MOST_SLICE_CELLS)  # each slice returns sums of this size
-        count = 1 if cells.count < THREAD_CELLS else 2 * -(-cells.count // (2 * most))
-        cuts = np.searchsorted(cells.starts, np.arange(count) * cells.count // count)
-        for first, last in pairwise([*cuts.tolist(), len(cells.main)]):
-            starts = cells.starts[first : last + 1]
-            weights, *codes = (own[starts[0] : starts[-1]] for own in (self.weights, *cells.rest_codes))
-            links = [csr_array((last - first, size)) for _ in codes]
-            for link, own in zip(links, codes, strict=True):  # the constructor would copy these views
-                link.data, link.indices, link.indptr = weights, own, starts - starts[0]
-            among = [coo_array((weights, pair), (size, size)) for pair in combinations(codes, 2)]
-            found.append(
-                _Slice(slice(first, last), links, [*map(_turned, links)], [*among, *map(_turned, among)])
-            )
-        return found
+    def _slices(self) -> list[Slice]:
+        return slices_of(self.cells, self.weights)
 
     def _back(self, main: Array) -> Array:
         """What effects of the main factor add to the others' equations."""
-        return add_all(thread_map(lambda own: _times(own.back, main[own.levels]), self._slices))
+        return add_all(thread_map(lambda own: own.back(main[own.levels]), self._slices))
 
     def _forward(self, rest: Array) -> Array:
-        return np.concatenate([*thread_map(lambda own: _times(own.links, rest), self._slices)])
+        return np.concatenate([*thread_map(lambda own: own.forward(rest), self._slices)])
 
     def _reduced_times(self, rest: Array) -> Array:
-        def share(own: _Slice) -> Array:
-            main = _times(own.links, rest)
-            main *= self.main_inverse[own.levels, None]
-            return _times(own.back, main) - _times(own.among, rest) if own.among else _times(own.back, main)
+        def share(own: Slice) -> Array:
+            main = own.forward(rest)
+            main *= -self.main_inverse[own.levels, None]
+            return own.add_among(rest, own.back(main))
 
-        return self.rest_diagonal[:, None] * rest - add_all(thread_map(share, self._slices))
+        return self.rest_diagonal[:, None] * rest + add_all(thread_map(share, self._slices))
 
     def times(self, effects: Array) -> Array:
         """C x"""
         main, rest, found = self.cells.main, self.cells.rest, self.diagonal * effects
         found[main] += self._forward(effects[rest])
-        found[rest] += self._back(effects[main]) + sum(
-            m @ effects[rest] for own in self._slices for m in own.among
+        found[rest] += sum(
+            own.add_among(effects[rest], own.back(effects[main][own.levels])) for own in self._slices
         )
         return found
 
@@ -135,9 +102,8 @@ class EffectSystem:
     def _jacobi(self) -> Array:
         """Nearly one over the diagonal of S. Where most workers stay in a firm, that is far below C's."""
 
-        def share(own: _Slice) -> Array:
-            squares = np.square(own.links[0].data)
-            return _times([_with_entries(back, squares) for back in own.back], self.main_inverse[own.levels])
+        def share(own: Slice) -> Array:
+            return np.concatenate([link.squared() @ self.main_inverse[own.levels] for link in own.links])
 
         left = self.rest_diagonal - add_all(thread_map(share, self._slices))
         return np.divide(1, left, out=self.scale**2, where=left > 1e-9 * self.rest_diagonal + 1e-60)
@@ -145,17 +111,20 @@ class EffectSystem:
     @cached_property
     def link(self) -> Any:
         """C between the main factor and the others."""
-        from scipy.sparse import vstack
+        from scipy.sparse import block_array, csr_array
 
-        return vstack([add_all(link.copy() for link in own.links) for own in self._slices], format="csr")
+        return block_array(
+            [[csr_array(link.matrix) for link in own.links] for own in self._slices], format="csr"
+        )
 
     @cached_property
     def reduced(self) -> Any:
         """S as a sparse matrix, scaled."""
-        from scipy.sparse import diags_array, eye_array
+        from scipy.sparse import coo_array, diags_array, eye_array
 
         among = -self.link.T @ (diags_array(self.main_inverse) @ self.link)
-        among = sum((m.tocsr() for own in self._slices for m in own.among), among)
+        for pair in permutations(self.cells.rest_codes, 2):
+            among += coo_array((self.weights, pair), among.shape).tocsr()
         scale = diags_array(self.scale)
         return (eye_array(len(self.scale)) + scale @ among @ scale).tocsr()
 
@@ -239,20 +208,3 @@ class EffectSystem:
 
     def solve(self, target: Array, tolerance: float = TIGHT) -> Array:
         return self.solve_nearly(target[:, None], tolerance)[0][:, 0]
-
-
-def _turned(matrix: Any) -> Any:
-    """The transpose, on the same arrays."""
-    from scipy.sparse import csc_array
-
-    if matrix.format == "coo":
-        return matrix.T
-    turned = csc_array(matrix.shape[::-1])
-    turned.data, turned.indices, turned.indptr = matrix.data, matrix.indices, matrix.indptr
-    return turned
-
-
-def _with_entries(matrix: Any, entries: Array) -> Any:
-    other = copy(matrix)
-    other.data = entries
-    return other

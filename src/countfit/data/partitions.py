@@ -144,12 +144,20 @@ class DaskTable:
         return list(results)
 
     def sum(self, function: Callable[[Frame], Any]) -> Any:
+        try:
+            return self.compute(_added(self._over_frames(lambda frame, _: function(frame), self._starts())))
+        except RowError:
+            if self.lengths is None:
+                self.map(function)  # fails likewise, but gives rows their true numbers
+            raise
+
+    def compute(self, task: Any) -> Any:
+        """The result of one pass."""
         self.passes += 1
-        total = _added(self._over_frames(lambda frame, _: function(frame), self._starts())).compute()
-        if isinstance(total, RowError) and self.lengths is None:
-            self.map(function)  # fails likewise, but gives rows their true numbers
-        _raise_any([total])
-        return total
+        result = task.compute()
+        pa.default_memory_pool().release_unused()  # what reading the files left behind
+        _raise_any([result])
+        return result
 
     def blocks(self, build: Callable[[Frame, int], list[Any]]) -> "DaskRows":
         def cut(frame: Frame, number: int) -> Blocks:
@@ -181,15 +189,8 @@ class DaskRows:
         pieces = self.cached[1] if self.cached and self.cached[0] == _client_name() else self.pieces
         return _submit(function, [(piece,) for piece in pieces])
 
-    def _compute(self, task: Any) -> Any:
-        self.table.passes += 1
-        result = task.compute()
-        pa.default_memory_pool().release_unused()  # what reading the files left behind
-        _raise_any([result])
-        return result
-
     def sum(self, function: Callable[[Any], Any]) -> Any:
-        return self._compute(_added(self._each(lambda piece: piece.sum(function))))
+        return self.table.compute(_added(self._each(lambda piece: piece.sum(function))))
 
     def transform(self, function: Callable[[Any], Any]) -> "DaskRows":
         def applied(pieces: list[Any]) -> list[Any]:
@@ -213,4 +214,4 @@ class DaskRows:
 
     def gather(self, choose: Callable[[Any], Any], use: Callable[[list[Any]], Any]) -> Any:
         chosen = self._each(lambda piece: piece.gather(lambda block: _detach(choose(block)), list))
-        return self._compute(_submit(lambda *lists: use(add_all(lists)), [chosen])[0])
+        return self.table.compute(_submit(lambda *lists: use(add_all(lists)), [chosen])[0])

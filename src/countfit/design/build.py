@@ -16,7 +16,7 @@ from countfit.data.text import audit_levels, first_non_number
 from countfit.data.threads import add_all
 from countfit.design.design import Design, Totals
 from countfit.design.evaluate import numbers, variable
-from countfit.design.eventless import REASON, fitted_rows, split_levels
+from countfit.design.eventless import REASON, fitted_rows, split_levels, tally_each
 from countfit.design.learn import learn_states
 from countfit.design.levels import Levels, Tally
 from countfit.design.linear_predictor import LinearPredictor
@@ -159,8 +159,7 @@ def _tally_groupings(spec: Spec, eventful: Mapping[str, Levels], whole: Frame) -
     """In a pass of their own, which pools them as it goes: each partition may have a million levels."""
     frame, _, factors = fitted_rows(spec, eventful, whole)
     frequency = None if spec.frequency is None else numbers(Name(spec.frequency), frame, {})
-    tallies = over_columns(lambda name: Tally.of(factors[name], frequency, name), [*factors], frame)
-    return dict(zip(factors, tallies, strict=True))
+    return tally_each(factors, frequency, frame)
 
 
 def _rows_and_frequencies(spec: Spec, eventful: Mapping[str, Levels], whole: Frame) -> tuple[Frame, Array]:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from countfit.data.arrays import Array
 from countfit.data.columns import Factor
 from countfit.data.frame import Frame
 from countfit.data.table import Table
@@ -16,9 +17,8 @@ from countfit.design.spec import Spec
 from countfit.design.syntax import title
 
 REASON = "only zeros in their absorbed group"
-NO_EVENT = (
-    1e-15  # what a row with no event counts for, so that one sum tells unused levels from eventless ones
-)
+# What a row with no event counts for, so that one sum tells unused levels from eventless ones.
+NO_EVENT = 1e-15
 
 
 def split_levels(spec: Spec, table: Table) -> tuple[dict[str, Levels], dict[str, Levels]]:
@@ -39,9 +39,12 @@ def _events(spec: Spec, whole: Frame) -> dict[str, Tally]:
     if not len(frame):
         return {}
     counted, factors = np.maximum(numbers(spec.response, frame, {}) != 0, NO_EVENT), _groupings(spec, whole)
-    names = [title(node) for node in spec.formula.absorbed]
-    tallies = over_columns(lambda name: Tally.of(factors[name], counted, name), names, frame)
-    return dict(zip(names, tallies, strict=True))
+    return tally_each({name: factors[name] for name in map(title, spec.formula.absorbed)}, counted, frame)
+
+
+def tally_each(factors: Mapping[str, Factor], counts: Array | None, frame: Frame) -> dict[str, Tally]:
+    tallies = over_columns(lambda name: Tally.of(factors[name], counts, name), [*factors], frame)
+    return dict(zip(factors, tallies, strict=True))
 
 
 def _groupings(spec: Spec, whole: Frame) -> dict[str, Factor]:

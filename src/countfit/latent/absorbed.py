@@ -119,7 +119,7 @@ class AbsorbedInformation(Information):
     @property
     def _fine(self) -> float:
         """The errors feel the mistakes in many effects only on average."""
-        return TIGHT * min(1 + len(self.border), 30_000)
+        return TIGHT * min(1 + (len(self.border) / 30) ** 2, 30_000)
 
     @property
     def fit(self) -> Array:

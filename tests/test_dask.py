@@ -131,7 +131,7 @@ def test_on_a_cluster(cluster, tmp_path, monkeypatch, end_a_worker):
     data, (formula, options) = counts(20_000), MODELS["clustered"]
     dd.from_pandas(data, npartitions=6).to_parquet(tmp_path)
     with Client(cluster) as client:
-        doomed, compute, ended = min(client.run(os.getpid).values()), partitions.DaskRows._compute, []
+        doomed, compute, ended = min(client.run(os.getpid).values()), partitions.DaskTable.compute, []
 
         def compute_with_a_failure(rows, task):
             if end_a_worker and rows.table.passes == 3:
@@ -139,7 +139,7 @@ def test_on_a_cluster(cluster, tmp_path, monkeypatch, end_a_worker):
                 ended.append(doomed)
             return compute(rows, task)
 
-        monkeypatch.setattr(partitions.DaskRows, "_compute", compute_with_a_failure)
+        monkeypatch.setattr(partitions.DaskTable, "compute", compute_with_a_failure)
         spread = cf.fit(formula, dd.read_parquet(tmp_path), **options)
         assert_same_fit(spread, cf.fit(formula, data, **options))
         assert bool(ended) == end_a_worker

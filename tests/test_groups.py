@@ -248,3 +248,17 @@ def test_separation_between_effects_is_seen_without_a_climb(seed, monkeypatch):
     assert seen.notes == climbed.notes
     np.testing.assert_allclose(seen.predict(), climbed.predict(), atol=1e-6)
     assert (seen.se["x"], seen.df_resid) == pytest.approx((climbed.se["x"], climbed.df_resid))
+
+
+def test_prediction_errors_across_weak_links_hold_in_a_large_table(monkeypatch, tmp_path):
+    monkeypatch.setattr(absorbed_variance, "EXACT_VARIANCE_CELLS", 0)
+    rng, rows = np.random.default_rng(2), np.arange(2_400)
+    data = pd.DataFrame({"worker": rows // 8, "firm": (rows // 40 + (rows % 20 == 0)) % 60})
+    data = data.assign(x=rng.normal(size=len(rows)), y=rng.poisson(8, len(rows)))
+    moved = data[::8].assign(firm=rng.integers(60, size=300))
+    short = cf.fit("y ~ x | worker + firm", data, se="model")
+    long = cf.fit("y ~ x + factor(worker) + factor(firm)", data, family="poisson")
+    for m in (short, cf.load(short.save(tmp_path / "m.json"))):
+        ratios = m.predictions(moved)["se"] / long.predictions(moved)["se"]
+        assert ratios.between(0.5, 1.5).all()  # four times the stated uncertainty
+        assert ratios.median() == pytest.approx(1, abs=0.15)

@@ -19,7 +19,7 @@ from countfit.data.arrays import Array, spans_of
 from countfit.data.lazy import Deferred
 from countfit.design.coded import Coded
 from countfit.latent.absorbed_solver import EffectSystem
-from countfit.latent.absorbed_variance import EffectVariance
+from countfit.latent.absorbed_variance import EffectVariance, random_fit
 
 MOST_INVERTED = 6_000  # effects outside the main factor
 TABLE_CELLS = 4_000_000
@@ -35,7 +35,9 @@ class CellVariance(EffectVariance):
 
     @staticmethod
     def of(rough: Any, system: EffectSystem) -> "CellVariance":
-        return CellVariance(rough.inverse, rough.main, rough.rest, None, Deferred(partial(_table, system)))
+        return CellVariance(
+            rough.inverse, rough.main, rough.rest, rough.loadings, Deferred(partial(_table, system))
+        )
 
     def _of_rows(self, factors: Sequence[Coded]) -> Array:
         assert self.table is not None
@@ -86,15 +88,13 @@ def _exactly(system: EffectSystem) -> Array:
 def _by_draws(system: EffectSystem) -> Array:
     """Fit and residual are independent, so a share s from k draws has the error 2 s (1 - s) / sqrt k."""
     cells, rng, places = system.cells, np.random.default_rng(0), system.cells.places()
-    roots, size, main = np.sqrt(system.weights), len(system.diagonal), cells.main_codes
+    roots, main = np.sqrt(system.weights), cells.main_codes
     rest = (1 - system.weights * system.main_inverse[main]).clip(0)  # what the main factor leaves
     (fitted, left), draws, error = np.zeros((2, cells.count)), 0, 1.0
     while draws < FEWEST_DRAWS or error > STANDARD_ERROR:
         outcomes = rng.standard_normal(cells.count)
-        totals = np.sum([np.bincount(own, roots * outcomes, size) for own in places], axis=0)
-        effects = system.solve(totals, 1e-4)
-        fit = roots * sum(effects[own] for own in places)
-        fitted += np.square(fit - roots * (system.inverse * totals)[places[0]])
+        fit, added = (roots * sum(effects[own] for own in places) for effects in random_fit(system, outcomes))
+        fitted += np.square(added)
         left += np.square(outcomes - fit)
         share, draws = fitted / np.maximum(fitted + left, 1e-300), draws + 1
         error = 2 * (rest * share * (1 - share)).max() / draws**0.5

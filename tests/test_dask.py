@@ -133,11 +133,11 @@ def test_on_a_cluster(cluster, tmp_path, monkeypatch, end_a_worker):
     with Client(cluster) as client:
         doomed, compute, ended = min(client.run(os.getpid).values()), partitions.DaskTable.compute, []
 
-        def compute_with_a_failure(rows, task):
-            if end_a_worker and rows.table.passes == 3:
+        def compute_with_a_failure(table, task):
+            if end_a_worker and table.passes == 3:
                 os.kill(doomed, signal.SIGKILL)
                 ended.append(doomed)
-            return compute(rows, task)
+            return compute(table, task)
 
         monkeypatch.setattr(partitions.DaskTable, "compute", compute_with_a_failure)
         spread = cf.fit(formula, dd.read_parquet(tmp_path), **options)

@@ -85,6 +85,7 @@ def test_fixest_errors_can_be_reproduced(case):
 @pytest.mark.parametrize("patience", [2, 1_000])
 def test_weakly_connected_effects_with_separation_between_them(patience, monkeypatch):
     monkeypatch.setattr(effect_solver, "PATIENCE", patience)
+    monkeypatch.setattr(effect_solver.EffectSystem, "_is_small", False)
     rng = np.random.default_rng(1)
     worker = np.arange(1200) // 6
     firm = worker // 4 + (np.arange(1200) % 24 == 23)  # a chain: one row links each firm to the next

@@ -69,7 +69,7 @@ class Absorbing(Strategy):
     def redundant_effects(self) -> int:
         """Beyond two factors and a moderate size, a lower bound."""
         if len(self.terms) > 2 and len(self.cells.rest) <= 2_000 and self.cells.count < 200_000:
-            return int((np.linalg.eigvalsh(EffectSystem.even(self.cells).reduced.toarray()) < 1e-10).sum())
+            return int((np.linalg.eigvalsh(EffectSystem.even(self.cells).full_reduced()) < 1e-10).sum())
         return self.cells.redundant_effects() if len(self.terms) > 1 else 0
 
     def posterior(
@@ -113,8 +113,8 @@ class AbsorbedInformation(Information):
         fit, residuals = self.system.solve_nearly(self.border, tolerance, start)
         self.system.experience.fit = fit
         explained = self.border.T @ fit + fit[self.system.cells.rest].T @ residuals
-        self._fits[tolerance] = fit, 0.5 * (explained + explained.T)
-        return self._fits[tolerance]
+        found = self._fits[tolerance if residuals.any() else 0.0] = fit, 0.5 * (explained + explained.T)
+        return found
 
     @property
     def _fine(self) -> float:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from countfit.data.arrays import Array, spans_of
+from countfit.data.lazy import cached_property
 from countfit.data.threads import thread_map
 from countfit.design.coded import Coded
 
@@ -65,6 +66,12 @@ class AbsorbedCells:
     @property
     def main_codes(self) -> Array:
         return np.repeat(np.arange(len(self.main), dtype=np.int32), np.diff(self.starts))
+
+    @cached_property
+    def linked_pairs(self) -> float:
+        """How many pairs of the other factors' levels meet in each main level, added up."""
+        entries = (np.diff(self.starts) * float(len(self.rest_codes))).clip(max=len(self.rest))
+        return float(entries @ entries)
 
     def totals(self, blocks: Sequence[Array]) -> Array:
         """For each cell, the sum of its rows' values."""

@@ -64,7 +64,7 @@ def _table(system: EffectSystem) -> tuple[pd.Index, Array]:
 
 def _inverse(system: EffectSystem) -> Array:
     """A generalised inverse of S, with zeros for the effects that others determine."""
-    root, order, rank, _ = dpstrf(system.reduced.toarray(order="F"), tol=1e-10, lower=True, overwrite_a=True)
+    root, order, rank, _ = dpstrf(system.full_reduced().T, tol=1e-10, lower=True, overwrite_a=True)
     kept, own = order[:rank] - 1, np.tril(dpotri(root[:rank, :rank], lower=True)[0])
     own += np.tril(own, -1).T
     inverse = np.zeros_like(root, order="C")

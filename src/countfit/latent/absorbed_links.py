@@ -6,7 +6,7 @@ most pairs of levels occur, as with years, a full table is quicker.
 
 from collections.abc import Iterable
 from copy import copy
-from itertools import combinations, pairwise
+from itertools import combinations, combinations_with_replacement, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,12 +23,25 @@ class Link(NamedTuple):
     matrix: Any
     turned: Any  # its transpose, on the same arrays
 
-    def squared(self) -> Any:
-        """The transpose, with each entry squared."""
-        if isinstance(self.turned, np.ndarray):
-            return np.square(self.turned)
-        other = copy(self.turned)
-        other.data = np.square(other.data)
+    def as_table(self) -> "Link":
+        table = _full(self.matrix)
+        return Link(table, table.T)
+
+    def scaled(self, by_row: Array) -> "Link":
+        if isinstance(self.matrix, np.ndarray):
+            return self._with_entries(self.matrix * by_row[:, None])
+        return self._with_entries(self.matrix.data * np.repeat(by_row, np.diff(self.matrix.indptr)))
+
+    def squared(self) -> "Link":
+        return self._with_entries(
+            np.square(self.matrix if isinstance(self.matrix, np.ndarray) else self.matrix.data)
+        )
+
+    def _with_entries(self, entries: Array) -> "Link":
+        if entries.ndim == 2:
+            return Link(entries, entries.T)
+        other = Link(*map(copy, self))
+        other.matrix.data = other.turned.data = entries
         return other
 
 
@@ -55,6 +68,17 @@ class Slice(NamedTuple):
             total[self.spans[k]] += link.turned @ rest[self.spans[j]]
         return total
 
+    def reduced(self, main_inverse: Array, is_sparse: bool) -> Array:
+        """Their share of the others' information once the main factor is eliminated, less C's diagonal."""
+        table, links = np.empty((self.spans[-1].stop,) * 2), self.links
+        rooted = [(link if is_sparse else link.as_table()).scaled(np.sqrt(main_inverse)) for link in links]
+        for j, k in combinations_with_replacement(range(len(links)), 2):
+            own = -_full(rooted[j].turned @ rooted[k].matrix) + (
+                _full(self.among[j, k].matrix) if j < k else 0
+            )
+            table[self.spans[j], self.spans[k]], table[self.spans[k], self.spans[j]] = own, own.T
+        return table
+
 
 def slices_of(cells: AbsorbedCells, weights: Array) -> list[Slice]:
     """Cut by the cells alone, so that sums do not depend on the number of threads."""
@@ -67,8 +91,7 @@ def slices_of(cells: AbsorbedCells, weights: Array) -> list[Slice]:
         rows, columns = link.matrix.shape
         if rows * columns > FULL_TABLE * len(link.matrix.data) or cells.count > MOST_SLICE_CELLS:
             return link
-        table = link.matrix.toarray()
-        return Link(table, table.T)
+        return link.as_table()
 
     def build(ends: tuple[int, int]) -> Slice:
         starts = cells.starts[ends[0] : ends[1] + 1]
@@ -116,3 +139,7 @@ def _total(parts: Iterable[Array]) -> Array:
     for other in others:
         first += other
     return first
+
+
+def _full(matrix: Any) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

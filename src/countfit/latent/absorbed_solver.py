@@ -1,7 +1,8 @@
 """Solve C x = b, where C = F'WF is the information about absorbed effects with dummies F.
 
-The main factor is diagonal in C and is eliminated exactly. What remains, S, is solved by conjugate gradients
-or, when the levels are too weakly linked for that, by a sparse factorisation.
+The main factor is diagonal in C and is eliminated exactly. What remains, S, is factorised if it is small. If
+not, it is solved by conjugate gradients or, when the levels are too weakly linked for that, by a sparse
+factorisation.
 """
 
 from collections.abc import Sequence
@@ -16,8 +17,8 @@ from countfit.data.lazy import cached_property
 from countfit.data.threads import add_all, thread_map
 from countfit.design.coded import Coded
 from countfit.latent.absorbed_cells import AbsorbedCells
-from countfit.latent.absorbed_links import Slice, slices_of
-from countfit.linalg import Solver
+from countfit.latent.absorbed_links import MOST_SLICE_CELLS, Slice, slices_of
+from countfit.linalg import Solver, uphill_solver
 
 TIGHT = 1e-9  # a relative residual that is good enough for the errors
 # Iterations of conjugate gradients: before any factorisation, before the dearest, and if none will fit.
@@ -25,6 +26,8 @@ PATIENCE, LONG_PATIENCE, MOST_ITERATIONS = 12, 2_000, 20_000
 SOLVES = 4  # that one factorisation serves
 MOST_REDUCED_ENTRIES = 5e7
 RIDGE = 1e-10
+SPARSE_COST = 250  # of a multiplication, beside one in a full table
+SMALL_WORK, WORK_PER_CELL = 50_000_000, 400  # multiplications that take as long as iterating would
 
 
 @dataclass
@@ -103,7 +106,9 @@ class EffectSystem:
         """Nearly one over the diagonal of S. Where most workers stay in a firm, that is far below C's."""
 
         def share(own: Slice) -> Array:
-            return np.concatenate([link.squared() @ self.main_inverse[own.levels] for link in own.links])
+            return np.concatenate(
+                [link.squared().turned @ self.main_inverse[own.levels] for link in own.links]
+            )
 
         left = self.rest_diagonal - add_all(thread_map(share, self._slices))
         return np.divide(1, left, out=self.scale**2, where=left > 1e-9 * self.rest_diagonal + 1e-60)
@@ -128,13 +133,39 @@ class EffectSystem:
         scale = diags_array(self.scale)
         return (eye_array(len(self.scale)) + scale @ among @ scale).tocsr()
 
+    @property
+    def _forming_work(self) -> tuple[float, float]:
+        """For S, from sparse links and from full ones."""
+        main, rest = len(self.cells.main), len(self.cells.rest)
+        return SPARSE_COST * self.cells.linked_pairs + SMALL_WORK / 5, main * rest * (rest + 30)
+
+    @property
+    def _is_small(self) -> bool:
+        entries = len(self.cells.rest_codes) * min(self.cells.count, MOST_SLICE_CELLS)
+        return min(self._forming_work) + len(self.cells.rest) ** 3 <= SMALL_WORK + WORK_PER_CELL * entries
+
+    def full_reduced(self) -> Array:
+        """S as a full matrix, scaled."""
+        if not self._is_small:
+            return self.reduced.toarray()
+        is_sparse, inverse = self._forming_work[0] < self._forming_work[1], self.main_inverse
+        among = add_all(thread_map(lambda own: own.reduced(inverse[own.levels], is_sparse), self._slices))
+        return np.eye(len(among)) + among * self.scale * self.scale[:, None]
+
     @cached_property
-    def _factor(self) -> Any:
+    def _factor(self) -> tuple[Any, Solver]:
+        """S scaled, and what solves with it plus a ridge."""
+        if self._is_small:
+            reduced = self.full_reduced()
+            return reduced, uphill_solver(reduced + RIDGE * np.eye(len(reduced)))
         from scipy.sparse import eye_array
         from scipy.sparse.linalg import splu
 
         ridged = (self.reduced + RIDGE * eye_array(len(self.scale))).tocsc()
-        return splu(ridged, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        options = {"SymmetricMode": True}
+        return self.reduced, splu(
+            ridged, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options
+        ).solve
 
     def _iterate(self, target: Array, start: Array | None, tolerance: float) -> tuple[Array, Array] | None:
         """Conjugate gradients: the solution and its residual, or None if a factorisation would be quicker."""
@@ -171,25 +202,24 @@ class EffectSystem:
             return False
         budget = SOLVES * iterations if iterations < LONG_PATIENCE else np.inf
         if experience.factorising_cost is None:
-            entries = (np.diff(cells.starts) * float(len(cells.rest_codes))).clip(max=len(self.scale))
-            forming, iteration = entries @ entries, 10 * cells.count * len(cells.rest_codes) + 100_000
+            forming, iteration = cells.linked_pairs, 10 * cells.count * len(cells.rest_codes) + 100_000
             if forming > MOST_REDUCED_ENTRIES or 10 * forming / iteration > budget:
                 return False
             order = reverse_cuthill_mckee(self.reduced, symmetric_mode=True)
             ordered, widths = self.reduced[order][:, order].tocoo(), np.zeros(len(order))
             np.maximum.at(widths, ordered.row, ordered.row - ordered.col)
-            experience.factorising_cost = (widths @ widths + 10 * forming) / iteration
+            experience.factorising_cost = (float(widths @ widths) + 10 * forming) / iteration
         return experience.factorising_cost < budget
 
     def _solve_reduced(self, target: Array, start: Array | None, tolerance: float) -> tuple[Array, Array]:
-        if not self.experience.is_weakly_linked and (found := self._iterate(target, start, tolerance)):
-            return found
-        self.experience.is_weakly_linked = True
+        if not (self._is_small or self.experience.is_weakly_linked):
+            if found := self._iterate(target, start, tolerance):
+                return found
+            self.experience.is_weakly_linked = True
         # This polynomial in the ridged inverse cancels the ridge, and the directions that C ignores.
-        solve: Solver = self._factor.solve
-        scale = self.scale[:, None]
+        (reduced, solve), scale = self._factor, self.scale[:, None]
         first = solve(scale * target)
-        return scale * solve(self.reduced @ (3 * first - 2 * solve(self.reduced @ first))), 0 * target
+        return scale * solve(reduced @ (3 * first - 2 * solve(reduced @ first))), 0 * target
 
     def solve_nearly(
         self, targets: Array, tolerance: float, start: Array | None = None

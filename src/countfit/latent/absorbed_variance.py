@@ -108,7 +108,7 @@ def effect_variance(system: EffectSystem) -> EffectVariance:
 
 
 def _loadings(system: EffectSystem) -> Array:
-    values, vectors = np.linalg.eigh(system.reduced.toarray())
+    values, vectors = np.linalg.eigh(system.full_reduced())
     root = system.scale[:, None] * vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
     loadings = np.empty((len(system.diagonal), root.shape[1]))
     loadings[system.cells.rest] = root

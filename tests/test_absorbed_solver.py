@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from samples import counts
 
 import countfit as cf
 from countfit.design.coded import Coded
 from countfit.latent import absorbed_links, absorbed_solver
 from countfit.latent.absorbed_solver import EffectSystem
-from tests.samples import counts
 
 ROUTES = {
     "small, from full links": {"SPARSE_COST": 1e9},

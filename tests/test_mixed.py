@@ -223,3 +223,16 @@ def test_power_follows_the_variance_between_groups():
     table = cf.power(formula, [5, effect], design=design, group_sd={"site": 0.3, "plot": 0.3}, replicates=40)
     assert table["failed"].sum() == 0
     assert table.set_index("term").loc["arm", "rejection_rate"] == pytest.approx(0.5, abs=0.2)
+
+
+def test_a_useless_term_does_not_win_on_aic_by_its_approximation():
+    rng, rows = np.random.default_rng(0), np.arange(2_000)
+    data = pd.DataFrame({"g": rows // 2, "h": rng.integers(15, size=len(rows))})
+    data["y"] = rng.poisson(np.exp(rng.normal(-1, 1, 1_000))[data["g"]])
+    fits = [cf.fit(f"y ~ (1 | g){more}", data, family="poisson") for more in ("", " + (1 | h)")]
+    table = cf.compare(*fits)
+    small, large = table.loc["aic"]
+    assert fits[0].aic > small + 5
+    assert large - small == pytest.approx(2 - cf.lr_test(*fits).statistic, abs=1e-4)
+    assert "Laplace" in table.attrs["notes"][0]
+    assert f"{small:.1f}" in (text := str(cf.table(*fits)).replace(",", "")) and "Laplace" in text

@@ -12,7 +12,7 @@ from countfit.api.result import Fit
 from countfit.diagnostics.candidates import candidate_fits, families_table, term_label
 from countfit.errors import CountfitError
 from countfit.inference.model_tests import nested_test
-from countfit.inference.nesting import same_rows
+from countfit.inference.nesting import BY_LAPLACE, integrated_alike, same_rows
 from countfit.present.document import Document, Lines, Shown, number
 
 
@@ -126,12 +126,14 @@ def compare(*fits: Fit, names: Sequence[str] | None = None) -> pd.DataFrame:
     comparable = all(same_rows(fits[0].analysis, each.analysis) for each in fits)
     any_counts = any(each.family.is_count for each in fits)
     notes = [] if comparable else ["AIC and BIC are blank: the models were fitted to different rows."]
-    columns = {}
-    for name, each in zip(model_names(fits, names), fits, strict=True):
+    columns, own = {}, [each.analysis for each in fits]
+    alike = integrated_alike(own) if comparable else own
+    notes += [BY_LAPLACE] * (alike != own)
+    for name, each, rated in zip(model_names(fits, names), fits, alike, strict=True):
         usable = each.family.is_count or (each.family.has_likelihood and not any_counts)
         if comparable and not usable:
             notes.append(f"AIC and BIC are blank for {name}, which gives counts no likelihood.")
-        criteria = [each.aic, each.bic] if comparable and usable else [np.nan] * 2
+        criteria = [rated.aic, rated.bic] if comparable and usable else [np.nan] * 2
         pairs = np.column_stack([each.coef.reindex(terms), each.se.reindex(terms)])
         columns[name] = [*pairs.ravel(), each.nobs, *criteria, each.dispersion]
     figures = ["nobs", "aic", "bic", "dispersion"]

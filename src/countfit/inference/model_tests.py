@@ -14,11 +14,10 @@ from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
 from countfit.inference.errors.covariance import JointTest
 from countfit.inference.errors.estimators import errors_of
-from countfit.inference.nesting import boundary_count, restrictions, same_rows
+from countfit.inference.nesting import boundary_count, integrated_alike, restrictions, same_rows
 from countfit.inference.smooths import curve_contrasts
 from countfit.inference.tails import chi_squared, on_boundary
 from countfit.inference.term_tests import deviance_test
-from countfit.latent.laplace import Laplace
 
 
 class ModelTest(NamedTuple):
@@ -69,9 +68,7 @@ def nested_test(first: Analysis, second: Analysis) -> ModelTest:
         return ModelTest(f"Wald test with {errors.method}", test, test.p, False)
     if both_chosen and small.asked != large.asked and small.asked.zeros == large.asked.zeros:
         small = small.refit(small.problem.with_family(large.asked.family))  # so that only the terms differ
-    if small.design.has_lone_intercept and not large.design.has_lone_intercept and small.has_data:
-        # The exact integral and Laplace's approximation can differ by more than the terms under test gain.
-        small = small.refit(replace(small.problem, latent=Laplace.of(small.design.random, small.rows)))
+    small = integrated_alike([small, large])[0]
     uses_maximum = large.family.is_count or errors.is_robust
     gain = large.maximum - small.maximum if uses_maximum else large.loglik - small.loglik
     deviance = max(2 * gain, 0.0)

@@ -1,5 +1,7 @@
 """Whether two fits can be compared by their likelihoods, and whether one is a special case of the other."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,9 +15,15 @@ from countfit.design.matrix import Matrix
 from countfit.design.spec import DISPERSION, MEAN, ZERO
 from countfit.errors import CountfitError
 from countfit.families import relatives
-from countfit.inference.analysis import Analysis
+from countfit.inference.analysis import Analysis, remembered
+from countfit.latent.laplace import Laplace
 from countfit.linalg import unit_diagonal
 from countfit.model.fitted import FittedModel
+
+BY_LAPLACE = (
+    "So that they can be compared, all likelihoods here use Laplace's approximation. A model with one random "
+    "intercept has a slightly different one on its own."
+)
 
 
 def same_rows(first: Analysis, second: Analysis) -> bool:
@@ -29,6 +37,23 @@ def same_rows(first: Analysis, second: Analysis) -> bool:
     # As many rows were dropped from each, with the same totals. They may still be different rows.
     sums = [each.rows.sum(lambda block: int(block.frame.positions.sum())) for each in (first, second)]
     return sums[0] == sums[1]
+
+
+def integrated_alike(models: Sequence[Analysis]) -> list[Analysis]:
+    """For their likelihoods to be compared: if one has Laplace's approximation, the others get it too.
+
+    It can differ from the exact integral by more than the terms that set the models apart.
+    """
+    if all(each.design.has_lone_intercept for each in models if each.design.random):
+        return list(models)
+    return [
+        _by_laplace(each) if each.design.has_lone_intercept and each.has_data else each for each in models
+    ]
+
+
+@remembered
+def _by_laplace(analysis: Analysis) -> Analysis:
+    return analysis.refit(replace(analysis.problem, latent=Laplace.of(analysis.design.random, analysis.rows)))
 
 
 def boundary_count(small: Analysis, large: Analysis, families_matter: bool = True) -> int:

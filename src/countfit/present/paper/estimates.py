@@ -9,6 +9,7 @@ from countfit.design.spec import MEAN
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
 from countfit.inference.intervals import coefficient_table
+from countfit.inference.nesting import BY_LAPLACE
 from countfit.inference.ratios import ratio_table
 from countfit.inference.results import ResultTable
 from countfit.inference.shapes import Comparison, shapes_of
@@ -17,7 +18,7 @@ from countfit.phrases import capital, listing, percent, quote, suggest
 from countfit.present.document import interval, number, p_value, ratio_digits
 from countfit.present.labels import Labels
 from countfit.present.paper.cells import TableLayout, TableRow
-from countfit.present.paper.facts import criteria_compare, fact_rows
+from countfit.present.paper.facts import criteria_compare, fact_rows, rated_as
 from countfit.present.smooths import EDF_NOTE, comparison_name, comparison_rows
 
 STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
@@ -188,7 +189,10 @@ def _notes(models: Sequence[Model], tables: Sequence[ResultTable], style: Style)
     ]
     if style.is_ratio and any(model.analysis.design.parts[MEAN].has_intercept for model in models):
         notes.insert(0, "The intercept is the baseline, not a ratio.")
-    if not criteria_compare([model.analysis for model in models]):
+    analyses = [model.analysis for model in models]
+    if rated_as(analyses) != analyses:
+        notes.append(BY_LAPLACE)
+    if not criteria_compare(analyses):
         notes.append("The models differ in their rows or kind of response, so their AICs do not compare.")
     if any(model.analysis.design.has_smooths for model in models):
         notes.append(f"Smooths are shown by comparisons along them. The {EDF_NOTE}.")

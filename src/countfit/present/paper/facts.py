@@ -7,7 +7,7 @@ from countfit.design.syntax import title
 from countfit.inference.analysis import Analysis
 from countfit.inference.curves import smooths_of
 from countfit.inference.errors.estimators import errors_of
-from countfit.inference.nesting import same_rows
+from countfit.inference.nesting import integrated_alike, same_rows
 from countfit.inference.variation import components, variance_shares
 from countfit.phrases import capital
 from countfit.present.comparisons import fixed
@@ -19,7 +19,8 @@ from countfit.present.smooths import evidence
 
 def fact_rows(models: Sequence[tuple[Analysis, Labels]], digits: int) -> list[list[str]]:
     """A fact that only some models have is blank or "no" for the others."""
-    found = [_facts(analysis, labels, digits) for analysis, labels in models]
+    alike = rated_as([analysis for analysis, _ in models])
+    found = [_facts(*model, rated, digits) for model, rated in zip(models, alike, strict=True)]
     rows = []
     for kind in found[0]:
         for name in dict.fromkeys(name for own in found for name, cell in own[kind].items() if cell):
@@ -34,7 +35,13 @@ def criteria_compare(models: Sequence[Analysis]) -> bool:
     )
 
 
-def _facts(analysis: Analysis, labels: Labels, digits: int) -> dict[str, dict[str, str]]:
+def rated_as(models: list[Analysis]) -> list[Analysis]:
+    """The fits whose likelihoods are shown."""
+    return integrated_alike(models) if criteria_compare(models) else models
+
+
+def _facts(analysis: Analysis, labels: Labels, rated: Analysis, digits: int) -> dict[str, dict[str, str]]:
+    """`rated` is the same model, with a likelihood that can be compared with the others'."""
     design, family, errors = analysis.design, analysis.scaled_family, errors_of(analysis)
     spec, link = design.spec, analysis.family.link.name
     return {
@@ -65,8 +72,8 @@ def _facts(analysis: Analysis, labels: Labels, digits: int) -> dict[str, dict[st
         },
         "fit": {
             "Observations": f"{analysis.nobs:,}",
-            "Log-likelihood": fixed(analysis.loglik),
-            "AIC": fixed(analysis.aic),
+            "Log-likelihood": fixed(rated.loglik),
+            "AIC": fixed(rated.aic),
         },
         "explained": _explained(analysis),
     }

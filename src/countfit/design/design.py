@@ -139,7 +139,11 @@ class Design:
 
     def linear(self, part: str) -> LinearPredictor:
         """A part with no formula has an intercept alone."""
-        return self.parts.get(part) or replace(self.parts[MEAN], formula=INTERCEPT)
+        return self.parts.get(part) or self._intercept_alone
+
+    @cached_property
+    def _intercept_alone(self) -> LinearPredictor:
+        return replace(self.parts[MEAN], formula=INTERCEPT)
 
     def without_offsets(self, columns: Collection[str]) -> "Design":
         return replace(self, spec=self.spec.without_offsets(columns))

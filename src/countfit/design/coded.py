@@ -10,7 +10,7 @@ import numpy as np
 from countfit.data.arrays import Array
 from countfit.data.lazy import cached_property
 
-# From this many rows on, sums go through a sparse matrix. Unlike bincount, it lets other threads run.
+# From this many rows on, sums of several columns or by two factors repay making a sparse matrix.
 SPARSE_ROWS = 6_000
 FEW_LEVELS = 10  # whose dummies, written out, sum several columns faster than codes do
 CACHED_CELLS = 40_000
@@ -53,9 +53,7 @@ class Coded:
         return self.weigh(table.take(self.codes, axis=0).T)
 
     def totals(self, weights: Array) -> Array:
-        if len(self.codes) < SPARSE_ROWS:
-            return np.bincount(self.codes, self.weigh(weights), self.size)
-        return self._sparse @ self.weigh(weights)
+        return np.bincount(self.codes, self.weigh(weights), self.size)
 
     def cross(self, weights: Array, other: "Coded") -> Array:
         weights, size = other.weigh(self.weigh(weights)), self.size * other.size

@@ -17,6 +17,7 @@ from countfit.design.matrix import Matrix
 from countfit.families import ComPois, GenPois, tabulated
 from countfit.inference import averages
 from countfit.inference.errors import clusters
+from countfit.inference.tails import critical
 
 
 def with_levels(rows, levels, seed=1):
@@ -165,3 +166,39 @@ def test_terms_of_a_large_model_are_tested_as_by_refits():
     smaller = {"x": "y ~ z + f", "z": "y ~ x + f", "f": "y ~ x + z"}
     falls = [cf.fit(own, data, family="poisson").deviance - m.deviance for own in smaller.values()]
     np.testing.assert_allclose(m.anova().loc[list(smaller), "deviance"], falls, rtol=1e-7, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("response", "options"),
+    [
+        ("y", {"family": "poisson", "exposure": "t", "weights": "w"}),
+        ("y", {"family": cf.NegBin(theta=2), "frequency": "k"}),
+        ("cbind(y, k)", {"family": "binomial"}),
+    ],
+)
+def test_terms_in_order_are_tested_as_by_refits(response, options):
+    """One term is weak, and one so strong that the whole model's information is no guide without it."""
+    rng, rows = np.random.default_rng(3), 70_000
+    data = pd.DataFrame(rng.normal(size=(rows, 3)), columns=[*"abc"])
+    data = data.assign(t=rng.uniform(1, 2, rows), w=rng.uniform(1, 2, rows), k=rng.integers(1, 4, rows))
+    data["y"] = rng.poisson(np.exp(0.1 * data["a"] + 1.2 * data["b"] + 0.01 * data["c"]))
+    fits = [cf.fit(f"{response} ~ {terms}", data, **options) for terms in ("1", "a", "a + b", "a + b + c")]
+    falls = -np.diff([each.deviance for each in fits])
+    np.testing.assert_allclose(fits[-1].anova(type=1)["deviance"], falls, rtol=1e-7, atol=1e-4)
+
+
+def test_a_large_fit_has_the_stated_precision():
+    data = with_levels(60_000, 120)
+    m = cf.fit("y ~ x + many", data, family="poisson")
+    columns = pd.get_dummies(data[["x", "many"]], columns=["many"], drop_first=True, dtype=float)
+    columns = np.column_stack([np.ones(len(data)), columns])
+    mean = np.exp(columns @ m.coef.to_numpy())
+    covariance = np.linalg.inv(columns.T * mean @ columns)
+    np.testing.assert_allclose(m.se, np.sqrt(covariance.diagonal()), rtol=5e-5)
+    assert (abs(covariance @ ((data["y"] - mean) @ columns)) < 1e-4 * m.se).all()
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.999])
+def test_many_quantiles_of_t_are_those_of_each(level):
+    df = np.geomspace(1, 1e9, 2_000)
+    np.testing.assert_allclose(critical(level, df), special.stdtrit(df, 0.5 + level / 2), rtol=1e-7)

@@ -1,6 +1,7 @@
 """Every route to the absorbed effects gives least squares on their dummies."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -57,3 +58,12 @@ def test_a_fit_is_that_of_dummies(route, monkeypatch):
     long = cf.fit("y ~ x + factor(g) + f + factor(site)", data, family="poisson")
     assert (short.coef["x"], short.se["x"]) == pytest.approx((long.coef["x"], long.se["x"]), rel=1e-6)
     assert np.isnan(short.coef["idle"])
+
+
+def test_a_column_that_the_effects_nearly_explain_keeps_its_error():
+    rng, rows = np.random.default_rng(0), 25_000
+    data = pd.DataFrame({"a": rng.integers(5_000, size=rows), "b": rng.integers(600, size=rows)})
+    data = data.assign(y=rng.poisson(5, rows), own=1e-3 * rng.normal(size=rows))
+    data["x"] = data["own"] + rng.normal(size=600)[data["b"]]
+    hidden, plain = (cf.fit(f"y ~ {name} | a + b", data, se="model").se[name] for name in ("x", "own"))
+    assert hidden == pytest.approx(plain, rel=2e-5)

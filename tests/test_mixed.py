@@ -225,7 +225,7 @@ def test_power_follows_the_variance_between_groups():
     assert table.set_index("term").loc["arm", "rejection_rate"] == pytest.approx(0.5, abs=0.2)
 
 
-def test_a_useless_term_does_not_win_on_aic_by_its_approximation():
+def test_a_useless_term_does_not_win_on_aic_by_its_approximation(tmp_path):
     rng, rows = np.random.default_rng(0), np.arange(2_000)
     data = pd.DataFrame({"g": rows // 2, "h": rng.integers(15, size=len(rows))})
     data["y"] = rng.poisson(np.exp(rng.normal(-1, 1, 1_000))[data["g"]])
@@ -236,3 +236,6 @@ def test_a_useless_term_does_not_win_on_aic_by_its_approximation():
     assert large - small == pytest.approx(2 - cf.lr_test(*fits).statistic, abs=1e-4)
     assert "Laplace" in table.attrs["notes"][0]
     assert f"{small:.1f}" in (text := str(cf.table(*fits)).replace(",", "")) and "Laplace" in text
+    fits[0] = cf.load(fits[0].save(tmp_path / "m.json"))
+    assert cf.compare(*fits).loc["aic"].isna().all()
+    assert "do not compare" in " ".join(str(cf.table(*fits)).split())

@@ -12,7 +12,7 @@ from countfit.api.result import Fit
 from countfit.diagnostics.candidates import candidate_fits, families_table, term_label
 from countfit.errors import CountfitError
 from countfit.inference.model_tests import nested_test
-from countfit.inference.nesting import BY_LAPLACE, integrated_alike, same_rows
+from countfit.inference.nesting import BY_LAPLACE, NOT_ALIKE, can_integrate_alike, integrated_alike, same_rows
 from countfit.present.document import Document, Lines, Shown, number
 
 
@@ -127,6 +127,8 @@ def compare(*fits: Fit, names: Sequence[str] | None = None) -> pd.DataFrame:
     any_counts = any(each.family.is_count for each in fits)
     notes = [] if comparable else ["AIC and BIC are blank: the models were fitted to different rows."]
     columns, own = {}, [each.analysis for each in fits]
+    if comparable and not (comparable := can_integrate_alike(own)):
+        notes.append(f"AIC and BIC are blank: {NOT_ALIKE}")
     alike = integrated_alike(own) if comparable else own
     notes += [BY_LAPLACE] * (alike != own)
     for name, each, rated in zip(model_names(fits, names), fits, alike, strict=True):

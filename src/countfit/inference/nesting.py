@@ -24,6 +24,7 @@ BY_LAPLACE = (
     "So that they can be compared, all likelihoods here use Laplace's approximation. A model with one random "
     "intercept has a slightly different one on its own."
 )
+NOT_ALIKE = "a saved model has an exact integral, and another has Laplace's approximation. Fit it again."
 
 
 def same_rows(first: Analysis, second: Analysis) -> bool:
@@ -44,11 +45,18 @@ def integrated_alike(models: Sequence[Analysis]) -> list[Analysis]:
 
     It can differ from the exact integral by more than the terms that set the models apart.
     """
-    if all(each.design.has_lone_intercept for each in models if each.design.random):
-        return list(models)
-    return [
-        _by_laplace(each) if each.design.has_lone_intercept and each.has_data else each for each in models
-    ]
+    exact = _exact_beside_laplace(models)
+    return [_by_laplace(each) if each in exact and each.has_data else each for each in models]
+
+
+def can_integrate_alike(models: Sequence[Analysis]) -> bool:
+    return all(each.has_data for each in _exact_beside_laplace(models))
+
+
+def _exact_beside_laplace(models: Sequence[Analysis]) -> list[Analysis]:
+    mixed = [each for each in models if each.design.random]
+    exact = [each for each in mixed if each.design.has_lone_intercept]
+    return exact if len(exact) < len(mixed) else []
 
 
 @remembered

@@ -134,12 +134,12 @@ def _totals(rows: pd.DataFrame, frame: Frame, by: str | None, bits: int) -> pd.D
 
 def _by_number(rows: pd.DataFrame, keys: Array) -> pd.DataFrame:
     """Totals by keys that are mostly distinct, where sorting is several times quicker than hashing."""
-    order = np.argsort(keys)
-    starts = np.flatnonzero(np.diff(keys[order], prepend=np.nan) != 0)
+    keys = keys[order := np.argsort(keys)]
+    starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
     sums = thread_map(
         lambda own: np.add.reduceat(own.take(order), starts), [rows[k].to_numpy() for k in rows]
     )
-    return pd.DataFrame(dict(zip(rows, sums, strict=True)), keys[order[starts]], copy=False)
+    return pd.DataFrame(dict(zip(rows, sums, strict=True)), keys[starts], copy=False)
 
 
 def _gini(exposure: Array, observed: Array) -> float:

@@ -21,7 +21,7 @@ from countfit.latent.absorbed_solver import EffectSystem
 from countfit.linalg import Solver
 
 EXACT_VARIANCE_CELLS = 1_000_000
-DRAWS = 32  # which leave a standard error uncertain by at most an eighth
+DRAWS = 32  # which give a standard error a relative deviation of up to an eighth
 WELL_MIXED = 1.25  # the effects' variance over that under balance, up to which draws would do no better
 
 

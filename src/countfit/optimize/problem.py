@@ -220,8 +220,8 @@ class Problem:
         scales[self.layout.variances] = self.latent.variance_scales()
         # The last step is taken, which leaves the estimates within its square. The errors date from before
         # it, and are off by its average. The larger the model, the further that is below its largest move.
-        step = min(1e-7 * max(self._cells / MANY_CELLS, 1) ** 2, 1e-4)
-        step += min(1e-7 * (self.latent.effect_count / 200) ** 2, 4e-4)
+        size = max(self._cells / MANY_CELLS, self.latent.effect_count / 200, 1)
+        step = min(1e-7 * size**2, 1e-4)
         return Tolerances(scales, self.unit, step, gain=self.latent.least_gain, halvings=self.latent.halvings)
 
     @property

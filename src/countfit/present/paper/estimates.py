@@ -9,7 +9,7 @@ from countfit.design.spec import MEAN
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
 from countfit.inference.intervals import coefficient_table
-from countfit.inference.nesting import BY_LAPLACE
+from countfit.inference.nesting import BY_LAPLACE, NOT_ALIKE, can_integrate_alike
 from countfit.inference.ratios import ratio_table
 from countfit.inference.results import ResultTable
 from countfit.inference.shapes import Comparison, shapes_of
@@ -194,6 +194,8 @@ def _notes(models: Sequence[Model], tables: Sequence[ResultTable], style: Style)
         notes.append(BY_LAPLACE)
     if not criteria_compare(analyses):
         notes.append("The models differ in their rows or kind of response, so their AICs do not compare.")
+    elif not can_integrate_alike(analyses):
+        notes.append(f"The AICs do not compare: {NOT_ALIKE}")
     if any(model.analysis.design.has_smooths for model in models):
         notes.append(f"Smooths are shown by comparisons along them. The {EDF_NOTE}.")
     if style.has_stars:

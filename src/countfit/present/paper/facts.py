@@ -7,7 +7,7 @@ from countfit.design.syntax import title
 from countfit.inference.analysis import Analysis
 from countfit.inference.curves import smooths_of
 from countfit.inference.errors.estimators import errors_of
-from countfit.inference.nesting import integrated_alike, same_rows
+from countfit.inference.nesting import can_integrate_alike, integrated_alike, same_rows
 from countfit.inference.variation import components, variance_shares
 from countfit.phrases import capital
 from countfit.present.comparisons import fixed
@@ -37,7 +37,7 @@ def criteria_compare(models: Sequence[Analysis]) -> bool:
 
 def rated_as(models: list[Analysis]) -> list[Analysis]:
     """The fits whose likelihoods are shown."""
-    return integrated_alike(models) if criteria_compare(models) else models
+    return integrated_alike(models) if criteria_compare(models) and can_integrate_alike(models) else models
 
 
 def _facts(analysis: Analysis, labels: Labels, rated: Analysis, digits: int) -> dict[str, dict[str, str]]:

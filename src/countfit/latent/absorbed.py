@@ -118,7 +118,7 @@ class AbsorbedInformation(Information):
 
     @cached_property
     def _fine(self) -> float:
-        """The errors feel the mistakes in many effects only on average, unless those leave little of a column."""
+        """The errors feel mistakes in many effects only on average, unless they leave little of a column."""
         tolerance = TIGHT * min(1 + (len(self.border) / 30) ** 2, 30_000)
         explained = self._fit(tolerance)[1].diagonal() / np.maximum(self.diagonal, 1e-300)
         return min(tolerance, max(3e-4 * abs(1 - explained.max(initial=0)) ** 0.5, TIGHT))

@@ -125,6 +125,7 @@ class Quadrature(Strategy):
     term: LatentTerm
     variance_count = 1
     cost = 20
+    halvings = 60.0
 
     @classmethod
     def sweep(cls, model: RowModel, parameters: Array, order: int, block: Block) -> tuple[float, Any, Any]:

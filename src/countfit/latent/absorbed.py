@@ -25,6 +25,7 @@ from countfit.latent.strategy import RowModel, Strategy
 from countfit.linalg import Information, Solver, uphill_solver
 
 ROUGH = 3e-2  # a relative residual that is good enough for a step
+LAST_STEP = 1e-4  # in any effect, after which a climb seldom needs another information
 FEW_CELLS = 4  # for each effect. With more, a level hardly ever hangs by cells with no events.
 
 
@@ -145,11 +146,12 @@ class AbsorbedInformation(Information):
         return -self._fit(TIGHT)[0] @ coefficients
 
     def solver(self) -> Solver:
-        width, solve = len(self._matrix), uphill_solver(self.rough_matrix)
-        fit = self._fit(ROUGH)[0]
+        width, solve = len(self._matrix), Deferred(lambda: uphill_solver(self.rough_matrix))
 
         def step(gradient: Array) -> Array:
-            slopes = solve(gradient[:width] - gradient[width:] @ fit)
+            is_last = not self._fits and abs(gradient[width:] * self.system.inverse).max() < LAST_STEP
+            fit = self._fit(self._fine if is_last else ROUGH)[0]  # the errors will want the fine one anyway
+            slopes = solve()(gradient[:width] - gradient[width:] @ fit)
             return np.concatenate([slopes, self.system.solve(gradient[width:], ROUGH) - fit @ slopes])
 
         return step

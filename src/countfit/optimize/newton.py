@@ -77,7 +77,7 @@ def maximize(
         return Climb(point, np.zeros_like(point.parameters), Stop.FAILED, 0)
     solve = _solver(point.information or guess or point.required_information(), held)
     history = list[tuple[Array, Array]]()
-    reach, last_gain, level, halvings = FIRST_REACH, np.inf, 0, 0.0
+    reach, last_gain, last_size, level, halvings = FIRST_REACH, np.inf, np.inf, 0, 0.0
     for iteration in range(1, most_iterations + 1):
         step = _corrected(solve, history, point.gradient)
         gain = float(point.gradient @ step) / tolerances.unit
@@ -93,9 +93,8 @@ def maximize(
         if level > 1 and is_exact:
             return Climb(point, step, Stop.DRIFTING, iteration)
         rate = abs(gain) / last_gain
-        is_last = iteration > 1 and (
-            size * rate**0.5 * 1.5 < tolerances.step or gain * rate < tolerances.gain
-        )
+        next_size = 1.5 * size * max(rate**0.5, size / last_size)
+        is_last = iteration > 1 and (next_size < tolerances.step or gain * rate < tolerances.gain)
         renew = not reuse_information or rate > SLOW or (exact_end and is_last)
         if size > 10 * reach and point.information is not None:
             # Cutting such a step to length would leave nothing of it but its flattest direction.
@@ -119,7 +118,7 @@ def maximize(
             moved, bent = trial.parameters - point.parameters, point.gradient - trial.gradient
             history = [*history, (moved, bent)][-MOST_UPDATES:] if moved @ bent > 0 else history
             history = history if size < FAR_STEP or trial.information is None else []
-        point, last_gain = trial, max(gain, 1e-300)
+        point, last_gain, last_size = trial, max(gain, 1e-300), max(size, 1e-300)
     return Climb(point, step, Stop.FAILED, most_iterations)
 
 

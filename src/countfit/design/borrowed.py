@@ -80,9 +80,8 @@ class BorrowedMatrix(Matrix):
         count = UNLOCKED_SIZE // len(self.lines) + 1
         end = len(weights) - len(weights) % count
         pieces = self.lines[:, :end].reshape(len(self.lines), count, -1).swapaxes(0, 1)
-        sums = (pieces @ weights[:end].reshape(count, -1, 1)).sum(axis=(0, 2)) + self.lines[
-            :, end:
-        ] @ weights[end:]
+        sums = (pieces @ weights[:end].reshape(count, -1, 1)).sum(axis=(0, 2))
+        sums += self.lines[:, end:] @ weights[end:]
         total = weights.sum()
         return np.concatenate([[total], sums - total * self.centres])
 

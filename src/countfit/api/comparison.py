@@ -127,7 +127,8 @@ def compare(*fits: Fit, names: Sequence[str] | None = None) -> pd.DataFrame:
     any_counts = any(each.family.is_count for each in fits)
     notes = [] if comparable else ["AIC and BIC are blank: the models were fitted to different rows."]
     columns, own = {}, [each.analysis for each in fits]
-    if comparable and not (comparable := can_integrate_alike(own)):
+    if comparable and not can_integrate_alike(own):
+        comparable = False
         notes.append(f"AIC and BIC are blank: {NOT_ALIKE}")
     alike = integrated_alike(own) if comparable else own
     notes += [BY_LAPLACE] * (alike != own)

@@ -49,9 +49,7 @@ class Thinning:
         )
         if self.event_boost:
             chance = chance * (1 + self.event_boost * (block.y.values != 0))
-        # This is `_evenly` in whole numbers, which wrap round by themselves.
-        marks = block.frame.positions.astype(np.uint32) * np.uint32(GOLDEN * 2**32)
-        rows = np.flatnonzero(marks < chance * 2**32)
+        rows = np.flatnonzero(_evenly(block.frame.positions) < chance)
         thinned, chance = block.take(rows), np.broadcast_to(chance, len(block))[rows]
         return replace(thinned, weights=thinned.weigh(1 / np.minimum(chance, 1.0)), frequency=None)
 

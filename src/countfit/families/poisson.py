@@ -3,20 +3,15 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import gammainc, gammaincc, gammaincinv, gammaln
+from scipy.special import gammainc, gammaincc, gammaincinv
 
 from countfit.data.arrays import Array, PerRow
 from countfit.data.counts import Counts
 from countfit.design.spec import Support
 from countfit.families.base import Derivatives, Family, Predictors
-from countfit.families.links import LOG
-from countfit.families.special import half_poisson_deviance, poisson_peak
+from countfit.families.special import half_poisson_deviance, log_excess, poisson_peak
 
 LARGEST_MEAN = 1e18  # that NumPy can draw from
-
-
-def _log_factorial(y: Array) -> Array:
-    return gammaln(y + 1)
 
 
 def poisson_draw(mean: PerRow, rng: np.random.Generator) -> Array:
@@ -38,11 +33,9 @@ class Poisson(Family):
 
     def derivatives(self, y: Counts, eta: Predictors, order: int) -> Derivatives:
         mean = self.mean(eta)
-        if self.link is LOG and y.are_moderate:  # then the terms of the plain formula do not cancel
-            value = y.values * eta[0] - mean
-            value -= y.remember(_log_factorial)
-        else:
-            value = y.remember(poisson_peak) - half_poisson_deviance(y.values, mean)
+        value = y.remember(poisson_peak) - half_poisson_deviance(
+            y.values, mean, log_excess(y, self.link, eta[0])
+        )
         gradient = [y.values - mean] if order else []
         return self._through_link(eta[0], Derivatives(value, gradient, [[mean]] if order > 1 else []))
 

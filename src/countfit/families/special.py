@@ -74,6 +74,6 @@ def log_excess(y: Counts, link: Link, eta: PerRow) -> PerRow | None:
     return y.remember(_log_of_positive) - eta if link is LOG and y.are_moderate else None
 
 
-def half_poisson_deviance(y: PerRow, mean: PerRow) -> PerRow:
+def half_poisson_deviance(y: PerRow, mean: PerRow, excess: PerRow | None = None) -> PerRow:
     residual = y - mean
-    return y * log_ratio(y, mean, residual) - residual
+    return y * (log_ratio(y, mean, residual) if excess is None else excess) - residual

@@ -43,10 +43,11 @@ def same_rows(first: Analysis, second: Analysis) -> bool:
 def integrated_alike(models: Sequence[Analysis]) -> list[Analysis]:
     """For their likelihoods to be compared: if one has Laplace's approximation, the others get it too.
 
-    It can differ from the exact integral by more than the terms that set the models apart.
+    It can differ from the exact integral by more than the terms that set the models apart. If not all can
+    get it, none does.
     """
-    exact = _exact_beside_laplace(models)
-    return [_by_laplace(each) if each in exact and each.has_data else each for each in models]
+    exact = _exact_beside_laplace(models) if can_integrate_alike(models) else []
+    return [_by_laplace(each) if each in exact else each for each in models]
 
 
 def can_integrate_alike(models: Sequence[Analysis]) -> bool:

@@ -108,10 +108,12 @@ def anova(analysis: Analysis, kind: int) -> ResultTable:
 
 def _left_out(terms: list[_Term], kind: int) -> list[frozenset[_Term]]:
     """For each term, those that are in neither of the models that its test compares."""
+    if kind == 3:
+        return [frozenset()] * len(terms)
     found = []
     for k, own in enumerate(terms):
         others = terms[k + 1 :] if kind == 1 else [t for t in terms if t is not own and _contains(t, own)]
-        found.append(frozenset(term for term in others if term.part == own.part and kind != 3))
+        found.append(frozenset(term for term in others if term.part == own.part))
     return found
 
 

@@ -4,7 +4,6 @@ Cells are sorted by the main factor, so their weights are the entries of sparse 
 most pairs of levels occur, as with years, a full table is quicker.
 """
 
-from collections.abc import Iterable
 from copy import copy
 from itertools import combinations, combinations_with_replacement, pairwise
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from countfit.data.arrays import Array, spans_of
-from countfit.data.threads import thread_map
+from countfit.data.threads import add_all, thread_map
 from countfit.latent.absorbed_cells import AbsorbedCells
 
 THREAD_CELLS, SLICE_CELLS, MOST_SLICE_CELLS = 120_000, 500_000, 4_000_000
@@ -55,7 +54,7 @@ class Slice(NamedTuple):
 
     def forward(self, rest: Array) -> Array:
         """What the other factors' effects add to the equations of these levels."""
-        return _total(link.matrix @ rest[span] for link, span in zip(self.links, self.spans, strict=True))
+        return add_all(link.matrix @ rest[span] for link, span in zip(self.links, self.spans, strict=True))
 
     def back(self, main: Array) -> Array:
         """What effects of these levels add to the other factors' equations."""
@@ -132,13 +131,6 @@ def _by_pairs(weights: Array, codes: tuple[Array, Array], shape: tuple[int, int]
     for matrix, coords in zip(link, (codes, codes[::-1]), strict=True):
         matrix.data, matrix.coords, matrix.has_canonical_format = weights, coords, False
     return link
-
-
-def _total(parts: Iterable[Array]) -> Array:
-    first, *others = parts
-    for other in others:
-        first += other
-    return first
 
 
 def _full(matrix: Any) -> Array:

@@ -47,7 +47,7 @@ class EffectVariance:
             overlap = (len(levels) - 1) / self._total_weight
             return np.sum([self.inverse.take(own) for own in levels], axis=0) - overlap
         main = levels.pop(int(np.searchsorted(starts, self.main[0])))
-        if len(self.main) * len(self.rest) > EXACT_VARIANCE_CELLS:
+        if not is_exact(self):
             variance = self.inverse.take(main)
             for some in cached_rows((len(main), loadings.shape[1])):
                 rows = sum(loadings.take(own[some], axis=0) for own in (main, *levels))
@@ -96,8 +96,8 @@ class EffectVariance:
         return float((1 / inverse[inverse > 0]).sum())
 
 
-def is_exact(cells: AbsorbedCells) -> bool:
-    return len(cells.main) * len(cells.rest) <= EXACT_VARIANCE_CELLS
+def is_exact(effects: AbsorbedCells | EffectVariance) -> bool:
+    return len(effects.main) * len(effects.rest) <= EXACT_VARIANCE_CELLS
 
 
 def effect_variance(system: EffectSystem) -> EffectVariance:

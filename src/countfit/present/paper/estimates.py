@@ -9,7 +9,7 @@ from countfit.design.spec import MEAN
 from countfit.errors import CountfitError
 from countfit.inference.analysis import Analysis
 from countfit.inference.intervals import coefficient_table
-from countfit.inference.nesting import BY_LAPLACE, NOT_ALIKE, can_integrate_alike
+from countfit.inference.nesting import BY_LAPLACE, NOT_ALIKE, can_integrate_alike, integrated_alike
 from countfit.inference.ratios import ratio_table
 from countfit.inference.results import ResultTable
 from countfit.inference.shapes import Comparison, shapes_of
@@ -18,7 +18,7 @@ from countfit.phrases import capital, listing, percent, quote, suggest
 from countfit.present.document import interval, number, p_value, ratio_digits
 from countfit.present.labels import Labels
 from countfit.present.paper.cells import TableLayout, TableRow
-from countfit.present.paper.facts import criteria_compare, fact_rows, rated_as
+from countfit.present.paper.facts import criteria_compare, fact_rows
 from countfit.present.smooths import EDF_NOTE, comparison_name, comparison_rows
 
 STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
@@ -190,12 +190,12 @@ def _notes(models: Sequence[Model], tables: Sequence[ResultTable], style: Style)
     if style.is_ratio and any(model.analysis.design.parts[MEAN].has_intercept for model in models):
         notes.insert(0, "The intercept is the baseline, not a ratio.")
     analyses = [model.analysis for model in models]
-    if rated_as(analyses) != analyses:
-        notes.append(BY_LAPLACE)
     if not criteria_compare(analyses):
         notes.append("The models differ in their rows or kind of response, so their AICs do not compare.")
     elif not can_integrate_alike(analyses):
         notes.append(f"The AICs do not compare: {NOT_ALIKE}")
+    elif integrated_alike(analyses) != analyses:
+        notes.append(BY_LAPLACE)
     if any(model.analysis.design.has_smooths for model in models):
         notes.append(f"Smooths are shown by comparisons along them. The {EDF_NOTE}.")
     if style.has_stars:

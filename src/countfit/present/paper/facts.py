@@ -7,7 +7,7 @@ from countfit.design.syntax import title
 from countfit.inference.analysis import Analysis
 from countfit.inference.curves import smooths_of
 from countfit.inference.errors.estimators import errors_of
-from countfit.inference.nesting import can_integrate_alike, integrated_alike, same_rows
+from countfit.inference.nesting import integrated_alike, same_rows
 from countfit.inference.variation import components, variance_shares
 from countfit.phrases import capital
 from countfit.present.comparisons import fixed
@@ -19,7 +19,8 @@ from countfit.present.smooths import evidence
 
 def fact_rows(models: Sequence[tuple[Analysis, Labels]], digits: int) -> list[list[str]]:
     """A fact that only some models have is blank or "no" for the others."""
-    alike = rated_as([analysis for analysis, _ in models])
+    analyses = [analysis for analysis, _ in models]
+    alike = integrated_alike(analyses) if criteria_compare(analyses) else analyses
     found = [_facts(*model, rated, digits) for model, rated in zip(models, alike, strict=True)]
     rows = []
     for kind in found[0]:
@@ -33,11 +34,6 @@ def criteria_compare(models: Sequence[Analysis]) -> bool:
     return all(
         same_rows(rated[0], each) and each.family.is_count == rated[0].family.is_count for each in rated
     )
-
-
-def rated_as(models: list[Analysis]) -> list[Analysis]:
-    """The fits whose likelihoods are shown."""
-    return integrated_alike(models) if criteria_compare(models) and can_integrate_alike(models) else models
 
 
 def _facts(analysis: Analysis, labels: Labels, rated: Analysis, digits: int) -> dict[str, dict[str, str]]:
